@@ -1,0 +1,178 @@
+"""Generalised linear models by iteratively reweighted least squares, with a line search."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ..links import Parameter
+from ..numerics.control import choose
+from ..numerics.derivatives import derivatives, partials, with_slope
+from ..numerics.linalg import eliminate
+from ..numerics.newton import Objective, Optimum, Point, minimize
+from .model import Estimate, Model, flat_start, from_coordinates, limits, starts, to_coordinates
+
+TOLERANCE = 1e-12
+
+
+class Optima(NamedTuple):
+    """Where each start led; the log-likelihood is NaN if it did not converge."""
+
+    x: Array
+    loglik: Array
+
+
+def fit(
+    model: Model, start: Array | None = None, *, n_starts: int = 1, observed: bool = False
+) -> tuple[Estimate, Optima | None]:
+    """The maximum-likelihood fit, with expected-information errors unless `observed`.
+
+    `start` is like `Estimate.x`. With several starts the best optimum wins, and all are returned too. A
+    Gaussian or Gamma fit reports the log of the Pearson dispersion as its last parameter.
+    """
+    model = model.prepared()
+    x = None if start is None else to_coordinates(model.basis, start)[: n_free(model)]
+    if n_starts == 1:
+        return _report(model, optimise(model, x), observed), None
+    best, found = _search(model, x, n_starts)
+    coef = found.x[:, : len(model.basis.columns)] @ model.basis.transform
+    loglik = jax.vmap(lambda x, value: _loglik(model, x, value))(found.x, found.value)
+    return _report(model, best, observed), Optima(coef, jnp.where(found.converged, loglik, jnp.nan))
+
+
+def optimise(model: Model, x: Array | None = None) -> Optimum:
+    """The optimum in the basis' coordinates, for a prepared model."""
+    if x is None:
+        x = _default_start(model)
+    return minimize(objective(model), x, None, limits(model.basis, free_extras(model)), TOLERANCE)
+
+
+def free_extras(model: Model) -> tuple[Parameter, ...]:
+    """A pure scale does not move the other estimates, so it is profiled out."""
+    likelihood = model.likelihood
+    return likelihood.extras if likelihood.family.discrete else likelihood.link.free
+
+
+def n_free(model: Model) -> int:
+    return len(model.basis.columns) + len(free_extras(model))
+
+
+def _default_start(model: Model) -> Array:
+    return jnp.concatenate([flat_start(model), starts(free_extras(model))])
+
+
+def _split(model: Model, x: Array) -> tuple[Array, Array]:
+    """The linear predictor, and the extra parameters with any scale at 1."""
+    p = len(model.basis.columns)
+    return model.fixed(x[:p]), x[p:] if model.likelihood.family.discrete else jnp.append(x[p:], 0.0)
+
+
+def objective(model: Model) -> Objective:
+    likelihood, response, basis = model.likelihood, model.response, model.basis
+    m = len(free_extras(model))
+    density = likelihood.varying if likelihood.family.discrete else likelihood.kernel
+
+    def evaluate(x: Array, _: None) -> Point:
+        eta, extra = _split(model, x)
+        l0, l1, l2 = derivatives(lambda eta: density(eta, extra, response), eta, 2)
+        value, gradient, hessian = -l0.sum(), -(basis.columns @ l1), basis.gram(-l2)
+        if m:
+
+            def scores(extra: Array) -> tuple[Array, Array]:
+                by_extra = partials(lambda extra: density(eta, extra, response), extra)[:m].sum(1)
+                return with_slope(lambda eta: density(eta, extra, response), eta)[1], by_extra
+
+            mixed, second = jax.tree.map(lambda part: -part[:m], partials(scores, extra))
+            gradient = jnp.concatenate([gradient, -scores(extra)[1]])
+            hessian = _bordered(hessian, mixed @ basis.columns.T, second)
+        if not likelihood.family.discrete:
+            scale = 2 * value / basis.rows + _least_scale(model)
+            value, gradient, hessian = basis.rows * jnp.log(scale) / 2, gradient / scale, hessian / scale
+        return Point(x, value, gradient, local=hessian)
+
+    def fisher(point: Point) -> tuple[Array, None]:
+        scale = 1.0 if likelihood.family.discrete else jnp.exp(2 * point.value / basis.rows)
+        return _information(model, point.x, m) / scale, None
+
+    # Far from the optimum, an extra parameter's observed curvature is a poor guide.
+    return Objective(evaluate, lambda point: (point.local, None), fisher if m else None)
+
+
+def _least_scale(model: Model) -> Array:
+    """Keeps the objective of a perfect fit finite and smooth."""
+    y, weights = model.response.y, model.response.weights
+    return 1e-22 * (weights @ (y * y / model.likelihood.family.variance(y + (y == 0), 0.0))) + 1e-200
+
+
+def _bordered(block: Array, border: Array, corner: Array) -> Array:
+    return jnp.block([[block, border.T], [border, corner]])
+
+
+def _information(model: Model, x: Array, m: int) -> Array:
+    """The expected information, at scale 1, in the coordinates and the first `m` extra parameters."""
+    eta, extra = _split(model, x)
+    weights = model.likelihood.information(eta, extra, model.response)
+    if m == 0:
+        return model.basis.gram(weights)
+    shifts = model.likelihood.shifts(eta, extra, model.response)[:m]
+    weighted = shifts * weights
+    return _bordered(model.basis.gram(weights), weighted @ model.basis.columns.T, weighted @ shifts.T)
+
+
+def _search(model: Model, x: Array | None, n_starts: int) -> tuple[Optimum, Optimum]:
+    """The best optimum and all of them. Later starts stretch and scatter the first one's result."""
+    first, p = _default_start(model) if x is None else x, len(model.basis.columns)
+    generator = np.random.RandomState(0)  # this generator's stream is frozen across NumPy versions
+    stretch = np.resize([1.0, 0.4, 2.5], n_starts)
+    scatter = (
+        generator.standard_normal((n_starts, p)) * np.resize([0.3, 1.0], (n_starts, 1)) / np.sqrt(max(p, 1))
+    )
+
+    def attempt(centre: Array, turn: tuple[Array, Array, Array]) -> tuple[Array, Optimum]:
+        index, stretch, scatter = turn
+        scattered = stretch * (centre[:p] + jnp.sqrt(centre[:p] @ centre[:p]) * scatter)
+        found = optimise(model, jnp.where(index == 0, first, first.at[:p].set(scattered)))
+        return choose(index == 0, found.x, centre), found
+
+    _, found = lax.scan(attempt, first, (jnp.arange(n_starts), stretch, scatter))
+    # Of starts that tie, the first wins; one that did not converge wins only by a clear margin.
+    score = found.value + 1e-6 * ~found.converged + 1e-10 * jnp.arange(n_starts)
+    best = jnp.argmin(jnp.where(jnp.isnan(score), jnp.inf, score))
+    return jax.tree.map(lambda part: part[best], found), found
+
+
+def _loglik(model: Model, x: Array, value: Array) -> Array:
+    likelihood, response = model.likelihood, model.response
+    eta, extra = _split(model, x)
+    if likelihood.family.discrete:
+        return likelihood.remainder(extra, response) - value
+    # R's convention: the dispersion is the deviance per row, where a Gamma row counts as its weight.
+    rows = (response.weights > 0 if likelihood.family.name == "gaussian" else response.weights).sum()
+    scale = likelihood.deviance(eta, extra, response).sum() / rows
+    return likelihood.constant(extra.at[-1].set(jnp.log(scale)), response).sum() - rows / 2
+
+
+def _report(model: Model, optimum: Optimum, observed: bool) -> Estimate:
+    likelihood, response, basis = model.likelihood, model.response, model.basis
+    x, covariance, p = optimum.x, optimum.covariance, len(basis.columns)
+    if not observed and (likelihood.link.free or not likelihood.canonical):
+        size = p + len(likelihood.link.free)
+        free = jnp.diag(covariance)[:size] != 0
+        mask = free[:, None] & free
+        inverse = eliminate(jnp.where(mask, _information(model, x, size - p), jnp.eye(size))).inverse()
+        covariance = jnp.diag(jnp.diag(covariance)).at[:size, :size].set(jnp.where(mask, inverse, 0.0))
+    elif not likelihood.family.discrete:
+        covariance /= jnp.exp(2 * optimum.value / basis.rows)
+    if not likelihood.family.discrete:
+        eta, extra = _split(model, x)
+        mean = likelihood.at(extra)[0].mean(eta)
+        squares = response.weights * (response.y - mean) ** 2 / likelihood.family.variance(mean, 0.0)
+        spare = (response.weights > 0).sum() - len(x) + basis.aliased.sum()
+        pearson = jnp.where(spare > 0, jnp.where(response.weights > 0, squares, 0.0).sum() / spare, jnp.nan)
+        x = jnp.append(x, jnp.log(pearson))
+        covariance = jnp.pad(covariance * pearson, (0, 1)).at[-1, -1].set(2 / spare)
+    x, covariance, looseness = from_coordinates(basis, x, covariance)
+    loglik = _loglik(model, optimum.x, optimum.value)
+    return Estimate(x, covariance, loglik, optimum.converged, basis.aliased, looseness, optimum.evaluations)

@@ -1,0 +1,76 @@
+"""Counts. Kernels measure from the saturated fit, so that counts of 1e12 keep their digits."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ..links import Link, Parameter
+from ..numerics.elementary import expm1, log, log1p, log1p_ratio, log_factorial_excess, stirling_error, times
+from .family import Family, Response
+
+
+def _against_outcome(link: Link, eta: Array, response: Response) -> tuple[Array, Array, Array]:
+    """y log(mean / y), mean - y and the mean."""
+    y = response.y
+    log_ratio = link.log_of_mean(eta) - response.log_y
+    mean = jnp.where(y > 0, y, 1.0) * jnp.exp(log_ratio)
+    return times(y, log_ratio), jnp.where(y > 0, y * expm1(log_ratio), mean), mean
+
+
+def _poisson_draws(key: Array, mean: Array) -> Array:
+    """JAX's Poisson sampler works in float32, which is too coarse for large means."""
+    small, large = jax.random.split(key)
+    z = jax.random.normal(large, mean.shape)
+    skewed_normal = jnp.round(mean + jnp.sqrt(mean) * z + (z * z - 1) / 6)
+    return jnp.where(mean < 1e4, jax.random.poisson(small, jnp.where(mean < 1e4, mean, 1.0)), skewed_normal)
+
+
+class Poisson(Family):
+    name = "poisson"
+    default_link = "log"
+    canonical_link: Any = "log"
+
+    def prepare(self, response: Response) -> Response:
+        return response._replace(log_y=log(jnp.where(response.y > 0, response.y, 1.0)))
+
+    def kernel(self, link: Link, eta: Array, dispersion: Any, response: Response) -> Array:
+        gain, gap, _ = _against_outcome(link, eta, response)
+        return response.weights * (gain - gap)
+
+    def constant(self, dispersion: Any, response: Response) -> Array:
+        return -response.weights * log_factorial_excess(response.y)
+
+    def variance(self, mean: Array, dispersion: Any) -> Array:
+        return mean
+
+    def sample(self, key: Array, mean: Array, dispersion: Any, response: Response) -> Array:
+        return _poisson_draws(key, mean)
+
+
+class NegativeBinomial(Poisson):
+    """Variance mean + alpha mean^2. Working with alpha = 1 / theta makes the Poisson an ordinary point."""
+
+    name = "negative_binomial"
+    canonical_link = None
+    dispersion = Parameter("alpha", start=0.3, lower=0.0)
+
+    def kernel(self, link: Link, eta: Array, dispersion: Any, response: Response) -> Array:
+        gain, gap, mean = _against_outcome(link, eta, response)
+        scale = 1 / (1 + dispersion * response.y)
+        damping = log1p_ratio(dispersion * gap * scale, (1 + dispersion * mean) * scale)
+        return response.weights * (gain - gap * damping)
+
+    def constant(self, dispersion: Any, response: Response) -> Array:
+        spread = dispersion * response.y
+        excess = stirling_error(dispersion / (1 + spread)) - stirling_error(dispersion) - log1p(spread) / 2
+        return super().constant(dispersion, response) + response.weights * excess
+
+    def variance(self, mean: Array, dispersion: Any) -> Array:
+        return mean * (1 + dispersion * mean)
+
+    def sample(self, key: Array, mean: Array, dispersion: Any, response: Response) -> Array:
+        mixing, counting = jax.random.split(key)
+        alpha = jnp.maximum(dispersion, 1e-14)
+        return _poisson_draws(counting, mean * alpha * jax.random.gamma(mixing, 1 / alpha, mean.shape))

@@ -1,0 +1,1 @@
+"""Stable special functions, small solves and the one Newton loop."""

@@ -1,0 +1,29 @@
+"""Control flow that stays cheap under `vmap`."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+T = TypeVar("T")
+
+
+def when(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
+    """Like `lax.cond`, but a batch skips `compute` unless a member needs it, where `cond` never would."""
+    return lax.while_loop(lambda s: s[0], lambda _: (jnp.array(False), compute()), (condition, otherwise))[1]
+
+
+def choose(condition: Array, this: T, that: T) -> T:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), this, that)
+
+
+def blank(function: Callable[..., T], *args: object) -> T:
+    """Zeros shaped like the function's result, to start a loop with."""
+    return jax.tree.map(lambda s: jnp.zeros(s.shape, s.dtype), jax.eval_shape(function, *args))
+
+
+def require_float64() -> None:
+    if not jax.config.jax_enable_x64:
+        raise ValueError("jaxglmm.core computes in float64: call it inside `with jax.enable_x64():`.")

@@ -1,0 +1,184 @@
+"""The safeguarded Newton loop that drives every smooth fit.
+
+With only an exact Hessian it is Newton's method with step halving. Given a cheap approximate one too, it
+takes a few steps on that, goes on by BFGS, and turns to the exact Hessian near the optimum. Convergence is
+always judged on the exact Hessian, so a saddle point never passes for a minimum.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from .control import blank, choose, when
+from .linalg import eliminate
+
+_APPROXIMATE_STEPS = 3
+_QUASI_NEWTON_STEPS = 16
+_MAX_STEPS = 200
+_MAX_HALVINGS = 60
+_FLAT = 1e-6  # curvature less negative than this is rounding error along a flat direction
+
+
+class Point(NamedTuple):
+    x: Array
+    value: Array
+    gradient: Array
+    warm: Any = None  # what speeds up the next evaluation, kept from accepted points only
+    local: Any = None  # what the Hessian reuses from this one
+
+
+Curvature = Callable[[Point], tuple[Array, Any]]
+
+
+class Objective(NamedTuple):
+    """`evaluate(x, warm)` gives a Point; a curvature gives a matrix and the point's new `warm`."""
+
+    evaluate: Callable[[Array, Any], Point]
+    hessian: Curvature
+    approximate: Curvature | None = None
+
+
+class Limits(NamedTuple):
+    """Bounds on each variable (equal ones hold it fixed), and its longest step, relative above 1."""
+
+    lower: Array
+    upper: Array
+    reach: Array
+
+
+class Optimum(NamedTuple):
+    x: Array
+    value: Array
+    covariance: Array  # the inverse Hessian; zero for variables held at a bound
+    warm: Any
+    converged: Array
+    evaluations: Array
+
+
+class _State(NamedTuple):
+    point: Point
+    step: Array
+    inverse: Array
+    steps: Array
+    evaluations: Array
+    exact: Array
+    stalled: Array
+    converged: Array
+
+
+def minimize(objective: Objective, x: Array, warm: Any, limits: Limits, tolerance: float) -> Optimum:
+    """Minimise until the Newton decrement, the squared distance left in standard errors, is `tolerance`."""
+    evaluate = jax.jit(objective.evaluate)  # traced once, for its shapes and for the loop
+
+    def iterate(state: _State) -> _State:
+        state = _descend(evaluate, state, limits, tolerance, objective.approximate is not None)
+        matrix, warm, exact = _curvature(objective, state)
+        point = state.point._replace(warm=warm, local=None)
+        step, inverse, convex = _newton_step(matrix, point, limits)
+        decrement = -point.gradient @ step
+        # Rounding error in the objective can stall the line search just short of the tolerance.
+        stalled = state.stalled & state.exact
+        converged = exact & convex & (decrement < jnp.where(stalled, 1e-6, tolerance))
+        stalled |= ~jnp.isfinite(point.value) | (exact & ~jnp.isfinite(decrement))
+        return _State(point, step, inverse, state.steps, state.evaluations, exact, stalled, converged)
+
+    def unfinished(state: _State) -> Array:
+        return ~state.converged & ~state.stalled & (state.steps < _MAX_STEPS)
+
+    x = jnp.clip(x, limits.lower, limits.upper)
+    zero, no = jnp.zeros_like(x), jnp.array(False)
+    start = Point(x, jnp.array(jnp.inf, x.dtype), zero, warm)
+    first = _State(start, zero, jnp.diag(zero), jnp.int32(0), jnp.int32(0), no, no, no)
+    end = lax.while_loop(unfinished, iterate, first)
+    last_step = jnp.where(end.converged, end.step, 0.0)
+    return Optimum(
+        x=jnp.clip(end.point.x + last_step, limits.lower, limits.upper),
+        value=end.point.value + jnp.where(end.converged, end.point.gradient @ end.step / 2, 0.0),
+        covariance=end.inverse,
+        warm=end.point.warm,
+        converged=end.converged,
+        evaluations=end.evaluations,
+    )
+
+
+def _curvature(objective: Objective, state: _State) -> tuple[Array, Any, Array]:
+    point, approximate = state.point, objective.approximate
+    if approximate is None:
+        return *objective.hessian(point), jnp.array(True)
+    exact = (state.steps > _APPROXIMATE_STEPS) | state.stalled
+    early = when(~exact, lambda: approximate(point), (state.inverse, point.warm))
+    return *when(exact, lambda: objective.hessian(point), early), exact
+
+
+def _held(point: Point, limits: Limits) -> Array:
+    at_lower, at_upper = point.x <= limits.lower, point.x >= limits.upper
+    return (at_lower & (point.gradient >= 0)) | (at_upper & (point.gradient <= 0))
+
+
+def _newton_step(matrix: Array, point: Point, limits: Limits) -> tuple[Array, Array, Array]:
+    free = ~_held(point, limits)
+    elimination = eliminate(jnp.where(free[:, None] & free, matrix, jnp.eye(len(matrix))))
+    root = jnp.where(free, elimination.root(), 0.0)
+    slope = root @ jnp.where(free, point.gradient, 0.0)
+    # The gradient vanishes at a saddle, so leave by a fixed distance along the negative curvature.
+    concave = elimination.pivots < -_FLAT
+    slope = jnp.where(concave & (jnp.abs(slope) < 0.3), jnp.where(slope < 0, -0.3, 0.3), slope)
+    return -slope @ root, root.T @ root, ~concave.any()
+
+
+def _descend(
+    evaluate: Callable[[Array, Any], Point], state: _State, limits: Limits, tolerance: float, quasi: bool
+) -> _State:
+    """Search along the step, and along BFGS steps after it, until a new Hessian is needed."""
+
+    def attempt(carry: tuple[_State, Array, Array]) -> tuple[_State, Array, Array]:
+        state, halvings, _ = carry
+        old = state.point
+        overreach = jnp.max(jnp.abs(state.step) / (limits.reach * jnp.maximum(1, jnp.abs(old.x))), initial=1)
+        # A failed search ends on its starting point, whose `local` the Hessian needs.
+        stalled = halvings >= _MAX_HALVINGS
+        move = jnp.where(stalled, 0.0, state.step * jnp.exp2(-halvings) / overreach)
+        new = evaluate(jnp.clip(old.x + move, limits.lower, limits.upper), old.warm)
+        slope = old.gradient @ move
+        noise = 1e-13 * (1 + jnp.abs(old.value))
+        better = (new.value <= old.value + 1e-4 * slope + noise) & jnp.isfinite(new.gradient).all()
+        accepted = better | stalled | (state.steps == 0)
+        state = state._replace(
+            point=choose(accepted, new._replace(local=None), old._replace(local=None))._replace(
+                local=new.local
+            ),
+            steps=state.steps + accepted,
+            evaluations=state.evaluations + 1,
+            stalled=stalled | (accepted & (halvings > 0) & (-slope < noise)),
+        )
+        going_on = ~accepted
+        if quasi:
+            state, more = _quasi_newton(state, old, accepted, limits, tolerance)
+            going_on |= more
+        # Once a step promises less than rounding error, halving it further is pointless.
+        halvings = jnp.where(accepted, 0.0, jnp.where(-slope > noise, halvings + 1, _MAX_HALVINGS))
+        return state, halvings, going_on
+
+    local = blank(evaluate, state.point.x, state.point.warm).local
+    state = state._replace(point=state.point._replace(local=local))
+    return lax.while_loop(lambda carry: carry[2], attempt, (state, jnp.zeros(()), jnp.array(True)))[0]
+
+
+def _quasi_newton(
+    state: _State, old: Point, accepted: Array, limits: Limits, tolerance: float
+) -> tuple[_State, Array]:
+    """The BFGS step from a newly accepted point, and whether to take it."""
+    new = state.point
+    s, y = new.x - old.x, new.gradient - old.gradient
+    sy, hy = s @ y, state.inverse @ y
+    v = (s * (1 + y @ hy / sy) / 2 - hy) / sy
+    inverse = state.inverse + jnp.outer(s, v) + jnp.outer(v, s)
+    step = -inverse @ new.gradient
+    in_phase = ~state.exact & (state.steps > _APPROXIMATE_STEPS) & (state.steps < _QUASI_NEWTON_STEPS)
+    sound = (sy > 0) & (_held(new, limits) == _held(old, limits)).all() & ~state.stalled
+    more = accepted & in_phase & sound & (-new.gradient @ step > tolerance / 3)
+    step, inverse = choose(more, (step, inverse), (state.step, state.inverse))
+    return state._replace(step=step, inverse=inverse), more

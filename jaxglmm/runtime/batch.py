@@ -1,0 +1,197 @@
+"""One kernel over many members, a chunk at a time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from threading import Lock
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from .devices import compiler_options, cores, devices, free_memory, in_threads
+from .shapes import pad
+
+_CPU_CHUNK_BYTES = 8 << 20
+_CPU_CHUNK_MEMBERS = 256
+_GPU_CHUNK_BYTES = 256 << 20
+_GPU_CHUNK_MEMBERS = 16384
+
+
+@dataclass(frozen=True, eq=False)
+class Batched:
+    """An argument with a leading batch axis. Members are cast, and zero-padded to `shape`, by the chunk."""
+
+    array: np.ndarray
+    shape: tuple[int, ...] | None = None
+    dtype: Any = np.float64
+
+    @property
+    def member_shape(self) -> tuple[int, ...]:
+        return self.array.shape[1:] if self.shape is None else self.shape
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Derived:
+    """An argument computed on the device as `function(*args)`: once a chunk if none of `args` is batched."""
+
+    function: Callable[..., Any] = field(metadata={"static": True})
+    args: tuple[Any, ...]
+
+
+class _Program(NamedTuple):
+    """All that compiled code depends on."""
+
+    kernel: Callable[..., Any]
+    options: tuple[tuple[str, Any], ...]
+    tree: Any
+    leaves: tuple[tuple[bool, tuple[int, ...], np.dtype], ...]  # whether batched, a member's shape, the type
+    lanes: int
+    capacity: int
+    device: Any
+
+
+def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, **options: Any) -> Any:
+    """`kernel(*args, **options)` for each member, in float64, as NumPy arrays with the batch axis first.
+
+    `args` are pytrees of shared arrays and `Batched` ones; with none of those the batch has one member.
+    `kernel` and `options` key the compiled code, so pass a module-level function and hashable options. A
+    CPU vectorises across `lanes` members and loops over the rest. An accelerator takes as many at once as
+    fit, at about `work` bytes of temporaries each.
+    """
+    leaves, tree = jax.tree.flatten(args)
+    leaves = [leaf if isinstance(leaf, Batched) else np.asarray(leaf) for leaf in leaves]
+    batched = [leaf for leaf in leaves if isinstance(leaf, Batched)]
+    size = len(batched[0].array) if batched else 1
+    pool = devices()
+    member_bytes = sum(math.prod(leaf.member_shape) * np.dtype(leaf.dtype).itemsize for leaf in batched)
+    lanes, capacity, workers = _plan(pool, size, lanes, member_bytes, work)
+    signature = tuple(
+        (True, leaf.member_shape, np.dtype(leaf.dtype))
+        if isinstance(leaf, Batched)
+        else (False, leaf.shape, leaf.dtype)
+        for leaf in leaves
+    )
+    program = partial(_Program, kernel, tuple(sorted(options.items())), tree, signature, lanes, capacity)
+    # Several chunks a worker, so that a slow one does not leave the others idle.
+    step = min(capacity, lanes * math.ceil(size / (4 * workers * lanes)))
+    shared = [leaf for leaf in leaves if not isinstance(leaf, Batched)]
+    results: list[np.ndarray] = []
+    allocating = Lock()
+
+    def run_chunk(start: int) -> Any:
+        count = min(step, size - start)
+        chunk = [_chunk(leaf, start, count, lanes, capacity) for leaf in batched]
+        with jax.enable_x64():
+            executable = _executable(program(pool[start // step % len(pool)]))
+            parts, layout = jax.tree.flatten(executable(np.int32(count), shared, chunk))
+            parts = [np.asarray(part)[:count] for part in parts]
+        with allocating:
+            if not results:
+                results.extend(np.empty((size, *part.shape[1:]), part.dtype) for part in parts)
+        for result, part in zip(results, parts, strict=True):
+            result[start : start + count] = part
+        return layout
+
+    return jax.tree.unflatten(in_threads(run_chunk, range(0, size, step), workers)[0], results)
+
+
+def _plan(pool: list[Any], size: int, lanes: int, member_bytes: int, work: int) -> tuple[int, int, int]:
+    """The lanes, the members that a chunk has room for, and the number of threads."""
+    if size == 1:
+        return 1, 1, 1
+    if pool[0].platform == "cpu":
+        room = min(_CPU_CHUNK_BYTES // max(member_bytes, 1), _CPU_CHUNK_MEMBERS)
+        return lanes, lanes * max(room // lanes, 1), max(cores(), len(pool))
+    room = min(free_memory(pool[0]) // max(member_bytes + work, 1), _GPU_CHUNK_BYTES // max(member_bytes, 1))
+    wanted = 4 ** math.ceil(math.log(max(size / len(pool), 64), 4))
+    lanes = min(wanted, 1 << max(room.bit_length() - 1, 0), _GPU_CHUNK_MEMBERS)
+    return lanes, lanes, 3 * len(pool)  # some threads copy while another's chunk runs
+
+
+def _chunk(leaf: Batched, start: int, count: int, lanes: int, capacity: int) -> np.ndarray:
+    chunk = pad(leaf.array[start : start + count], (capacity, *leaf.member_shape), leaf.dtype)
+    chunk[count : count + -count % lanes] = chunk[0]  # idle lanes get a member that is known to be valid
+    return chunk
+
+
+@lru_cache(maxsize=256)
+def _slot(_: _Program) -> tuple[Lock, list[Any]]:
+    return Lock(), []
+
+
+_finding = Lock()
+
+
+def _executable(program: _Program) -> Callable[..., Any]:
+    """Compiled once, however many threads ask at the same time."""
+    with _finding:
+        compiling, held = _slot(program)
+    with compiling:
+        if not held:
+            place = jax.sharding.SingleDeviceSharding(program.device)
+            shapes: tuple[list[Any], list[Any]] = ([], [])
+            for batched, shape, dtype in program.leaves:
+                shapes[batched].append(
+                    jax.ShapeDtypeStruct((program.capacity,) * batched + shape, dtype, sharding=place)
+                )
+            count = jax.ShapeDtypeStruct((), np.int32, sharding=place)
+            lowered = jax.jit(partial(_over_chunk, program)).lower(count, *shapes)
+            held.append(lowered.compile(compiler_options(program.device)))
+    return held[0]
+
+
+class _Member(NamedTuple):
+    """Stands for a batched argument until the loop over members fills it in."""
+
+    position: int
+
+
+def _over_chunk(program: _Program, count: jax.Array, shared: list[jax.Array], chunk: list[jax.Array]) -> Any:
+    sources = iter(shared), map(_Member, range(len(chunk)))
+    args = _derive(jax.tree.unflatten(program.tree, [next(sources[leaf[0]]) for leaf in program.leaves]))
+
+    def one(*member: jax.Array) -> Any:
+        filled = jax.tree.map(lambda a: member[a.position] if _is_member(a) else a, args, is_leaf=_is_member)
+        return program.kernel(*_derive(filled), **dict(program.options))
+
+    @jax.jit
+    def block(*members: jax.Array) -> Any:
+        if program.lanes > 1:
+            return jax.vmap(one)(*members)
+        return jax.tree.map(lambda part: jnp.asarray(part)[None], one(*(member[0] for member in members)))
+
+    if program.lanes == program.capacity:
+        return block(*chunk)
+
+    def at(start: Any) -> Any:
+        return block(*(lax.dynamic_slice_in_dim(part, start, program.lanes) for part in chunk))
+
+    def store(index: jax.Array, results: Any) -> Any:
+        start = index * program.lanes
+        return jax.tree.map(
+            lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, start, 0), results, at(start)
+        )
+
+    empty = jax.tree.map(
+        lambda s: jnp.zeros((program.capacity, *s.shape[1:]), s.dtype), jax.eval_shape(at, 0)
+    )
+    return lax.fori_loop(0, -(-count // program.lanes), store, empty)
+
+
+def _is_member(node: Any) -> bool:
+    return isinstance(node, _Member)
+
+
+def _derive(args: Any) -> Any:
+    """Compute each `Derived` argument whose own arguments are all at hand."""
+
+    def compute(node: Any) -> Any:
+        ready = isinstance(node, Derived) and not any(map(_is_member, jax.tree.leaves(node, _is_member)))
+        return node.function(*node.args) if ready else node
+
+    return jax.tree.map(compute, args, is_leaf=lambda node: isinstance(node, Derived | _Member))

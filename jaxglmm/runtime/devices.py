@@ -1,0 +1,57 @@
+"""Where work runs."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+import jax
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def devices() -> list[Any]:
+    """All local devices, or the one chosen with `jax.default_device`."""
+    chosen = jax.config.jax_default_device
+    if chosen is None or isinstance(chosen, str):
+        return jax.local_devices(backend=chosen)
+    return [chosen]
+
+
+def on_cpu() -> bool:
+    return devices()[0].platform == "cpu"
+
+
+@cache
+def free_memory(device: Any) -> int:
+    """The bytes that one chunk may use on an accelerator. Read once, so that chunk shapes stay put."""
+    stats = device.memory_stats() or {}
+    return (stats.get("bytes_limit", 4 << 30) - stats.get("bytes_in_use", 0)) // 4
+
+
+def compiler_options(device: Any) -> dict[str, Any]:
+    return _CPU_OPTIONS if device.platform == "cpu" else {}
+
+
+def in_threads(function: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> list[R]:
+    """`map` over the cores. JAX releases the interpreter lock while it compiles and runs."""
+    items = list(items)
+    workers = min(workers or cores(), len(items))
+    if workers <= 1:
+        return [function(item) for item in items]
+    device = jax.config.jax_default_device  # thread-local, so handed on
+
+    def call(item: T) -> R:
+        with jax.default_device(device):
+            return function(item)
+
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(call, items))
