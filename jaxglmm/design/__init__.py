@@ -1,0 +1,8 @@
+"""Formulas and tables to arrays, with a JSON-able record of what was learnt in training."""
+
+from .groups import Grouping, GroupingSpec
+from .matrix import Term
+from .spec import Frame, Predictor, Spec
+from .training import build
+
+__all__ = ["Frame", "Grouping", "GroupingSpec", "Predictor", "Spec", "Term", "build"]

@@ -1,0 +1,129 @@
+"""Categorical values: their labels, their order, and the signs that text is not what it seems."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+TRUTH_LEVELS = ("FALSE", "TRUE")
+MISSING_MARKS = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "?", "#N/A", "<NA>")
+MAX_NUMERIC_LABELS = 6  # text such as "0", "1", "2", "3+" is a factor; many more numbers are a measurement
+
+_NUMBER_LIKE = re.compile(r"[-+\u2212$€£]*\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%€]?")
+# R's usual collation: punctuation in this order, then digits, then letters whatever their case or accent.
+_PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
+_COLLATION = {ord(mark): rank for rank, mark in enumerate(_PUNCTUATION)} | dict.fromkeys(range(0x300, 0x370))
+
+
+class Factor(NamedTuple):
+    """Codes into distinct labels.
+
+    A "declared" factor has its own order. The other kinds are yet to be sorted: "text" and "dates" as they
+    came from the table, and "wanted" once the formula has asked for them as categories.
+    """
+
+    codes: np.ndarray
+    levels: tuple[str, ...]
+    kind: str = "declared"
+
+    def labels(self) -> np.ndarray:
+        return np.array(self.levels, dtype=object)[self.codes]
+
+    def recode(self, levels: Sequence[str]) -> np.ndarray:
+        """The codes into other levels, -1 where a label is not among them."""
+        place = dict(zip(levels, range(len(levels)), strict=True))
+        return np.array([place.get(level, -1) for level in self.levels], np.int32)[self.codes]
+
+    def used(self) -> "Factor":
+        present = np.bincount(self.codes, minlength=len(self.levels)) > 0
+        if present.all():
+            return self
+        levels = tuple(level for level, kept in zip(self.levels, present.tolist(), strict=True) if kept)
+        return Factor((np.cumsum(present) - 1)[self.codes], levels, self.kind)
+
+    def ordered(self) -> "Factor":
+        if self.kind == "declared":
+            return self
+        levels = tuple(sorted(self.levels, key=_collation_key))
+        return Factor(self.recode(levels), levels)
+
+
+def label(value: Any) -> str:
+    """A value's level name. 2 and 2.0 are one level, so a column's type may change between tables."""
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bool | np.bool_):
+        return TRUTH_LEVELS[bool(value)]
+    if isinstance(value, float | np.floating):
+        return str(int(value)) if float(value).is_integer() else f"{float(str(value)):.15g}"
+    return str(value).removesuffix(" 00:00:00")
+
+
+def from_labels(codes: np.ndarray, labels: Sequence[str], kind: str = "declared") -> Factor:
+    """A factor in which equal labels are one level."""
+    factor, levels = Factor(codes, tuple(labels), kind), tuple(dict.fromkeys(labels))
+    return factor if len(levels) == len(labels) else Factor(factor.recode(levels), levels, kind)
+
+
+def as_factor(values: np.ndarray | Factor) -> Factor:
+    if isinstance(values, Factor):
+        return values
+    if not isinstance(values, np.ndarray) or values.ndim != 1:
+        raise ValueError("levels can be made only from a single column")
+    if values.dtype == bool:
+        return Factor(values.astype(np.int32), TRUTH_LEVELS)
+    codes, distinct = distinct_values(values)
+    if values.dtype.kind in "iu":
+        return Factor(codes, tuple(map(str, distinct.tolist())))
+    return from_labels(codes, [label(value) for value in distinct])
+
+
+def distinct_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's rank among the sorted distinct values, and those."""
+    if len(values) > 2000:  # hashing wins once its fixed cost is paid
+        return pd.factorize(values, sort=True, use_na_sentinel=False)
+    distinct, codes = np.unique(values, return_inverse=True)
+    return codes, distinct
+
+
+def listing(items: Iterable[object], limit: int = 5) -> str:
+    shown = [repr(item) for item in items]
+    return ", ".join(shown[:limit]) + (f" and {len(shown) - limit:,} more" if len(shown) > limit else "")
+
+
+def refuse_spoiled_numbers(factor: Factor, name: str, index: pd.Index) -> None:
+    """Refuse text that is mostly numbers, naming the cells that are not."""
+    numeric = np.array([bool(_NUMBER_LIKE.fullmatch(level.strip())) for level in factor.levels], bool)
+    text_rows = np.flatnonzero(~numeric[factor.codes])
+    if 2 * len(text_rows) >= len(factor.codes):
+        return
+    words = {factor.levels[code].strip() for code in np.flatnonzero(~numeric)}
+    if numeric.sum() <= MAX_NUMERIC_LABELS and not (words and words <= {*MISSING_MARKS, ".", "-"}):
+        return
+    escape = f"If they are categories, write factor({name})."
+    if not words:
+        raise ValueError(f"{name} holds numbers stored as text: {listing(factor.levels, 3)}. {escape}")
+    cells = ", ".join(f"{factor.levels[factor.codes[row]]!r} in row {index[row]}" for row in text_rows[:5])
+    more = f" and {len(text_rows) - 5:,} more" if len(text_rows) > 5 else ""
+    raise ValueError(f"{name} holds numbers except for {cells}{more}. Correct or empty those cells. {escape}")
+
+
+def refuse_lookalikes(factor: Factor, name: str) -> None:
+    """Refuse labels that differ only in case, spaces or Unicode form."""
+    seen: dict[str, str] = {}
+    for level in factor.levels:
+        twin = seen.setdefault("".join(unicodedata.normalize("NFD", level).casefold().split()), level)
+        if twin != level:
+            raise ValueError(
+                f"{name} has labels that differ only in case or spaces: {twin!r} and {level!r}. "
+                f"Correct them, or write factor({name}) to keep them apart."
+            )
+
+
+def _collation_key(level: str) -> tuple[str, str, str]:
+    plain = unicodedata.normalize("NFD", level)
+    folded = plain.casefold()
+    return folded.translate(_COLLATION), folded, plain.swapcase()

@@ -1,0 +1,196 @@
+"""Every operator and function that a formula may use. Nothing else can be called.
+
+A value is a column (an array or a Factor), a basis (a 2-d array), a constant, or a tuple made by c().
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from . import bases
+from .factors import Factor, as_factor, from_labels, label, listing
+
+
+def numbers(value: Any) -> np.ndarray:
+    if isinstance(value, Factor):
+        words = [level for level in value.used().levels if not _is_number(level)] or value.levels
+        raise ValueError(f"numbers are needed, not labels such as {listing(words[:3])}")
+    if isinstance(value, str | tuple) or np.ndim(value) > 1:
+        raise ValueError("a number or one numeric column is needed")
+    return np.asarray(value, dtype=float)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _unary(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x: function(numbers(x))
+
+
+def _binary(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x, y: function(numbers(x), numbers(y))
+
+
+def _items(values: Any) -> tuple[Any, ...]:
+    items = values if type(values) is tuple else (values,)
+    if not all(isinstance(item, str | float | bool) for item in items):
+        raise ValueError('constants are needed, as in c(1, 2) or c("a", "b")')
+    return items
+
+
+def _sequence(first: Any, last: Any) -> tuple[float, ...]:
+    if not (isinstance(first, float) and isinstance(last, float) and abs(last - first) <= 10_000):
+        raise ValueError("inside a function, ':' makes a short run of numbers, as in 1:5")
+    step = 1 if last >= first else -1
+    return tuple(first + step * k for k in range(int(abs(last - first)) + 1))
+
+
+def _labels(value: Any) -> Any:
+    return as_factor(value).labels() if isinstance(value, Factor | np.ndarray) else label(_items((value,))[0])
+
+
+def _is_text(*values: Any) -> bool:
+    return any(isinstance(value, Factor | str) for value in values)
+
+
+def _equal(x: Any, y: Any) -> Any:
+    return np.asarray(_labels(x) == _labels(y))[()] if _is_text(x, y) else numbers(x) == numbers(y)
+
+
+def _among(x: Any, choices: Any) -> np.ndarray:
+    return as_factor(x).recode([label(choice) for choice in _items(choices)]) >= 0
+
+
+def _ifelse(test: Any, yes: Any, no: Any) -> Any:
+    if not _is_text(yes, no):
+        chosen = np.where(numbers(test) != 0, numbers(yes), numbers(no))[()]
+        return chosen.astype(bool) if np.asarray(yes).dtype == np.asarray(no).dtype == bool else chosen
+    if not isinstance(test, np.ndarray):
+        raise ValueError("the test must depend on a column")
+    levels, codes = np.unique(np.where(numbers(test) != 0, _labels(yes), _labels(no)), return_inverse=True)
+    return Factor(codes, tuple(map(str, levels)), "text")
+
+
+def _factor(x: Any, levels: Any = None, labels: Any = None) -> Factor:
+    factor = as_factor(x)
+    if levels is None:
+        if labels is not None:
+            raise ValueError("give the levels along with their labels")
+        return factor._replace(kind="wanted") if factor.kind != "declared" else factor
+    known = [label(level) for level in _items(levels)]
+    names = known if labels is None else [label(name) for name in _items(labels)]
+    if len(names) != len(known):
+        raise ValueError("levels and labels must be equally long")
+    if others := set(factor.used().levels) - set(known):
+        raise ValueError(f"the levels leave out {listing(sorted(others))}")
+    return from_labels(factor.recode(known), names)
+
+
+def _relevel(remember: bases.Remember, x: Any, ref: Any) -> Factor:
+    factor, first = as_factor(x).ordered(), _labels(ref)
+    if not isinstance(first, str):
+        raise ValueError("ref must be one level")
+
+    def check() -> list[float]:  # new data need not hold the reference level
+        if first not in (levels := factor.used().levels):
+            raise ValueError(f"{first!r} is not among the levels {listing(levels)}")
+        return []
+
+    remember(check, 0)
+    levels = (first, *(level for level in factor.levels if level != first))
+    return Factor(factor.recode(levels), levels)
+
+
+def _as_numeric(x: Any) -> np.ndarray:
+    if isinstance(x, Factor) and x.kind == "text" and all(map(_is_number, (used := x.used()).levels)):
+        return np.array([float(level) for level in used.levels])[used.codes]
+    return numbers(x)
+
+
+def _log(x: Any, base: Any = None) -> np.ndarray:
+    return np.log(numbers(x)) if base is None else np.log(numbers(x)) / np.log(numbers(base))
+
+
+def _round(x: Any, digits: Any = 0.0) -> np.ndarray:
+    if not isinstance(digits, float) or not abs(digits) <= 15:
+        raise ValueError("digits must be a number from -15 to 15")
+    return np.round(numbers(x), int(digits))
+
+
+def _on_column(transform: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(transform)
+    def checked(remember: bases.Remember, x: Any, *args: Any, **keywords: Any) -> Any:
+        if (column := numbers(x)).ndim != 1:
+            raise ValueError("the first argument must be a column")
+        return transform(remember, column, *args, **keywords)
+
+    return checked
+
+
+_ELEMENTWISE = ["log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sign", "sin", "cos", "tan", "floor"]
+_SUMMARIES: dict[str, Callable[[np.ndarray], Any]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "min": np.min,
+    "max": np.max,
+    "sd": lambda x: np.std(x, ddof=1) if len(x) > 1 else np.nan,
+}
+FACTOR_MAKERS = ("factor", "as.factor", "C", "relevel")
+
+UNARY: dict[str, Callable[..., Any]] = {
+    "-": _unary(np.negative),
+    "+": _unary(np.positive),
+    "!": _unary(np.logical_not),
+}
+TESTS: dict[str, Callable[..., Any]] = {
+    "<": _binary(np.less),
+    ">": _binary(np.greater),
+    "<=": _binary(np.less_equal),
+    ">=": _binary(np.greater_equal),
+    "==": _equal,
+    "!=": lambda x, y: ~_equal(x, y),
+    "&": _binary(np.logical_and),
+    "|": _binary(np.logical_or),
+    "%in%": _among,
+}
+BINARY: dict[str, Callable[..., Any]] = TESTS | {
+    "+": _binary(np.add),
+    "-": _binary(np.subtract),
+    "*": _binary(np.multiply),
+    "/": _binary(np.divide),
+    "^": _binary(np.power),
+    "%%": _binary(np.mod),
+    "%/%": _binary(np.floor_divide),
+    ":": _sequence,
+}
+# These take `remember` first: see bases.py.
+LEARNING: dict[str, Callable[..., Any]] = {
+    "relevel": _relevel,
+    **{function.__name__: _on_column(function) for function in (bases.scale, bases.poly, bases.bs, bases.ns)},
+    **{name: _on_column(bases.summary(statistic)) for name, statistic in _SUMMARIES.items()},
+}
+FUNCTIONS: dict[str, Callable[..., Any]] = LEARNING | {
+    **{prefix + name: _unary(getattr(np, name)) for name in _ELEMENTWISE for prefix in ("", "np.")},
+    "log": _log,
+    "np.log": _unary(np.log),
+    "ceiling": _unary(np.ceil),
+    "round": _round,
+    "pmin": _binary(np.minimum),
+    "pmax": _binary(np.maximum),
+    "ifelse": _ifelse,
+    "factor": _factor,
+    "as.factor": lambda x: _factor(x),
+    "C": lambda x: _factor(x),
+    "as.numeric": _as_numeric,
+    "as.integer": lambda x: np.trunc(_as_numeric(x)),
+    "c": lambda *items: tuple(item for part in items for item in _items(part)),
+    "I": lambda x: x,
+    "offset": lambda x: numbers(x)[()],
+}

@@ -1,0 +1,75 @@
+"""The response, the weights and the offset of each row."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .expressions import Scope
+from .factors import TRUTH_LEVELS, Factor, listing, refuse_spoiled_numbers
+from .formula import Formula
+from .syntax import Node
+
+
+class Response(NamedTuple):
+    y: np.ndarray | None = None
+    trials: np.ndarray | None = None
+    labels: tuple[str, ...] | None = None
+
+
+def read_response(node: Node, scope: Scope, labels: tuple[str, ...] | None = None) -> Response:
+    """`labels` are the training (failure, success), when not training."""
+    if node.calls("cbind"):
+        successes, failures = (_counts(part, scope) for part in node.args)
+        return Response(successes, successes + failures)
+    value = scope.value(node)
+    is_boolean = not isinstance(value, Factor) and value.dtype == bool
+    if scope.training and (is_boolean or isinstance(value, Factor)):
+        labels = TRUTH_LEVELS if is_boolean else _two_labels(value, node.text, scope)
+    if labels is None or (labels == TRUTH_LEVELS and not isinstance(value, Factor)):
+        return Response(scope.numbers(value, node.text), None, labels)
+    return Response(scope.codes(value, labels, node.text).astype(float), None, labels)
+
+
+def _two_labels(value: Factor, what: str, scope: Scope) -> tuple[str, ...]:
+    if value.kind == "declared" and len(value.levels) == 2:
+        return value.levels  # the categories say which is success, even if only one occurs
+    if value.kind == "text":
+        refuse_spoiled_numbers(value.used(), what, scope.rows.index)
+    levels = scope.factor(value, what).levels
+    if len(levels) != 2:
+        raise ValueError(
+            f"The response {what} must be numbers, booleans or exactly two labels; it has {listing(levels)}."
+        )
+    return levels
+
+
+def _counts(node: Node, scope: Scope) -> np.ndarray:
+    values = scope.numbers(scope.value(node), node.text)
+    counts = np.rint(values) + 0.0
+    bad = (counts < 0) | (np.abs(values - counts) > 1e-7 + 1e-14 * counts)  # n * p may miss by rounding
+    if bad.any():
+        scope.rows.refuse(bad, values, node.text, "counts in cbind() must be whole and not negative")
+    return counts
+
+
+def read_weights(source: Any, scope: Scope) -> np.ndarray | None:
+    if source is None:
+        return None
+    weights, what = _argument("weights", source, scope)
+    if (weights < 0).any():
+        scope.rows.refuse(weights < 0, weights, what, "weights cannot be negative")
+    return weights
+
+
+def read_offset(formula: Formula, source: Any, scope: Scope) -> np.ndarray | None:
+    parts = [scope.numbers(scope.value(node), node.text) for node in formula.offsets]
+    if source is not None:
+        parts.append(_argument("offset", source, scope)[0])
+    return np.sum(parts, axis=0) if parts else None
+
+
+def _argument(name: str, source: Any, scope: Scope) -> tuple[np.ndarray, str]:
+    if isinstance(source, str):
+        what = f"{source} (the {name})"
+        return scope.numbers(scope.rows.columns[source], what), what
+    return scope.numbers(scope.rows.arrays[name], name), name

@@ -1,0 +1,208 @@
+"""What a model remembers of its training table, and the arrays that it makes from any table."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .expressions import Learned, Scope
+from .factors import Factor, listing
+from .formula import Formula, read_formula
+from .groups import Grouping, GroupingSpec, bar_layouts, describe, interact
+from .matrix import Coding, Layout, Term, fill, lay_out
+from .outcome import Response, read_offset, read_response, read_weights
+from .stored import fields_from_json, fields_to_json
+from .table import Rows, Table
+
+
+class Predictor(NamedTuple):
+    """A data column that the fixed terms read. `levels` are values it can be set to; None if numeric."""
+
+    name: str
+    levels: tuple[Any, ...] | None
+
+    @property
+    def categorical(self) -> bool:
+        return self.levels is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A table's complete rows as arrays. `rows` are their positions in the table and `index` their labels."""
+
+    spec: "Spec"
+    X: np.ndarray
+    y: np.ndarray | None
+    trials: np.ndarray | None
+    weights: np.ndarray | None
+    offset: np.ndarray | None
+    random: tuple[Grouping, ...]
+    rows: np.ndarray
+    index: pd.Index
+    n_dropped: int
+    extra: dict[str, np.ndarray]
+    _source: Rows = field(repr=False)
+
+    @cached_property
+    def data(self) -> pd.DataFrame:
+        """The kept rows of the columns in use."""
+        return self._source.to_pandas()
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A formula with what it learnt in training. All else is derived from these fields, so cannot disagree."""
+
+    formula: str
+    dot: tuple[str, ...]  # the columns that `.` stood for
+    codings: dict[str, Coding]
+    learned: Learned
+    group_levels: dict[str, tuple[str, ...]] = field(repr=False)
+    response_labels: tuple[str, ...] | None
+    predictors: tuple[Predictor, ...]
+    weights_column: str | None
+    offset_column: str | None
+    needs_offset: bool  # the training offset was an array, so new rows must bring theirs
+
+    def __hash__(self) -> int:
+        return hash((self.formula, self.dot))
+
+    @cached_property
+    def _parsed(self) -> Formula:
+        return read_formula(self.formula, self.dot)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return lay_out(self._parsed.fixed.products, self.has_intercept, self.codings)
+
+    @cached_property
+    def _bar_layouts(self) -> list[list[Layout]]:
+        return [bar_layouts(group, self.codings) for group in self._parsed.groups]
+
+    @cached_property
+    def groupings(self) -> tuple[GroupingSpec, ...]:
+        pairs = zip(self._parsed.groups, self._bar_layouts, strict=True)
+        return tuple(describe(group, self.group_levels[group.name], layouts) for group, layouts in pairs)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self._layout.columns
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self._layout.terms
+
+    @property
+    def has_intercept(self) -> bool:
+        return self._parsed.fixed.intercept
+
+    @property
+    def response(self) -> str:
+        return self._parsed.response.text
+
+    def with_terms(self, labels: Iterable[str]) -> str:
+        """The formula with only these fixed terms. The response, intercept, offsets and bars stay."""
+        wanted, known = set(labels), [term.label for term in self.terms]
+        if unknown := wanted.difference(known):
+            raise ValueError(
+                f"The model has no term {listing(sorted(unknown))}; it has {listing(known, 12)}."
+            )
+        kept = [label for label in known if label in wanted]
+        start = ["0"] if not self.has_intercept else [] if kept else ["1"]
+        rest = [node.text for node in self._parsed.offsets] + [f"({bar.text})" for bar in self._parsed.bars]
+        return f"{self.response} ~ {' + '.join(start + kept + rest)}"
+
+    def to_json(self) -> dict[str, Any]:
+        return fields_to_json(self) | {"columns": list(self.columns)}
+
+    @classmethod
+    def from_json(cls, stored: Any) -> "Spec":
+        fields = fields_from_json(stored)
+        spec = cls(**fields | {"predictors": tuple(Predictor(*pair) for pair in fields["predictors"])})
+        if list(spec.columns) != stored["columns"] or len(spec.groupings) != len(spec.group_levels):
+            raise ValueError("The stored design is damaged: its columns do not follow from its formula.")
+        return spec
+
+    def apply(
+        self,
+        new_data: Any,
+        *,
+        groups: str = "known",
+        response: bool = False,
+        weights: Any = None,
+        offset: Any = None,
+    ) -> Frame:
+        """Arrays for new rows, with the training levels and transforms.
+
+        `groups`: "known" refuses new groups, "allow" codes them -1, "ignore" leaves out the random part.
+        `weights` and `offset` (a column name or an array) replace those arguments of `build`.
+        """
+        if groups not in ("known", "allow", "ignore"):
+            raise ValueError(f"groups must be 'known', 'allow' or 'ignore', not {groups!r}.")
+        if offset is None and self.needs_offset:
+            raise ValueError("The model was fitted with an offset array, so new data needs offset= too.")
+        offset = self.offset_column if offset is None else offset
+        weights = (self.weights_column if weights is None else weights) if response else None
+        parsed, random = self._parsed, groups != "ignore"
+        names = parsed.response_names * bool(response) + parsed.fixed_names + parsed.random_names * random
+        scope = Scope(Table(new_data).complete_rows(names, weights=weights, offset=offset), self.learned)
+        variables = parsed.variables if random else parsed.fixed.variables
+        values = {label: self._encode(label, scope.value(node), scope) for label, node in variables.items()}
+        codes = self._group_codes(scope, groups == "allow") if random else []
+        outcome = read_response(parsed.response, scope, self.response_labels) if response else Response()
+        return assemble(self, scope, values, codes, outcome, weights, offset)
+
+    def _encode(self, label: str, value: Any, scope: Scope) -> np.ndarray:
+        coding = self.codings[label]
+        if not isinstance(coding, int):
+            return scope.codes(value, coding, label)
+        if isinstance(value, Factor):
+            value = scope.numbers(value, label)
+        if (value.shape[1] if value.ndim > 1 else 1) != coding:
+            raise ValueError(f"The stored design is damaged: {label} does not have {coding} columns.")
+        return value
+
+    def _group_codes(self, scope: Scope, allow_new: bool) -> list[np.ndarray]:
+        codes = []
+        for group in self._parsed.groups:
+            factor = interact([scope.categories(scope.value(node), node.text) for node in group.variables])
+            levels = self.group_levels[group.name]
+            hint = " Allow new groups to predict them with random effects of zero."
+            codes.append(
+                factor.recode(levels) if allow_new else scope.codes(factor, levels, group.name, hint)
+            )
+        return codes
+
+
+def assemble(
+    spec: Spec,
+    scope: Scope,
+    values: Mapping[str, np.ndarray],
+    group_codes: list[np.ndarray],
+    outcome: Response,
+    weights: Any,
+    offset: Any,
+    extra: Iterable[str] = (),
+) -> Frame:
+    """The frame, from encoded variables and one array of codes per grouping factor (or none at all)."""
+    rows, random = scope.rows, []
+    for codes, grouping, layouts in zip(group_codes, spec.groupings, spec._bar_layouts, strict=False):
+        Z = np.concatenate([fill(layout, values, rows) for layout in layouts], axis=1)
+        random.append(Grouping(*grouping, codes.astype(np.int32, copy=False), Z))
+    return Frame(
+        spec=spec,
+        X=fill(spec._layout, values, rows),
+        y=outcome.y,
+        trials=outcome.trials,
+        weights=read_weights(weights, scope),
+        offset=read_offset(spec._parsed, offset, scope),
+        random=tuple(random),
+        rows=rows.positions,
+        index=rows.index,
+        n_dropped=rows.n_dropped,
+        extra={name: rows.values(name) for name in extra},
+        _source=rows,
+    )
