@@ -45,6 +45,7 @@ class Estimate(NamedTuple):
     looseness: Array  # the mean variance of the fixed linear predictor, which separation makes huge
     evaluations: Array
     modes: Any = ()  # for each grouping factor, its standardised effects (q, levels)
+    unit: Any = 1.0  # the natural size of a random effect
 
 
 def flat_start(model: Model) -> Array:

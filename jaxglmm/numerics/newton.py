@@ -42,7 +42,7 @@ class Objective(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """Bounds on each variable (equal ones hold it fixed), and its longest step, relative above 1."""
+    """Each variable's bounds (equal ones hold it fixed). A step moves it by `reach` or its size at most."""
 
     lower: Array
     upper: Array
@@ -104,6 +104,20 @@ def minimize(objective: Objective, x: Array, warm: Any, limits: Limits, toleranc
     )
 
 
+def plus(objective: Objective, term: Callable[[Array], Array]) -> Objective:
+    """The objective with a smooth term added."""
+
+    def evaluate(x: Array, warm: Any) -> Point:
+        point, (value, gradient) = objective.evaluate(x, warm), jax.value_and_grad(term)(x)
+        return point._replace(value=point.value + value, gradient=point.gradient + gradient)
+
+    def hessian(point: Point) -> tuple[Array, Any]:
+        matrix, warm = objective.hessian(point)
+        return matrix + jax.hessian(term)(point.x), warm
+
+    return Objective(evaluate, hessian, objective.approximate)
+
+
 def _curvature(objective: Objective, state: _State) -> tuple[Array, Any, Array]:
     point, approximate = state.point, objective.approximate
     if approximate is None:
@@ -124,7 +138,7 @@ def _newton_step(matrix: Array, point: Point, limits: Limits) -> tuple[Array, Ar
     root = jnp.where(free, elimination.root(), 0.0)
     slope = root @ jnp.where(free, point.gradient, 0.0)
     # The gradient vanishes at a saddle, so leave by a fixed distance along the negative curvature.
-    concave = elimination.pivots < -_FLAT
+    concave = elimination.pivots * limits.reach**2 < -_FLAT
     slope = jnp.where(concave & (jnp.abs(slope) < 0.3), jnp.where(slope < 0, -0.3, 0.3), slope)
     return -slope @ root, root.T @ root, ~concave.any()
 
@@ -137,7 +151,7 @@ def _descend(
     def attempt(carry: tuple[_State, Array, Array]) -> tuple[_State, Array, Array]:
         state, halvings, _ = carry
         old = state.point
-        overreach = jnp.max(jnp.abs(state.step) / (limits.reach * jnp.maximum(1, jnp.abs(old.x))), initial=1)
+        overreach = jnp.max(jnp.abs(state.step) / jnp.maximum(limits.reach, jnp.abs(old.x)), initial=1)
         # A failed search ends on its starting point, whose `local` the Hessian needs.
         stalled = halvings >= _MAX_HALVINGS
         move = jnp.where(stalled, 0.0, state.step * jnp.exp2(-halvings) / overreach)

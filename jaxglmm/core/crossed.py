@@ -1,0 +1,148 @@
+"""Crossed grouping factors: the biggest is eliminated level by level, leaving one dense block for the rest."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.linalg import cho_solve
+
+from ..numerics.segments import spread, totals
+from .effects import Blocks, Effects
+from .nested import Nested, Steps
+
+
+class Cells(NamedTuple):
+    """The pairs of a head level and a dense column that share a row, in that order."""
+
+    of_entry: Any  # (other effects * n,)
+    level: Any
+    column: Any
+    pairs: Any  # two cells of one level and their place in the block. None where a dense product is cheaper.
+
+
+class Factored(NamedTuple):
+    head: Steps
+    coupling: Array  # (head effects, cells): the whitened off-diagonal block of H
+    cholesky: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Crossed:
+    """Each factor is a `Nested` of its own, the biggest first. Dense columns run by factor, effect, level."""
+
+    factors: tuple[Nested, ...]
+    cells: Cells
+
+    dense: ClassVar[bool] = True
+
+    @property
+    def head(self) -> Nested:
+        return self.factors[0]
+
+    @property
+    def blocks(self) -> Blocks:
+        return tuple(factor.blocks[0] for factor in self.factors)
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        return tuple(factor.levels[0] for factor in self.factors)
+
+    def _starts(self) -> list[np.ndarray]:
+        """The first dense column of each other factor's effects."""
+        widths = [np.full(sum(f.blocks[0]), f.levels[0], np.int32) for f in self.factors[1:]]
+        starts = np.cumsum([0, *np.concatenate(widths)], dtype=np.int32)
+        return np.split(starts[:-1], np.cumsum([len(w) for w in widths])[:-1])
+
+    def Z(self, effects: Effects) -> Array:
+        return sum(factor.Z((own,)) for factor, own in zip(self.factors, effects, strict=True))  # type: ignore[return-value]
+
+    def Zt(self, rows: Array) -> Effects:
+        return tuple(factor.Zt(rows)[0] for factor in self.factors)
+
+    def gram(self, weights: Array) -> Array:
+        """Z'WZ has about as many entries as there are rows, so the weights stand for it."""
+        return weights
+
+    def factor(self, roots: Effects, weights: Array, nudge: Effects | None = None) -> tuple[Array, Factored]:
+        head, others, cells = self.head, self.factors[1:], self.cells
+        log_det, steps = head.factor(roots[:1], head.gram(weights), nudge)
+        entries = jnp.concatenate([f.rotated((root,)) for f, root in zip(others, roots[1:], strict=True)])
+        columns = jnp.concatenate(
+            [at[:, None] + f.index[0] for f, at in zip(others, self._starts(), strict=True)]
+        )
+        size = sum(sum(f.blocks[0]) * f.levels[0] for f in others)
+
+        products = (weights * head.rotated(roots[:1]))[:, None] * entries
+        cross = totals(products.reshape(len(products), -1), cells.of_entry, len(cells.level))
+        coupling = head.whiten_at(steps, cross, cells.level)
+        later, earlier = np.tril_indices(len(entries))
+        values, places = (
+            [weights * entries[later] * entries[earlier]],
+            [columns[later] * size + columns[earlier]],
+        )
+        if nudge is not None:
+            for own, at, f in zip(nudge[1:], self._starts(), others, strict=True):
+                i, j, level = *np.tril_indices(len(own)), np.arange(f.levels[0], dtype=np.int32)
+                values.append(own[i, j])
+                places.append((at[i, None] + level) * size + at[j, None] + level)
+        lower = totals(
+            *(jnp.concatenate([part.ravel() for part in parts]) for parts in (values, places)), size * size
+        )
+        lower = lower.reshape(size, size) + jnp.eye(size) - self._eliminated(coupling, size)
+        cholesky = lax.linalg.cholesky(lax.stop_gradient(lower), symmetrize_input=False)
+        return log_det + _log_det(lower, cholesky), Factored(steps, coupling, cholesky)
+
+    def _eliminated(self, coupling: Array, size: int) -> Array:
+        """The lower triangle of coupling' coupling."""
+        cells = self.cells
+        if cells.pairs is None:
+            full = totals(coupling, cells.level * size + cells.column, self.levels[0] * size).reshape(
+                -1, size
+            )
+            return jnp.tril(full.T @ full)
+        later, earlier, place = cells.pairs
+        products = sum(spread(row, later) * spread(row, earlier) for row in coupling)
+        return totals(products, place, size * size).reshape(size, size)
+
+    def solve(self, factored: Factored, right: Effects) -> Effects:
+        steps, coupling, cholesky = factored
+        cells = self.cells
+        (whitened,) = self.head.whiten(steps, right[:1])
+        passed = totals((coupling * spread(whitened, cells.level)).sum(0), cells.column, len(cholesky))
+        rest = cho_solve((cholesky, True), jnp.concatenate([part.ravel() for part in right[1:]]) - passed)
+        whitened -= totals(coupling * spread(rest, cells.column), cells.level, self.levels[0])
+        parts = jnp.split(rest, [at[0] for at in self._starts()[1:]])
+        shaped = (part.reshape(like.shape) for part, like in zip(parts, right[1:], strict=True))
+        return *self.head.finish(steps, (whitened,)), *shaped
+
+    def loadings(self, roots: Effects, factored: Factored, depth: int) -> Array:
+        """Those of the biggest factor, given the others."""
+        return self.head.loadings(roots[:1], factored.head, 1)
+
+
+# Both take a symmetric matrix's lower triangle and its Cholesky factor. Their rules avoid differentiating
+# the factorisation, which costs several times as much.
+@jax.custom_jvp
+def _log_det(lower: Array, cholesky: Array) -> Array:
+    return 2 * jnp.log(jnp.diag(cholesky)).sum()
+
+
+@jax.custom_jvp
+def _inverse(lower: Array, cholesky: Array) -> Array:
+    return cho_solve((cholesky, True), jnp.eye(len(lower)))
+
+
+@_log_det.defjvp
+def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    counted = 2 - jnp.eye(len(primals[0]))
+    return _log_det(*primals), (counted * _inverse(*primals) * tangents[0]).sum()
+
+
+@_inverse.defjvp
+def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    inverse = _inverse(*primals)
+    return inverse, -inverse @ (tangents[0] + jnp.tril(tangents[0], -1).T) @ inverse

@@ -1,0 +1,145 @@
+"""Generalised linear mixed models."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ..links import Parameter
+from ..numerics.derivatives import with_slope
+from ..numerics.newton import Limits, Objective, minimize, plus
+from ..numerics.rules import Rule
+from . import effects, glm, modes, reml
+from .effects import Effects
+from .laplace import Marginal
+from .model import Estimate, Model, flat_start, from_coordinates, limits, starts, to_coordinates
+from .quadrature import Expansion, integrate
+
+TOLERANCE = 1e-8
+
+
+class Method(NamedTuple):
+    """Static choices. `concave` promises a log-density that is concave in eta, which saves safeguards."""
+
+    expected: bool = False
+    concave: bool = True
+    reml: bool = False
+
+
+class Start(NamedTuple):
+    """`x` is like `Estimate.x`, with NaN for the default. `spread` scales the default standard deviations."""
+
+    x: Array
+    spread: Array
+
+
+class Assessment(NamedTuple):
+    loglik: Array  # by the first rule
+    gradient: Array  # of minus that, in the terms of `Estimate.x`
+    disagreement: Array  # between the two rules, summed over the levels without regard to sign
+
+
+def fit(
+    model: Model,
+    start: Start | None = None,
+    rules: tuple[Rule, ...] = (),
+    largest: Array | float = jnp.inf,
+    *,
+    method: Method = Method(),  # noqa: B008
+) -> Estimate:
+    """By Laplace's approximation, corrected by quadrature if there are `rules`. No theta exceeds `largest`."""
+    marginal = Marginal(model.prepared(), method.expected, method.concave, rules)
+    model = marginal.model
+    x, unit = _default_start(model, 1.0 if start is None else start.spread)
+    if start is not None:
+        given = to_coordinates(model.basis, start.x)
+        x = jnp.where(jnp.isnan(given), x, given)
+    objective, bounds = problem(marginal, method, unit, largest)
+    optimum = minimize(objective, x, marginal.cold(x), bounds, TOLERANCE)
+    x, covariance, looseness = from_coordinates(model.basis, optimum.x, optimum.covariance)
+    if method.reml:
+        p = len(model.basis.columns)
+        covariance = (
+            covariance.at[:p].set(0).at[:, :p].set(0).at[:p, :p].set(reml.covariance(marginal, optimum.x))
+        )
+    loglik = model.likelihood.remainder(marginal.split(x)[2], model.response) - optimum.value
+    u = effects.add(optimum.warm.u, optimum.warm.change(optimum.x))
+    return Estimate(
+        x, covariance, loglik, optimum.converged, model.basis.aliased, looseness, optimum.evaluations, u, unit
+    )
+
+
+def problem(
+    marginal: Marginal, method: Method, unit: Array, largest: Array | float
+) -> tuple[Objective, Limits]:
+    """What to minimise, and within which limits."""
+    model, objective = marginal.model, marginal.objective()
+    p, n_theta = len(model.basis.columns), len(effects.identity(model.structure.blocks))
+    bounds = limits(model.basis, (Parameter("theta", 1.0),) * n_theta + model.likelihood.extras)
+    lower, upper, reach = (
+        part.at[p : p + n_theta].set(v) for part, v in zip(bounds, (-largest, largest, unit), strict=True)
+    )
+    return plus(objective, partial(reml.penalty, marginal)) if method.reml else objective, Limits(
+        lower, upper, reach
+    )
+
+
+def _default_start(model: Model, spread: Array | float) -> tuple[Array, Array]:
+    """The start, and the natural unit of eta, which is 1 unless the response has a scale of its own."""
+    likelihood, response, p = model.likelihood, model.response, len(model.basis.columns)
+    coordinates, extra, unit = flat_start(model), starts(likelihood.extras), jnp.ones(())
+    if not likelihood.family.discrete:
+        # The fixed effects may explain nearly everything, so measure what they leave.
+        optimum = glm.optimise(model)
+        log_dispersion = 2 * optimum.value / model.basis.rows
+        coordinates, extra = optimum.x[:p], jnp.append(optimum.x[p:], log_dispersion)
+        unit = jnp.sqrt(
+            model.basis.rows / likelihood.information(model.fixed(coordinates), extra, response).sum()
+        )
+        extra = extra.at[-1].add(-0.5)
+    elif likelihood.link.name in ("identity", "inverse", "sqrt"):
+        mean, slope = with_slope(likelihood.at(extra)[0].mean, model.fixed(coordinates))
+        unit = 0.3 * jnp.where(response.weights > 0, jnp.abs(mean / slope), 0.0).sum() / model.basis.rows
+    theta = 0.8 * spread * unit * effects.identity(model.structure.blocks)
+    return jnp.concatenate([coordinates, theta, extra]), unit
+
+
+def _at(model: Model, x: Array, u: Effects, method: Method) -> tuple[Marginal, Array, Effects, Expansion]:
+    marginal = Marginal(model.prepared(), method.expected, method.concave)
+    x = to_coordinates(model.basis, x)
+    coordinates, theta, extra = marginal.split(x)
+    roots = marginal.roots(theta)
+    eta = model.fixed(coordinates) + model.structure.Z(effects.times(roots, u))
+    (value, score, *_), (weights,) = marginal.rows(eta, extra, 0)
+    return marginal, x, roots, Expansion(eta, extra, value, score, weights)
+
+
+def assess(
+    model: Model, x: Array, u: Effects, rules: tuple[Rule, ...], others: tuple[Rule, ...], *, method: Method
+) -> Assessment:
+    """The likelihood at an estimate and its modes by two sets of rules."""
+    marginal, x, roots, at = _at(model, x, u, method)
+    model, structure, p = marginal.model, model.structure, len(model.basis.columns)
+    value, gradient, local = Marginal(model, method.expected, method.concave, rules).at_modes(x, u)
+    other = integrate(model, at, structure.loadings(roots, local.factored, len(rules)), others)[0]
+    by_coefficient = (gradient[:p] @ model.basis.columns) @ model.basis.X / model.basis.rows
+    loglik = model.likelihood.remainder(at.extra, model.response) - value
+    return Assessment(loglik, gradient.at[:p].set(by_coefficient), jnp.abs(other - local.gain).sum())
+
+
+def mode_covariances(model: Model, x: Array, u: Effects, *, method: Method) -> Effects:
+    """The conditional covariance (q, q, levels) of each factor's standardised effects."""
+    _, _, roots, at = _at(model, x, u, method)
+    return modes.conditional_covariances(model.structure, roots, at.weights)
+
+
+def covariance_slopes(model: Model, x: Array) -> tuple[Array, Array]:
+    """A linear model's coefficient covariance given the variances, and its derivative in each of those."""
+    p = len(model.basis.columns)
+
+    def given(variances: Array) -> Array:
+        return reml.covariance(Marginal(model), jnp.concatenate([x[:p], variances]))
+
+    return given(x[p:]), jax.jacfwd(given)(x[p:])

@@ -1,0 +1,46 @@
+"""Rules for expectations under the standard normal distribution."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+MAX_NODES = 2048
+
+
+class Rule(NamedTuple):
+    """Padded to one length, so that every rule runs through the same compiled code."""
+
+    nodes: Any
+    log_weights: Any
+    count: Any
+
+
+def _rule(nodes: np.ndarray, log_weights: np.ndarray) -> Rule:
+    padding = (0, MAX_NODES - len(nodes))
+    log_weights = log_weights - np.logaddexp.reduce(log_weights)
+    return Rule(np.pad(nodes, padding), np.pad(log_weights, padding), np.int32(len(nodes)))
+
+
+@cache
+def hermite(count: int) -> Rule:
+    """Gauss-Hermite: the fewest nodes for an integrand that is nearly normal."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return _rule(nodes, np.log(weights))
+
+
+@cache
+def trapezoid(count: int, reach: float, stretch: float = 1e3) -> Rule:
+    """Even steps in t, with z = stretch sinh(t): fine near the mode, and out to `reach` for a skewed tail."""
+    t = np.linspace(-1, 1, count) * np.arcsinh(reach / stretch)
+    nodes = stretch * np.sinh(t)
+    return _rule(nodes, np.log(np.cosh(t)) - nodes**2 / 2)
+
+
+@cache
+def legendre(panels: int, reach: float, stretch: float) -> Rule:
+    """Six-point Gauss-Legendre on each of some equal panels of the same scale."""
+    offsets, weights = np.polynomial.legendre.leggauss(6)
+    t = ((np.arange(1 - panels, panels, 2)[:, None] + offsets) / panels).ravel() * np.arcsinh(reach / stretch)
+    nodes = stretch * np.sinh(t)
+    return _rule(nodes, np.log(np.tile(weights, panels) * np.cosh(t)) - nodes**2 / 2)
