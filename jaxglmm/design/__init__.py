@@ -1,8 +1,19 @@
 """Formulas and tables to arrays, with a JSON-able record of what was learnt in training."""
 
+from .files import read_table, write_csv
 from .groups import Grouping, GroupingSpec
 from .matrix import Term
 from .spec import Frame, Predictor, Spec
 from .training import build
 
-__all__ = ["Frame", "Grouping", "GroupingSpec", "Predictor", "Spec", "Term", "build"]
+__all__ = [
+    "Frame",
+    "Grouping",
+    "GroupingSpec",
+    "Predictor",
+    "Spec",
+    "Term",
+    "build",
+    "read_table",
+    "write_csv",
+]

@@ -50,7 +50,7 @@ def _recurrence(x: np.ndarray, degree: int) -> list[float]:
     """Norms and centres, interleaved."""
     if degree >= (distinct := len(np.unique(x))):
         raise ValueError(f"the degree must be below the number of distinct values, {distinct}")
-    state = [np.sqrt(len(x))]
+    state: list[Any] = [np.sqrt(len(x))]
     previous, current = np.zeros_like(x), np.full_like(x, 1 / state[0])
     for _ in range(degree):
         centre = (x * current) @ current

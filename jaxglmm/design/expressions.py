@@ -99,7 +99,7 @@ class Scope:
             unseen = Factor(factor.codes[rows], factor.levels).used().levels
             raise ValueError(
                 f"{what} has levels not seen in training: {listing(unseen)} (first in row "
-                f"{self.rows.index[rows[0]]}). The known ones are {listing(levels)}.{hint}"
+                f"{self.rows.index[int(rows[0])]}). The known ones are {listing(levels)}.{hint}"
             )
         return codes
 
@@ -161,4 +161,4 @@ class Scope:
             raise ValueError("the stored model lacks its training values")
         if not np.isfinite(state).all():
             raise ValueError("the result is not finite")
-        return np.array(state)
+        return state

@@ -106,7 +106,9 @@ def refuse_spoiled_numbers(factor: Factor, name: str, index: pd.Index) -> None:
     escape = f"If they are categories, write factor({name})."
     if not words:
         raise ValueError(f"{name} holds numbers stored as text: {listing(factor.levels, 3)}. {escape}")
-    cells = ", ".join(f"{factor.levels[factor.codes[row]]!r} in row {index[row]}" for row in text_rows[:5])
+    cells = ", ".join(
+        f"{factor.levels[factor.codes[row]]!r} in row {index[row]}" for row in text_rows[:5].tolist()
+    )
     more = f" and {len(text_rows) - 5:,} more" if len(text_rows) > 5 else ""
     raise ValueError(f"{name} holds numbers except for {cells}{more}. Correct or empty those cells. {escape}")
 

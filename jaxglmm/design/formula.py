@@ -25,6 +25,11 @@ class Terms:
     def names(self) -> tuple[str, ...]:
         return column_names(self.variables.values())
 
+    def text(self, product: tuple[str, ...]) -> str:
+        """A term as it must be typed: its label drops the parentheses of (x > 0)."""
+        nodes = (self.variables[label] for label in product)
+        return ":".join(node.text if node.kind in ("name", "call") else f"({node.text})" for node in nodes)
+
     @cached_property
     def categorised(self) -> tuple[str, ...]:
         """The columns that go straight into factor() or its like."""

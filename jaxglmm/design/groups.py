@@ -13,7 +13,7 @@ from .matrix import Coding, Layout, lay_out
 
 
 class GroupingSpec(NamedTuple):
-    """A grouping factor without its rows. `blocks` are the sizes of consecutive correlated sets of effects."""
+    """A grouping factor without its rows. `blocks` are the sizes of the runs of correlated effects."""
 
     name: str
     levels: tuple[str, ...]

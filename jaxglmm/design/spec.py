@@ -54,7 +54,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class Spec:
-    """A formula with what it learnt in training. All else is derived from these fields, so cannot disagree."""
+    """A formula with what it learnt in training. Everything else is derived from these fields."""
 
     formula: str
     dot: tuple[str, ...]  # the columns that `.` stood for
@@ -110,7 +110,8 @@ class Spec:
             raise ValueError(
                 f"The model has no term {listing(sorted(unknown))}; it has {listing(known, 12)}."
             )
-        kept = [label for label in known if label in wanted]
+        fixed = self._parsed.fixed
+        kept = [fixed.text(product) for product in fixed.products if ":".join(product) in wanted]
         start = ["0"] if not self.has_intercept else [] if kept else ["1"]
         rest = [node.text for node in self._parsed.offsets] + [f"({bar.text})" for bar in self._parsed.bars]
         return f"{self.response} ~ {' + '.join(start + kept + rest)}"
@@ -121,7 +122,8 @@ class Spec:
     @classmethod
     def from_json(cls, stored: Any) -> "Spec":
         fields = fields_from_json(stored)
-        spec = cls(**fields | {"predictors": tuple(Predictor(*pair) for pair in fields["predictors"])})
+        fields["predictors"] = tuple(Predictor(*pair) for pair in fields["predictors"])
+        spec = cls(**fields)
         if list(spec.columns) != stored["columns"] or len(spec.groupings) != len(spec.group_levels):
             raise ValueError("The stored design is damaged: its columns do not follow from its formula.")
         return spec

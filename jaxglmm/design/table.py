@@ -30,7 +30,7 @@ class Rows:
     def refuse(self, bad: np.ndarray, values: np.ndarray, what: str, rule: str) -> NoReturn:
         rows = np.flatnonzero(bad)
         more = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
-        raise ValueError(f"{what} is {values[rows[0]]:g} in row {self.index[rows[0]]}{more}: {rule}.")
+        raise ValueError(f"{what} is {values[rows[0]]:g} in row {self.index[int(rows[0])]}{more}: {rule}.")
 
     def finite(self, values: np.ndarray, what: str) -> np.ndarray:
         if not (good := np.isfinite(values)).all():

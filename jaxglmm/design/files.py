@@ -1,0 +1,230 @@
+"""Reading CSV, TSV, Excel and Parquet files as people save them, and writing CSV that is safe to open."""
+
+import csv
+import io
+import itertools
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .cells import NUMBER, typed_columns
+from .factors import MISSING_MARKS, label, listing
+
+_SEPARATORS = "\t;,|"  # ties go to the earlier: decimal commas also split rows evenly
+_SAMPLE_ROWS = 100
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+
+
+def read_table(
+    path: str | PathLike[str],
+    *,
+    sheet: str | int | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header_row: int | None = None,
+    missing: Iterable[str] = MISSING_MARKS,
+) -> pd.DataFrame:
+    """A table from a file, without its title rows, blank rows and stray spaces.
+
+    The separator, decimal mark and header row (counted from 1) are found from the contents unless given.
+    Text is UTF-8 unless `encoding` says otherwise. Cells equal to one of `missing` are missing.
+    """
+    path = Path(path)
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
+    if header_row is not None and header_row < 1:
+        raise ValueError(f"header_row counts from 1, so it cannot be {header_row}.")
+    try:
+        if path.suffix.lower() in (".parquet", ".pq"):
+            table = pd.read_parquet(path)
+            return table.reset_index(drop=not any(table.index.names))
+        if path.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers"):
+            raise ValueError("this spreadsheet format is not supported; save it as .xlsx or CSV")
+        if path.suffix.lower() in (".xlsx", ".xlsm"):
+            names, cells = _excel_cells(path, sheet, header_row, decimal or ".")
+        else:
+            names, cells, sep = _text_cells(_text(path, encoding), sep, header_row)
+        return typed_columns(_tidy(names, cells), decimal, tuple(missing), dot_is_usual=sep != ";")
+    except OSError as error:
+        raise ValueError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (ValueError, csv.Error) as error:
+        raise ValueError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
+
+
+def write_csv(frame: pd.DataFrame, path: Any = None, *, index: bool | None = None) -> str | None:
+    """Write CSV to a path or stream, or return it. Text that a spreadsheet would run gets a leading '.
+
+    The index is written unless it is unnamed row numbers.
+    """
+    if index is None:
+        index = any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index)
+    safe = frame.reset_index(allow_duplicates=True) if index else frame.copy()
+    for at, dtype in enumerate(safe.dtypes):
+        if dtype.kind not in "biufMm":
+            safe.isetitem(at, safe.iloc[:, at].astype(object).map(_inert).array)
+    safe = safe.rename(columns=_inert)
+    safe.columns.names = [_inert(name) for name in safe.columns.names]
+    # Quoting all text keeps it in one cell where a spreadsheet splits on semicolons.
+    return safe.to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+
+
+def _inert(value: Any) -> Any:
+    runs = isinstance(value, str) and re.match(r"[\t\r]|\s*[-=+@]", value)
+    return "'" + value if runs else value
+
+
+def _text(path: Path, encoding: str | None) -> str:
+    advice = "save it as CSV UTF-8, or give its encoding (Windows uses cp1252 or utf-16)"
+    try:
+        text = path.read_text(encoding or "utf-8")
+    except UnicodeError as error:
+        raise ValueError(f"it is not {encoding or 'UTF-8'} text; {advice}") from error
+    except LookupError as error:
+        raise ValueError(f"{encoding!r} is not a known encoding") from error
+    if "\0" in text:
+        raise ValueError(f"it holds null characters, so it is not {encoding or 'UTF-8'} text; {advice}")
+    return text.lstrip("\ufeff").rstrip("\x1a") + "\n"
+
+
+def _text_cells(text: str, sep: str | None, header_row: int | None) -> tuple[list[str], pd.DataFrame, str]:
+    if sep is not None and len(sep := sep.replace("\\t", "\t")) != 1:
+        raise ValueError(f"sep must be one character, not {sep!r}")
+    stream = io.StringIO(text)
+    for _ in itertools.islice(stream, (header_row or 1) - 1):
+        pass
+    start = stream.tell()
+    samples = {mark: _sample(stream, start, mark) for mark in sep or _SEPARATORS}
+    sep = max(samples, key=lambda mark: _evenness([row for row, _ in samples[mark]]))
+    rows = [row for row, _ in samples[sep]]
+    names, end = samples[sep][0 if header_row and rows else _find_header(rows)]
+    width = _usual_width(rows)[0]  # not the header's: only one of the two may end in a separator
+    if any(names[width:]) or (width > len(names) and any(any(row[len(names) :]) for row in rows)):
+        raise ValueError(f"the header has {len(names)} names, but the rows have {width} cells")
+    return [*names, *[""] * width][:width], _split_body(text, end, sep, width), sep
+
+
+def _split_body(text: str, start: int, sep: str, width: int) -> pd.DataFrame:
+    import pyarrow as pa
+    import pyarrow.csv
+
+    ragged = []
+
+    def on_ragged(row: Any) -> str:
+        if row.text.replace(sep, "").strip():
+            ragged.append(row)
+        return "skip"
+
+    keys = [str(at) for at in range(width)]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader((text[start:] + "\n").encode()),
+        pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=1 << 24),
+        pyarrow.csv.ParseOptions(delimiter=sep, newlines_in_values=True, invalid_row_handler=on_ragged),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
+    )
+    if ragged:
+        row = ragged[0]
+        line = text.count("\n", 0, text.find(f"\n{row.text}\n", start - 1)) + 2
+        raise ValueError(f"line {line} has {row.actual_columns} cells, not {width}: {row.text[:80]!r}")
+    if table.num_rows and table[-1][-1].as_py().endswith("\n\n"):
+        raise ValueError(f"a quote is never closed, at {table[-1][-1].as_py()[:40]!r}")
+    return table.to_pandas(types_mapper=pd.ArrowDtype)
+
+
+def _sample(stream: io.StringIO, start: int, sep: str) -> list[tuple[list[str], int]]:
+    """The first rows that are not blank, each with the place where it ends."""
+    stream.seek(start)
+    rows = (
+        [cell.strip() for cell in row] for row in csv.reader(stream, delimiter=sep, skipinitialspace=True)
+    )
+    return [(row, stream.tell()) for row in itertools.islice(filter(any, rows), _SAMPLE_ROWS)]
+
+
+def _usual_width(rows: Sequence[list[str]]) -> tuple[int, int]:
+    """The commonest number of cells, and how many rows have it."""
+    return max(Counter(map(len, rows)).items(), key=lambda pair: pair[::-1], default=(0, 0))
+
+
+def _evenness(rows: Sequence[list[str]]) -> int:
+    width, count = _usual_width(rows)
+    return count if width > 1 else 0
+
+
+def _find_header(rows: Sequence[list[str]]) -> int:
+    """The first row that has a name over every column in regular use. The first may hold row names."""
+    if not rows:
+        raise ValueError("it is empty")
+    filled = [{at for at, cell in enumerate(row) if cell} for row in rows]
+    uses = Counter(itertools.chain(*filled))
+    regular = sorted(at for at in uses if 2 * uses[at] > len(rows))
+    header = next((at for at, places in enumerate(filled) if places.issuperset(regular[1:])), 0)
+    numbers = sum(bool(re.fullmatch(NUMBER, cell)) for cell in rows[header])
+    passed_over_names = any(2 * len(places) > len(regular) > 2 for places in filled[:header])
+    if 2 * numbers > len(filled[header]) or (numbers and passed_over_names):
+        raise ValueError(
+            f"no row names every column: the first full row holds {listing(rows[header])}. "
+            "Add the missing names, or give the header row's number"
+        )
+    return header
+
+
+def _excel_cells(
+    path: Path, sheet: str | int | None, header_row: int | None, decimal: str
+) -> tuple[list[str], pd.DataFrame]:
+    def text(value: Any) -> str:
+        if isinstance(value, float):
+            return "" if value != value else repr(value).replace(".", decimal)
+        return label(value)
+
+    grid = _sheet(path, sheet).iloc[(header_row or 1) - 1 :].map(text)
+    grid = grid[grid.map(str.strip).ne("").any(axis=1)]
+    rows = grid.head(_SAMPLE_ROWS).map(str.strip).to_numpy().tolist()
+    header = 0 if header_row and rows else _find_header(rows)
+    return rows[header], grid.iloc[header + 1 :]
+
+
+def _sheet(path: Path, sheet: str | int | None) -> pd.DataFrame:
+    try:
+        book = pd.ExcelFile(path, engine="openpyxl")
+    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
+        raise ValueError("it is not an Excel workbook, or is damaged or password-protected") from error
+    with book:
+        if sheet is None:
+            tops = pd.read_excel(book, None, header=None, nrows=_SAMPLE_ROWS)
+            used = [name for name, top in tops.items() if not top.empty]
+            if len(used) > 1:
+                raise ValueError(f"it has several sheets; choose a sheet from {listing(used, 12)}")
+            sheet = used[0] if used else 0
+        elif sheet not in (*book.sheet_names, *range(len(book.sheet_names))):
+            raise ValueError(f"it has no sheet {sheet!r}, only {listing(book.sheet_names, 12)}")
+        return pd.read_excel(book, sheet, header=None, dtype=object, keep_default_na=False)
+
+
+def _tidy(names: list[str], cells: pd.DataFrame) -> pd.DataFrame:
+    """Trim the cells, and drop blank rows and the columns that have neither name nor contents."""
+    import pyarrow as pa
+
+    columns = {}
+    for at, (name, (_, column)) in enumerate(zip(names, cells.items(), strict=True)):
+        text = column.astype(pd.ArrowDtype(pa.string()))
+        if text.str.startswith(' "').any():  # a space after the separator hides the quotes from the parser
+            text = text.str.replace(r'^ +"(.*)" *$', r"\1", regex=True)
+        text = text.str.strip()
+        if name in columns:
+            raise ValueError(f"two columns are named {name!r}")
+        if name or text.ne("").any():
+            columns[name or f"Unnamed: {at}"] = text
+    table = pd.DataFrame(columns)
+    table = table[table.ne("").any(axis=1)].reset_index(drop=True)
+    if table.empty:
+        raise ValueError("it has no rows below the header")
+    first = table.iloc[:, 0]
+    if _TOTAL.fullmatch(last := first.iloc[-1]) and first.eq(last).sum() == 1:
+        raise ValueError(f"the last row is a {last!r} row, not an observation; delete it")
+    return table

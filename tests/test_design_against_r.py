@@ -1,0 +1,51 @@
+"""Model matrices against R's model.matrix and lme4's lFormula (see reference/design.R)."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from jaxglmm.design import Spec, build
+
+R = json.loads((Path(__file__).parent / "reference" / "design.json").read_text())
+TRAIN, NEW = pd.DataFrame(R["train"]), pd.DataFrame(R["new"])
+
+
+def each(kind):
+    return pytest.mark.parametrize("case", R[kind], ids=lambda case: case["formula"])
+
+
+@each("fixed")
+def test_training_matrix(case):
+    frame = build(case["formula"], TRAIN)
+    assert list(frame.spec.columns) == case["columns"]
+    assert [term.label for term in frame.spec.terms] == case["terms"]
+    for number, term in enumerate(frame.spec.terms, 1):
+        assert_array_equal(term.columns, np.flatnonzero(np.array(case["assign"]) == number))
+    assert frame.X.flags.c_contiguous and frame.X.dtype == np.float64
+    assert_allclose(frame.X[: len(case["X"])], case["X"], rtol=1e-10, atol=1e-11)
+
+
+@each("fixed")
+def test_new_rows_from_a_stored_spec(case):
+    trained = build(case["formula"], TRAIN).spec
+    spec = Spec.from_json(json.loads(json.dumps(trained.to_json())))
+    assert spec == trained == pickle.loads(pickle.dumps(trained))
+    frame = spec.apply(NEW.drop(columns="y"))
+    assert_allclose(frame.X, case["new"], rtol=1e-10, atol=1e-11)
+    assert_allclose(spec.apply(NEW[1:2]).X, frame.X[1:2], rtol=1e-12, atol=1e-14)
+    assert spec.apply(NEW[:0]).X.shape == (0, len(spec.columns))
+    if case["offset"]:
+        assert_allclose(frame.offset, case["offset"])
+
+
+@each("random")
+def test_groupings(case):
+    random = {grouping.name: grouping for grouping in build(case["formula"], TRAIN).random}
+    assert random.keys() == case["groups"].keys()
+    for name, expected in case["groups"].items():
+        assert {key: list(getattr(random[name], key)) for key in expected} == expected
