@@ -217,6 +217,9 @@ def test_bad_formulas_are_named(formula, words):
         ([1.5, 2.5, "oops", 4, 5, 6, 7, 8], ["'oops' in row 103"]),
         (["1", "2", "?", "1", "2", "1", "2", "1"], ["'?' in row 103"]),
         ([f"{k},5" for k in range(8)], ["stored as text"]),
+        ([f"({k}.5)" for k in range(8)], ["stored as text"]),
+        ([f"{k}.5 kg" for k in range(8)], ["stored as text"]),
+        (["Bern", "Bern.", "f", "f"] * 2, ["'Bern.'"]),
         (["Male", "male", "f", "f"] * 2, ["'Male'", "'male'"]),
         (["m", "m ", "f", "f"] * 2, ["'m '"]),
         (pd.date_range("2020-01-01", periods=8), ["dates"]),
@@ -226,6 +229,11 @@ def test_suspect_columns_need_an_explicit_factor(x, words):
     with refused(*words):
         build("y ~ x", DATA.assign(x=x))
     assert build("y ~ factor(x)", DATA.assign(x=x)).X.shape == (8, len(set(x)))
+
+
+def test_a_spoiling_cell_is_named_even_in_a_dropped_row():
+    with refused("x holds", "'?'"):
+        build("y ~ x", {"y": [None, 0, 1, 1], "x": ["?", "1", "2", "3"]})
 
 
 def test_a_few_numbered_labels_are_a_factor():

@@ -108,7 +108,7 @@ class Scope:
         check_size(self.n, {what: len(factor.levels) - 1})
         if factor.kind == "dates":
             raise ValueError(f"{what} holds dates or times. Turn them into numbers, or write factor({what}).")
-        self._refuse_spoiled(factor, what)
+        self._refuse_spoiled(value, what)
         if len(factor.levels) < 2:
             raise ValueError(
                 f"{what} has only the level {factor.levels[0]!r} in the rows used; it needs two."
@@ -117,7 +117,7 @@ class Scope:
 
     def _refuse_spoiled(self, value: Any, what: str) -> None:
         if isinstance(value, Factor) and value.kind == "text":
-            refuse_spoiled_numbers(value.used(), what, self.rows.index)
+            refuse_spoiled_numbers(value, what, self.rows.index)
 
     def _evaluate(self, node: Node) -> Any:
         if node.kind == "name":

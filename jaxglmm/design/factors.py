@@ -12,7 +12,8 @@ TRUTH_LEVELS = ("FALSE", "TRUE")
 MISSING_MARKS = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "?", "#N/A", "<NA>")
 MAX_NUMERIC_LABELS = 6  # text such as "0", "1", "2", "3+" is a factor; many more numbers are a measurement
 
-_NUMBER_LIKE = re.compile(r"[-+\u2212$€£]*\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%€]?")
+# Numbers as people type them: with grouping, a currency, a unit, or an accountant's minus.
+_NUMBER_LIKE = re.compile(r"[-+\u2212($€£]*\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[-)%€]?( [\w/°]{1,5})?")
 # R's usual collation: punctuation in this order, then digits, then letters whatever their case or accent.
 _PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 _COLLATION = {ord(mark): rank for rank, mark in enumerate(_PUNCTUATION)} | dict.fromkeys(range(0x300, 0x370))
@@ -95,17 +96,18 @@ def listing(items: Iterable[object], limit: int = 5) -> str:
 
 
 def refuse_spoiled_numbers(factor: Factor, name: str, index: pd.Index) -> None:
-    """Refuse text that is mostly numbers, naming the cells that are not."""
+    """Refuse text that is mostly numbers, naming the cells that are not, even in rows that were dropped."""
     numeric = np.array([bool(_NUMBER_LIKE.fullmatch(level.strip())) for level in factor.levels], bool)
     text_rows = np.flatnonzero(~numeric[factor.codes])
     if 2 * len(text_rows) >= len(factor.codes):
         return
-    words = {factor.levels[code].strip() for code in np.flatnonzero(~numeric)}
+    words = {factor.levels[code].strip() for code in np.flatnonzero(~numeric)} - {""}
     if numeric.sum() <= MAX_NUMERIC_LABELS and not (words and words <= {*MISSING_MARKS, ".", "-"}):
         return
     escape = f"If they are categories, write factor({name})."
-    if not words:
-        raise ValueError(f"{name} holds numbers stored as text: {listing(factor.levels, 3)}. {escape}")
+    if not len(text_rows):
+        cause = f"along with {listing(sorted(words))}" if words else f"such as {listing(factor.levels[:3])}"
+        raise ValueError(f"{name} holds numbers stored as text, {cause}. Make it a numeric column. {escape}")
     cells = ", ".join(
         f"{factor.levels[factor.codes[row]]!r} in row {index[row]}" for row in text_rows[:5].tolist()
     )
@@ -114,13 +116,15 @@ def refuse_spoiled_numbers(factor: Factor, name: str, index: pd.Index) -> None:
 
 
 def refuse_lookalikes(factor: Factor, name: str) -> None:
-    """Refuse labels that differ only in case, spaces or Unicode form."""
+    """Refuse labels that differ only in case, spaces, a final full stop or Unicode form."""
     seen: dict[str, str] = {}
     for level in factor.levels:
-        twin = seen.setdefault("".join(unicodedata.normalize("NFD", level).casefold().split()), level)
+        twin = seen.setdefault(
+            "".join(unicodedata.normalize("NFKD", level).casefold().split()).rstrip("."), level
+        )
         if twin != level:
             raise ValueError(
-                f"{name} has labels that differ only in case or spaces: {twin!r} and {level!r}. "
+                f"{name} has labels that differ only in case, spaces or form: {twin!r} and {level!r}. "
                 f"Correct them, or write factor({name}) to keep them apart."
             )
 

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -90,7 +91,7 @@ def _text(path: Path, encoding: str | None) -> str:
         raise ValueError(f"{encoding!r} is not a known encoding") from error
     if "\0" in text:
         raise ValueError(f"it holds null characters, so it is not {encoding or 'UTF-8'} text; {advice}")
-    return text.lstrip("\ufeff").rstrip("\x1a") + "\n"
+    return unicodedata.normalize("NFC", text).lstrip("\ufeff").rstrip("\x1a") + "\n"
 
 
 def _text_cells(text: str, sep: str | None, header_row: int | None) -> tuple[list[str], pd.DataFrame, str]:

@@ -34,7 +34,7 @@ def _two_labels(value: Factor, what: str, scope: Scope) -> tuple[str, ...]:
     if value.kind == "declared" and len(value.levels) == 2:
         return value.levels  # the categories say which is success, even if only one occurs
     if value.kind == "text":
-        refuse_spoiled_numbers(value.used(), what, scope.rows.index)
+        refuse_spoiled_numbers(value, what, scope.rows.index)
     levels = scope.factor(value, what).levels
     if len(levels) != 2:
         raise ValueError(
