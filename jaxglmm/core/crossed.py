@@ -67,9 +67,9 @@ class Crossed:
         """Z'WZ has about as many entries as there are rows, so the weights stand for it."""
         return weights
 
-    def factor(self, roots: Effects, weights: Array, nudge: Effects | None = None) -> tuple[Array, Factored]:
+    def factor(self, roots: Effects, weights: Array) -> tuple[Array, Factored]:
         head, others, cells = self.head, self.factors[1:], self.cells
-        log_det, steps = head.factor(roots[:1], head.gram(weights), nudge)
+        log_det, steps = head.factor(roots[:1], head.gram(weights))
         entries = jnp.concatenate([f.rotated((root,)) for f, root in zip(others, roots[1:], strict=True)])
         columns = jnp.concatenate(
             [at[:, None] + f.index[0] for f, at in zip(others, self._starts(), strict=True)]
@@ -80,18 +80,8 @@ class Crossed:
         cross = totals(products.reshape(len(products), -1), cells.of_entry, len(cells.level))
         coupling = head.whiten_at(steps, cross, cells.level)
         later, earlier = np.tril_indices(len(entries))
-        values, places = (
-            [weights * entries[later] * entries[earlier]],
-            [columns[later] * size + columns[earlier]],
-        )
-        if nudge is not None:
-            for own, at, f in zip(nudge[1:], self._starts(), others, strict=True):
-                i, j, level = *np.tril_indices(len(own)), np.arange(f.levels[0], dtype=np.int32)
-                values.append(own[i, j])
-                places.append((at[i, None] + level) * size + at[j, None] + level)
-        lower = totals(
-            *(jnp.concatenate([part.ravel() for part in parts]) for parts in (values, places)), size * size
-        )
+        values, places = weights * entries[later] * entries[earlier], columns[later] * size + columns[earlier]
+        lower = totals(values.ravel(), places.ravel(), size * size)
         lower = lower.reshape(size, size) + jnp.eye(size) - self._eliminated(coupling, size)
         cholesky = lax.linalg.cholesky(lax.stop_gradient(lower), symmetrize_input=False)
         return log_det + _log_det(lower, cholesky), Factored(steps, coupling, cholesky)

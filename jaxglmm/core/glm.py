@@ -12,7 +12,7 @@ from ..numerics.control import choose
 from ..numerics.derivatives import derivatives, partials, with_slope
 from ..numerics.linalg import eliminate
 from ..numerics.newton import Objective, Optimum, Point, minimize
-from .model import Estimate, Model, flat_start, from_coordinates, limits, starts, to_coordinates
+from .model import Estimate, Model, flat_start, from_coordinates, limits, resume, starts
 
 TOLERANCE = 1e-12
 
@@ -29,11 +29,11 @@ def fit(
 ) -> tuple[Estimate, Optima | None]:
     """The maximum-likelihood fit, with expected-information errors unless `observed`.
 
-    `start` is like `Estimate.x`. With several starts the best optimum wins, and all are returned too. A
+    `start` is like `Estimate.x`, with NaN for the default. With several starts the best optimum wins, and all are returned too. A
     Gaussian or Gamma fit reports the log of the Pearson dispersion as its last parameter.
     """
     model = model.prepared()
-    x = None if start is None else to_coordinates(model.basis, start)[: n_free(model)]
+    x = _default_start(model) if start is None else resume(model.basis, start, _default_start(model))
     if n_starts == 1:
         return _report(model, optimise(model, x), observed), None
     best, found = _search(model, x, n_starts)
@@ -53,10 +53,6 @@ def free_extras(model: Model) -> tuple[Parameter, ...]:
     """A pure scale does not move the other estimates, so it is profiled out."""
     likelihood = model.likelihood
     return likelihood.extras if likelihood.family.discrete else likelihood.link.free
-
-
-def n_free(model: Model) -> int:
-    return len(model.basis.columns) + len(free_extras(model))
 
 
 def _default_start(model: Model) -> Array:
@@ -121,9 +117,9 @@ def _information(model: Model, x: Array, m: int) -> Array:
     return _bordered(model.basis.gram(weights), weighted @ model.basis.columns.T, weighted @ shifts.T)
 
 
-def _search(model: Model, x: Array | None, n_starts: int) -> tuple[Optimum, Optimum]:
+def _search(model: Model, first: Array, n_starts: int) -> tuple[Optimum, Optimum]:
     """The best optimum and all of them. Later starts stretch and scatter the first one's result."""
-    first, p = _default_start(model) if x is None else x, len(model.basis.columns)
+    p = len(model.basis.columns)
     generator = np.random.RandomState(0)  # this generator's stream is frozen across NumPy versions
     stretch = np.resize([1.0, 0.4, 2.5], n_starts)
     scatter = (
@@ -165,6 +161,7 @@ def _report(model: Model, optimum: Optimum, observed: bool) -> Estimate:
         covariance = jnp.diag(jnp.diag(covariance)).at[:size, :size].set(jnp.where(mask, inverse, 0.0))
     elif not likelihood.family.discrete:
         covariance /= jnp.exp(2 * optimum.value / basis.rows)
+    unit = jnp.ones(())
     if not likelihood.family.discrete:
         eta, extra = _split(model, x)
         mean = likelihood.at(extra)[0].mean(eta)
@@ -172,7 +169,10 @@ def _report(model: Model, optimum: Optimum, observed: bool) -> Estimate:
         spare = (response.weights > 0).sum() - len(x) + basis.aliased.sum()
         pearson = jnp.where(spare > 0, jnp.where(response.weights > 0, squares, 0.0).sum() / spare, jnp.nan)
         x = jnp.append(x, jnp.log(pearson))
+        unit = jnp.sqrt(pearson * basis.rows / likelihood.information(eta, extra, response).sum())
         covariance = jnp.pad(covariance * pearson, (0, 1)).at[-1, -1].set(2 / spare)
     x, covariance, looseness = from_coordinates(basis, x, covariance)
     loglik = _loglik(model, optimum.x, optimum.value)
-    return Estimate(x, covariance, loglik, optimum.converged, basis.aliased, looseness, optimum.evaluations)
+    return Estimate(
+        x, covariance, loglik, optimum.converged, basis.aliased, looseness, optimum.evaluations, (), unit
+    )

@@ -11,10 +11,10 @@ from ..links import Parameter
 from ..numerics.derivatives import with_slope
 from ..numerics.newton import Limits, Objective, minimize, plus
 from ..numerics.rules import Rule
-from . import effects, glm, modes, reml
+from . import effects, glm, reml
 from .effects import Effects
 from .laplace import Marginal
-from .model import Estimate, Model, flat_start, from_coordinates, limits, starts, to_coordinates
+from .model import Estimate, Model, flat_start, from_coordinates, limits, resume, starts, to_coordinates
 from .quadrature import Expansion, integrate
 
 TOLERANCE = 1e-8
@@ -54,8 +54,7 @@ def fit(
     model = marginal.model
     x, unit = _default_start(model, 1.0 if start is None else start.spread)
     if start is not None:
-        given = to_coordinates(model.basis, start.x)
-        x = jnp.where(jnp.isnan(given), x, given)
+        x = resume(model.basis, start.x, x)
     objective, bounds = problem(marginal, method, unit, largest)
     optimum = minimize(objective, x, marginal.cold(x), bounds, TOLERANCE)
     x, covariance, looseness = from_coordinates(model.basis, optimum.x, optimum.covariance)
@@ -87,7 +86,7 @@ def problem(
 
 
 def _default_start(model: Model, spread: Array | float) -> tuple[Array, Array]:
-    """The start, and the natural unit of eta, which is 1 unless the response has a scale of its own."""
+    """The start, and the natural unit of eta."""
     likelihood, response, p = model.likelihood, model.response, len(model.basis.columns)
     coordinates, extra, unit = flat_start(model), starts(likelihood.extras), jnp.ones(())
     if not likelihood.family.discrete:
@@ -106,33 +105,20 @@ def _default_start(model: Model, spread: Array | float) -> tuple[Array, Array]:
     return jnp.concatenate([coordinates, theta, extra]), unit
 
 
-def _at(model: Model, x: Array, u: Effects, method: Method) -> tuple[Marginal, Array, Effects, Expansion]:
-    marginal = Marginal(model.prepared(), method.expected, method.concave)
-    x = to_coordinates(model.basis, x)
-    coordinates, theta, extra = marginal.split(x)
-    roots = marginal.roots(theta)
-    eta = model.fixed(coordinates) + model.structure.Z(effects.times(roots, u))
-    (value, score, *_), (weights,) = marginal.rows(eta, extra, 0)
-    return marginal, x, roots, Expansion(eta, extra, value, score, weights)
-
-
 def assess(
     model: Model, x: Array, u: Effects, rules: tuple[Rule, ...], others: tuple[Rule, ...], *, method: Method
 ) -> Assessment:
     """The likelihood at an estimate and its modes by two sets of rules."""
-    marginal, x, roots, at = _at(model, x, u, method)
-    model, structure, p = marginal.model, model.structure, len(model.basis.columns)
-    value, gradient, local = Marginal(model, method.expected, method.concave, rules).at_modes(x, u)
+    model, structure, p = model.prepared(), model.structure, len(model.basis.columns)
+    marginal, x = Marginal(model, method.expected, method.concave, rules), to_coordinates(model.basis, x)
+    _, theta, extra = marginal.split(x)
+    value, gradient, local = marginal.at_modes(x, u)
+    roots, (density, _) = marginal.roots(theta), marginal.rows(local.eta, extra, 0)
+    at = Expansion(local.eta, extra, density[0], density[1], local.weights)
     other = integrate(model, at, structure.loadings(roots, local.factored, len(rules)), others)[0]
     by_coefficient = (gradient[:p] @ model.basis.columns) @ model.basis.X / model.basis.rows
     loglik = model.likelihood.remainder(at.extra, model.response) - value
     return Assessment(loglik, gradient.at[:p].set(by_coefficient), jnp.abs(other - local.gain).sum())
-
-
-def mode_covariances(model: Model, x: Array, u: Effects, *, method: Method) -> Effects:
-    """The conditional covariance (q, q, levels) of each factor's standardised effects."""
-    _, _, roots, at = _at(model, x, u, method)
-    return modes.conditional_covariances(model.structure, roots, at.weights)
 
 
 def covariance_slopes(model: Model, x: Array) -> tuple[Array, Array]:

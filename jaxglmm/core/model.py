@@ -45,7 +45,7 @@ class Estimate(NamedTuple):
     looseness: Array  # the mean variance of the fixed linear predictor, which separation makes huge
     evaluations: Array
     modes: Any = ()  # for each grouping factor, its standardised effects (q, levels)
-    unit: Any = 1.0  # the natural size of a random effect
+    unit: Any = 1.0  # the natural unit of eta, which is 1 unless the response has a scale of its own
 
 
 def flat_start(model: Model) -> Array:
@@ -82,6 +82,12 @@ def limits(basis: Basis, parameters: tuple[Parameter, ...]) -> Limits:
 def to_coordinates(basis: Basis, x: Array) -> Array:
     p = len(basis.columns)
     return jnp.concatenate([basis.project(basis.X @ x[:p]), x[p:]])
+
+
+def resume(basis: Basis, start: Array, default: Array) -> Array:
+    """A start on the scale of `Estimate.x` as coordinates, with the default wherever it is NaN."""
+    given = to_coordinates(basis, start)[: len(default)]
+    return jnp.where(jnp.isnan(given), default, given)
 
 
 def from_coordinates(basis: Basis, x: Array, covariance: Array) -> tuple[Array, Array, Array]:

@@ -82,10 +82,19 @@ def solve(structure: Any, roots: Effects, weights: Array, factored: Any, right: 
     return lax.custom_linear_solve(product, right, lambda _, r: structure.solve(factored, r), symmetric=True)
 
 
-def conditional_covariances(structure: Any, roots: Effects, weights: Array) -> Effects:
-    """Each level's block (q, q, levels) of H^-1, which is the gradient of log det H in that block."""
-    zeros = tuple(
-        jnp.zeros((*root.shape, levels)) for root, levels in zip(roots, structure.levels, strict=True)
-    )
-    blocks = jax.grad(lambda nudge: structure.factor(roots, structure.gram(weights), nudge)[0])(zeros)
-    return tuple((block + block.swapaxes(0, 1)) / 2 for block in blocks)
+def uncertainty(structure: Any, roots: Effects, weights: Array, X: Array) -> tuple[Array, Array]:
+    """Each row's variance of Z b given the coefficients, and the slope (n, p) of Z b in them.
+
+    The variance is the slope of log det H in the row's weight, so rows of weight zero get theirs too.
+    """
+
+    def factor(weights: Array) -> tuple[Array, Any]:
+        return structure.factor(roots, structure.gram(weights))
+
+    variance, factored = jax.grad(factor, has_aux=True)(weights)
+
+    def slope(column: Array) -> Array:
+        u = structure.solve(factored, transposed_times(roots, structure.Zt(weights * column)))
+        return -structure.Z(times(roots, u))
+
+    return variance, jax.vmap(slope, 1, 1)(X)

@@ -82,8 +82,8 @@ class Nested:
             weights * (self.covariates[first] * self.covariates[second]), self.index[0], self.levels[0]
         )
 
-    def factor(self, roots: Effects, gram: Array, nudge: Effects | None = None) -> tuple[Array, Steps]:
-        """log det H, and H in the form that `solve` takes. `nudge` adds to each level's own block."""
+    def factor(self, roots: Effects, gram: Array) -> tuple[Array, Steps]:
+        """log det H, and H in the form that `solve` takes."""
         position = np.zeros((self._width,) * 2, np.int32)
         position[np.triu_indices(self._width)] = np.arange(len(gram))
         square = gram[None] if len(gram) == 1 else gram[np.maximum(position, position.T)]
@@ -93,8 +93,6 @@ class Nested:
         for f, root in enumerate(roots):
             if f:
                 work = totals(work, self.index[f], self.levels[f])
-            if nudge is not None:
-                work = work.at[: len(root), : len(root)].add(nudge[f])
             own = []
             for _ in root:
                 pivot = 1 + work[0, 0]

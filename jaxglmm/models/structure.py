@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from ..core.crossed import Cells, Crossed
+from ..core.effects import roots
 from ..core.nested import Nested
 from ..runtime import Batched, bucket, pad
 
@@ -60,6 +61,10 @@ class Layout:
         return Layout(
             jax.tree.map(some, self.structure), self.order, tuple(take(s, members) for s in self.scalings)
         )
+
+    def roots(self, theta: np.ndarray) -> list[np.ndarray]:
+        """Each factor's L (B, q, q) on the user's covariates, in the kernel's order."""
+        return [s @ root for s, root in zip(self.scalings, roots(theta, self.structure.blocks), strict=True)]
 
     @property
     def depth(self) -> int:

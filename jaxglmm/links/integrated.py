@@ -1,0 +1,44 @@
+"""Tail probabilities for a link whose formula rounds to 0 or 1.
+
+Its density, by autodiff, usually stays accurate long after: 1 - exp(-exp(eta)) is 1 from eta = 3.7, while
+its derivative is exact until it underflows. Integrating that density outwards recovers the tail.
+"""
+
+from dataclasses import dataclass, replace
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ..numerics.derivatives import derivatives, with_slope
+from ..numerics.elementary import log, log1p
+from .link import Link
+
+_TAIL = 1e-6
+
+
+@dataclass(frozen=True)
+class _IntegratedTails:
+    inverse: object
+    nodes: int
+
+    def __call__(self, eta: Array, **values: Array) -> tuple[Array, Array]:
+        def mean(eta: Array) -> Array:
+            return self.inverse(eta, **values)  # type: ignore[operator]
+
+        p, density, bend = derivatives(mean, eta, 2)
+        length = lax.stop_gradient(-density / bend)  # over which the density falls by e, outwards
+        nodes, weights = np.polynomial.laguerre.laggauss(self.nodes)
+        beyond = jnp.abs(with_slope(mean, eta[..., None] + length[..., None] * nodes)[1])
+        tail = jnp.abs(length) * (jnp.where(beyond > 1e-300, beyond, 0.0) * (weights * np.exp(nodes))).sum(-1)
+        tail = jnp.where(tail > 1e-150, tail, 0.0)  # below this its derivatives' squares underflow
+        near, far = jnp.where(tail > 0, log1p(-tail), 0.0), log(tail)
+        low, high = p < _TAIL, p > 1 - _TAIL
+        return jnp.where(low, far, jnp.where(high, near, log(p))), jnp.where(
+            high, far, jnp.where(low, near, log1p(-p))
+        )
+
+
+def with_integrated_tails(link: Link, nodes: int = 14) -> Link:
+    """For a link onto (0, 1). Two numbers of nodes agree only where the density can be trusted."""
+    return replace(link, log_probs=_IntegratedTails(link.inverse, nodes))

@@ -1,0 +1,161 @@
+"""Quadrature: on request, or by default as a check and, where needed, a correction of Laplace's method."""
+
+from functools import cache
+
+import numpy as np
+
+from ..core import glmm
+from ..numerics.rules import Rule, hermite, legendre, trapezoid
+from ..numerics.status import Status
+from .problem import Problem, Solution
+
+MAX_EFFECTS = 3
+MAX_HERMITE = 199
+MAX_POINTS = 100_000  # nodes to the power of the dimensions
+LARGEST_MOVE = 0.5  # in standard errors
+LARGEST_ERROR = 0.05  # in the log-likelihood, for each level of the biggest of several factors
+LARGEST_SD = 25.0  # of a binomial effect; beyond it outcomes are a step function of the effect
+
+
+@cache
+def _ladder(dimensions: int) -> list[tuple[Rule, Rule]]:
+    """Ever finer rules, each with a check of another kind. The last ones resolve a cliff far from the mode."""
+    rungs = [
+        (hermite(5), trapezoid(7, 3.7)),
+        (hermite(9), trapezoid(11, 5.0)),
+        (hermite(15), trapezoid(21, 8.0, 6.0)),
+        (trapezoid(41, 16.0, 3.0), legendre(7, 12.0, 2.0)),
+        (trapezoid(121, 50.0, 2.0), legendre(25, 50.0, 1.5)),
+        (trapezoid(401, 200.0, 2.0), legendre(100, 200.0, 1.5)),
+        (trapezoid(1601, 1000.0, 2.0), legendre(340, 1000.0, 1.5)),
+    ]
+    return [rung for rung in rungs[dimensions == 1 :] if int(rung[1].count) ** dimensions <= MAX_POINTS]
+
+
+def check_nodes(problem: Problem, nodes: int) -> None:
+    """Refuse `n_agq=nodes` where it cannot apply."""
+    layout = problem.layout
+    assert layout is not None
+    names = ", ".join(factor.name for factor in problem.inputs.factors)
+    if layout.depth < len(layout.order):
+        raise ValueError(
+            f"n_agq={nodes} needs one grouping factor or nested intercepts, and the effects of {names} are "
+            'neither. Use n_agq="auto" or 1.'
+        )
+    if layout.depth == 1 and layout.dimensions > MAX_EFFECTS:
+        raise ValueError(
+            f"n_agq={nodes} allows {MAX_EFFECTS} effects a group; {names} has {layout.dimensions}."
+        )
+    if nodes > MAX_HERMITE or nodes**layout.dimensions > MAX_POINTS:
+        raise ValueError(
+            f"n_agq={nodes} needs {nodes**layout.dimensions:,} points for the effects of {names}. The limits "
+            f"are {MAX_HERMITE} nodes and {MAX_POINTS:,} points."
+        )
+
+
+def by_hermite(problem: Problem, laplace: Solution, nodes: int) -> Solution:
+    assert problem.layout is not None
+    return _refit(problem, _tempered(problem, laplace), (hermite(nodes),) * problem.layout.depth, np.inf)
+
+
+def _refit(problem: Problem, start: np.ndarray, rules: tuple[Rule, ...], largest: float) -> Solution:
+    solution = problem.fit(start, rules=rules, largest=largest)
+    solution.flag((np.abs(solution.x[:, problem.theta]) >= largest * (1 - 1e-6)).any(1), Status.boundary)
+    return solution
+
+
+def _tempered(problem: Problem, laplace: Solution) -> np.ndarray:
+    """Laplace's estimate as a start. Where it has run off to a huge variance, scale it back as a whole."""
+    start = np.where(laplace.converged[:, None], laplace.x, np.nan)
+    if problem.inputs.likelihood.family.name == "binomial":
+        size = np.abs(start[:, problem.theta]).max(1, keepdims=True)
+        start[:, : problem.theta.stop] *= np.where(size > 5, 2 / np.maximum(size, 5), 1.0)
+    return start
+
+
+def _assess(
+    problem: Problem, at: Solution, rules: tuple[Rule, ...], others: tuple[Rule, ...]
+) -> tuple[np.ndarray, ...]:
+    """The log-likelihood, the move to its optimum in standard errors, and the rules' disagreement."""
+    modes = tuple(map(problem.each, at.modes))
+    found = problem.run(glmm.assess, problem.each(at.x), modes, rules, others, method=problem.method)
+    step, variance = (at.covariance @ found.gradient[..., None])[..., 0], np.diagonal(at.covariance, 0, 1, 2)
+    return (
+        found.loglik,
+        (np.abs(step) / np.sqrt(np.where(variance > 0, variance, np.inf))).max(1),
+        found.disagreement,
+    )
+
+
+def checkable(problem: Problem) -> bool:
+    layout = problem.layout
+    return (
+        layout is not None and not problem.inputs.likelihood.quadratic and bool(_ladder(_dimensions(problem)))
+    )
+
+
+def _depth(problem: Problem) -> int:
+    """A chain too long for any rule is treated like crossed factors."""
+    assert problem.layout is not None
+    return problem.layout.depth if _ladder(problem.layout.dimensions) else 1
+
+
+def _dimensions(problem: Problem) -> int:
+    assert problem.layout is not None
+    return sum(map(sum, problem.layout.structure.blocks[: _depth(problem)]))
+
+
+def by_need(problem: Problem, laplace: Solution) -> Solution:
+    """Keep each member's Laplace estimates if they are close enough, and else go on to the accurate optimum."""
+    assert problem.layout is not None
+    depth, dimensions = _depth(problem), _dimensions(problem)
+    levels = problem.inputs.factors[problem.layout.order[0]].levels
+    tolerance = (1e-3 + 2e-5 * levels) * (1 if dimensions == 1 else 20)
+    largest = LARGEST_SD if problem.inputs.likelihood.family.name == "binomial" else np.inf
+    several = len(problem.layout.order) > 1
+    result, start = laplace.take(np.arange(len(laplace.x))), _tempered(problem, laplace)
+    # A single factor's accurate likelihood may well have a maximum where Laplace's search found none.
+    moved = ~laplace.converged
+    at_wall = laplace.converged & np.isnan(laplace.covariance).any((1, 2))
+    pending = ~at_wall & (laplace.converged | (not several))
+    if several:
+        pending &= ~_fails(problem, laplace, result, np.flatnonzero(pending), levels)
+
+    for rule, other in _ladder(dimensions):
+        rules, others = (rule,) * depth, (other,) * depth
+        if len(members := np.flatnonzero(pending & ~moved)):
+            loglik, move, disagreement = _assess(problem.take(members), laplace.take(members), rules, others)
+            result.error[members], result.move[members] = loglik - laplace.loglik[members], move
+            moved[members] = move >= LARGEST_MOVE
+            kept = (disagreement <= tolerance) & (move < LARGEST_MOVE)
+            result.loglik[members[kept]], pending[members[kept]] = loglik[kept], False
+        if len(members := np.flatnonzero(pending & moved)):
+            part = problem.take(members)
+            again = _refit(part, start[members], rules, largest)
+            agreed = again.converged & (_assess(part, again, rules, others)[2] <= tolerance)
+            # A coarse rule can run off to a false optimum, which makes a poor start for the next.
+            start[members] = np.where(again.converged[:, None], again.x, start[members])
+            again = again._replace(error=result.error[members], move=result.move[members])
+            result, pending[members[agreed]] = result.put(members[agreed], again.take(agreed)), False
+    result.flag(pending, Status.approximation_failed)
+    return result
+
+
+def _fails(
+    problem: Problem, laplace: Solution, result: Solution, members: np.ndarray, levels: int
+) -> np.ndarray:
+    """Flag the members whose error on the biggest factor, given the others, is beyond correcting."""
+    assert problem.layout is not None
+    failed, outer = np.zeros(len(laplace.x), bool), (hermite(1),) * (_depth(problem) - 1)
+    for rule, other in _ladder(sum(problem.layout.structure.blocks[0])):
+        if not len(members):
+            break
+        loglik, move, disagreement = _assess(
+            problem.take(members), laplace.take(members), (rule, *outer), (other, *outer)
+        )
+        error = loglik - laplace.loglik[members]
+        result.error[members], result.move[members] = error, move
+        failed[members] = ~(np.abs(error) <= LARGEST_ERROR * levels)
+        members = members[~(3 * disagreement < np.abs(np.abs(error) - LARGEST_ERROR * levels))]
+    result.flag(failed, Status.approximation_failed)
+    return failed

@@ -1,0 +1,152 @@
+"""Fits at the edge of the parameter space: separation, means at their limit, and links that round off.
+
+The kernels settle ordinary members quickly. The few that look doubtful come here, and are fitted again.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core import rows
+from ..families import Response
+from ..links.integrated import with_integrated_tails
+from ..numerics.status import Status
+from ..runtime import run
+from . import separation
+from .inputs import Inputs, likelihood_operand
+from .problem import Problem, Solution
+from .structure import take
+from .traits import Traits
+
+_LOOSE = 1e5  # the sum over rows of eta's variance, in its natural unit, above which a fit is doubtful
+_BARRIERS = 10.0 ** -np.arange(1, 10, 2)
+_ROUNDED = 1e-10  # a probability below this, from a plain formula, may have lost its digits
+
+
+def doubtful(problem: Problem, solution: Solution) -> np.ndarray:
+    """Members that may be separated, or have a column that is aliased on their own rows."""
+    tight = solution.looseness * problem.inputs.nobs <= _LOOSE * solution.unit**2
+    return np.flatnonzero(~(solution.converged & tight))
+
+
+def separated_rows(inputs: Inputs, solution: Solution, traits: Traits) -> tuple[np.ndarray, np.ndarray]:
+    """Each member's separated rows (B, n) and its direction (B, p)."""
+    found, directions = np.zeros((inputs.size, inputs.n), bool), np.zeros((inputs.size, inputs.p))
+    if not inputs.likelihood.family.discrete:
+        return found, directions
+    for member in range(inputs.size):
+        X, y, weights = (take(part, [member])[0] for part in (inputs.X, inputs.y, inputs.weights))
+        sides = traits.side(0.0) * (y == 0)
+        if inputs.likelihood.family.name == "binomial":
+            sides += traits.side(1.0) * (
+                y == (1 if inputs.trials is None else take(inputs.trials, [member])[0])
+            )
+        used, kept = weights > 0, np.flatnonzero(~solution.aliased[member])
+        covariance = solution.covariance[member][np.ix_(kept, kept)] if solution.converged[member] else None
+        found[member, used], directions[member, kept] = separation.find(
+            X[np.ix_(used, kept)].astype(float), sides[used], solution.x[member, kept], covariance
+        )
+    return found, directions
+
+
+def _at_extremes(problem: Problem, solution: Solution) -> tuple[np.ndarray, Response]:
+    """The lowest and highest eta among rows with a success (or a count), then among those with a failure."""
+    extremes = np.empty((problem.inputs.size, 4))
+    for members, piece in problem.inputs.in_pieces():
+        eta, used = problem.take(members).eta(solution.take(members)), piece.weights > 0
+        most = (
+            np.inf
+            if piece.likelihood.family.name != "binomial"
+            else 1
+            if piece.trials is None
+            else piece.trials
+        )
+        for k, kind in enumerate((used & (piece.y > 0), used & (piece.y < most))):
+            extremes[members, 2 * k] = np.where(kind, eta, np.inf).min(1)
+            extremes[members, 2 * k + 1] = np.where(kind, eta, -np.inf).max(1)
+    return np.where(np.isinf(extremes), np.nan, extremes), Response(np.array([1.0, 1, 0, 0]), np.ones(4))  # type: ignore[arg-type]
+
+
+def _extreme_rows(problem: Problem, solution: Solution) -> rows.Pieces:
+    eta, response = _at_extremes(problem, solution)
+    extra = problem.each(solution.x[:, problem.theta.stop :])
+    return run(
+        rows.pieces,
+        likelihood_operand(problem.inputs.likelihood),
+        extra,
+        problem.each(eta),
+        response,
+        lanes=64,
+    )
+
+
+def settle_walls(problem: Problem, solution: Solution, traits: Traits) -> Solution:
+    """Where a link lets the mean leave its range, the maximum may lie on the edge, where Newton stalls."""
+    stuck = np.flatnonzero(~solution.converged)
+    if len(stuck):
+        again = _follow_barrier(problem.take(stuck))
+        solution = solution.put(stuck[again.converged], again.take(again.converged))
+    if problem.inputs.likelihood.family.discrete:
+        means = _extreme_rows(problem, solution).mean
+        at_wall = np.any([np.abs(means - wall) < 1e-7 for wall in traits.walls], (0, 2))
+        solution.flag(at_wall, Status.boundary)
+        solution.covariance[at_wall] = np.nan  # Wald theory does not hold there
+    return solution
+
+
+def _follow_barrier(problem: Problem) -> Solution:
+    """A sliver of each outcome on every row is a logarithmic barrier. Shrink it towards nothing."""
+    inputs, start = problem.inputs, _feasible_start(problem)
+    problem = replace(problem, options=problem.options._replace(n_starts=1))
+    if not inputs.likelihood.family.discrete:
+        return problem.fit(start)
+    for sliver in _BARRIERS:
+        trials = inputs.trials
+        if inputs.likelihood.family.name == "binomial":
+            trials = (np.ones((1, inputs.n)) if trials is None else trials.astype(float)) + 2 * sliver
+        solution = problem.changed(y=inputs.y.astype(float) + sliver, trials=trials).fit(start)
+        start = solution.x
+    return solution
+
+
+def _feasible_start(problem: Problem) -> np.ndarray:
+    """Coefficients that keep every mean inside its range, which an offset can make hard to guess."""
+    from scipy.optimize import linprog
+
+    inputs, start = problem.inputs, np.full((problem.inputs.size, problem.n_parameters), np.nan)
+    if inputs.offset is None and (np.ptp(inputs.X, axis=1) == 0).any(1).all():
+        return start  # with an intercept the default is feasible
+    grid = np.concatenate([-np.geomspace(1e8, 1e-8, 64), np.geomspace(1e-8, 1e8, 64)])
+    extra = np.array([p.start for p in inputs.likelihood.extras])
+    deviance = run(
+        rows.pieces, likelihood_operand(inputs.likelihood), extra, grid, Response(np.ones(128), np.ones(128))
+    ).deviance  # type: ignore[arg-type]
+    for member in range(inputs.size):
+        valid = grid[~np.isnan(take(deviance, [member])[0])]
+        used = take(inputs.weights, [member])[0] > 0
+        X = take(inputs.X, [member])[0, used].astype(float)
+        offset = np.zeros(len(X)) if inputs.offset is None else take(inputs.offset, [member])[0, used]
+        # The largest margin, up to 1, from both ends of the valid interval.
+        walls = np.column_stack([np.vstack([X, -X]), np.ones(2 * len(X))])
+        room = np.concatenate([valid.max() - offset, offset - valid.min()])
+        found = linprog(-np.eye(inputs.p + 1)[-1], walls, room, bounds=[(None, None)] * inputs.p + [(0, 1)])
+        if found.success:
+            start[member, : inputs.p] = found.x[:-1]
+    return start
+
+
+def rounded_off(problem: Problem, solution: Solution) -> np.ndarray:
+    """Members with an outcome that a user's link calls next to impossible, or that did not converge."""
+    return np.flatnonzero(
+        ~solution.converged | (_extreme_rows(problem, solution).deviance > -2 * np.log(_ROUNDED)).any(1)
+    )
+
+
+def with_tails(problem: Problem, nodes: int = 14) -> Problem:
+    likelihood = problem.inputs.likelihood
+    return problem.changed(likelihood=replace(likelihood, link=with_integrated_tails(likelihood.link, nodes)))
+
+
+def tails_agree(problem: Problem, solution: Solution) -> np.ndarray:
+    first, second = (_extreme_rows(with_tails(problem, nodes), solution).deviance for nodes in (14, 11))
+    return ~(np.abs(first - second) > 1e-6).any(1) & ~np.isinf(first).any(1)

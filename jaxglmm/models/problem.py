@@ -1,0 +1,236 @@
+"""A batch of fits to make, and the calls to the kernels that make them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ..core import effects, glm, glmm
+from ..core.basis import orthonormalise, orthonormalise_shared
+from ..core.model import Estimate, Model
+from ..numerics.rules import Rule
+from ..numerics.status import Status
+from ..runtime import Derived, pad, run
+from .inputs import Inputs, likelihood_operand
+from .structure import Layout, lay_out, operand
+
+_LANES_ROWS = 8192  # a GLM block's rows, over all its lanes, that still fit the CPU's cache
+_PAIRS_ENTRIES = 1 << 19
+
+
+class Options(NamedTuple):
+    n_agq: int | str = "auto"
+    curvature: str | None = None  # None until the link's concavity decides it
+    reml: bool = False
+    information: str = "expected"
+    n_starts: int | None = None
+    firth: bool = False
+    concave: bool = True
+
+
+class Solution(NamedTuple):
+    """Each member's result, batch first. `x`, `covariance`, `aliased` and `modes` are as in `Estimate`."""
+
+    x: np.ndarray
+    covariance: np.ndarray
+    loglik: np.ndarray
+    status: np.ndarray
+    aliased: np.ndarray
+    looseness: np.ndarray
+    modes: tuple[np.ndarray, ...]
+    unit: np.ndarray
+    direction: np.ndarray  # along which separation sends the coefficients; 0 for the finite ones
+    expected: np.ndarray  # whether Laplace used the expected curvature
+    nodes: np.ndarray  # of the quadrature behind the estimates; 1 for Laplace
+    error: np.ndarray  # Laplace's error in the log-likelihood, where it was measured
+    move: np.ndarray  # how far, in standard errors, the accurate optimum lies from Laplace's
+    optima: np.ndarray  # (B, starts, 1 + p): where each start led, the log-likelihood first
+
+    def take(self, members: Any) -> "Solution":
+        return jax.tree.map(lambda part: part[members], self)
+
+    def put(self, members: Any, other: "Solution") -> "Solution":
+        """Overwrite some members, in place but for the optima, whose number may grow."""
+        jax.tree.map(lambda whole, part: whole.__setitem__(members, part), self[:-1], other[:-1])
+        starts = max(self.optima.shape[1], other.optima.shape[1])
+        mine, theirs = (
+            np.pad(s.optima, ((0, 0), (0, starts - s.optima.shape[1]), (0, 0)), constant_values=np.nan)
+            for s in (self, other)
+        )
+        mine[members] = theirs
+        return self._replace(optima=mine)
+
+    def flag(self, members: Any, status: Status) -> None:
+        self.status[members] = np.maximum(self.status[members], status)
+
+    @property
+    def converged(self) -> np.ndarray:
+        return self.status <= Status.boundary
+
+
+@dataclass(frozen=True)
+class Problem:
+    inputs: Inputs
+    options: Options
+    layout: Layout | None = None
+    own_basis: bool = False  # whether each member's basis and aliasing come from its own rows
+
+    @classmethod
+    def of(cls, inputs: Inputs, options: Options) -> "Problem":
+        return cls(
+            inputs, options, lay_out(inputs.factors, inputs.used, inputs.rows) if inputs.factors else None
+        )
+
+    def take(self, members: Any) -> "Problem":
+        return replace(
+            self, inputs=self.inputs.take(members), layout=self.layout and self.layout.take(members)
+        )
+
+    def changed(self, **inputs: Any) -> "Problem":
+        return replace(self, inputs=replace(self.inputs, **inputs))
+
+    @property
+    def n_theta(self) -> int:
+        return len(effects.identity(self.layout.structure.blocks)) if self.layout else 0
+
+    @property
+    def theta(self) -> slice:
+        return slice(self.inputs.p, self.inputs.p + self.n_theta)
+
+    @property
+    def n_parameters(self) -> int:
+        return self.theta.stop + len(self.inputs.likelihood.extras)
+
+    @property
+    def method(self) -> glmm.Method:
+        expected = self.options.curvature == "expected" and not self.inputs.likelihood.canonical
+        return glmm.Method(expected, self.options.concave, self.options.reml)
+
+    @property
+    def shares_basis(self) -> bool:
+        return len(self.inputs.X) == 1 and not (self.own_basis and len(self.inputs.weights) > 1)
+
+    @cached_property
+    def model(self) -> Model:
+        """The kernels' first argument, to pass to `run`."""
+        inputs, response = self.inputs, self.inputs.response()
+        used = (
+            pad(inputs.used, (inputs.rows,))
+            if self.shares_basis and len(inputs.weights) > 1
+            else response.weights
+        )
+        with_pairs = self.shares_basis and self.lanes > 1 and inputs.rows * inputs.p**2 < 2 * _PAIRS_ENTRIES
+        basis = Derived(
+            orthonormalise_shared if with_pairs else orthonormalise,
+            (operand(inputs.X, (inputs.rows, inputs.p)), used),
+        )
+        structure = self.layout and self.layout.structure
+        return Model(
+            likelihood_operand(inputs.likelihood), response, basis, inputs.by_row(inputs.offset), structure
+        )  # type: ignore[arg-type]
+
+    @property
+    def lanes(self) -> int:
+        """Only GLMs on one design gain from running side by side on a CPU."""
+        together = self.inputs.size > 1 and self.layout is None and self.shares_basis and self.inputs.p < 48
+        return min(max(_LANES_ROWS // self.inputs.rows, 1), 32) if together else 1
+
+    def run(self, kernel: Any, *args: Any, **options: Any) -> Any:
+        """`kernel(model, *args, **options)` for each member."""
+        work = 8 * self.inputs.rows * (12 + (3 if self.layout is None else 12) * self.n_parameters)
+        if self.layout and self.layout.structure.dense:
+            work += (
+                100
+                * sum(
+                    sum(b) * n
+                    for b, n in zip(
+                        self.layout.structure.blocks[1:], self.layout.structure.levels[1:], strict=True
+                    )
+                )
+                ** 2
+            )
+        found = run(kernel, self.model, *args, lanes=self.lanes, work=work, **options)
+        # Members that differ in nothing the kernel reads are one fit.
+        return jax.tree.map(
+            lambda a: a if len(a) == self.inputs.size else np.repeat(a, self.inputs.size, 0), found
+        )
+
+    def each(self, array: np.ndarray) -> Any:
+        """A kernel's argument with a value for each member, or one for all."""
+        return operand(array, array.shape[1:])
+
+    def fit(
+        self,
+        start: np.ndarray | None = None,
+        spread: float = 1.0,
+        rules: tuple[Rule, ...] = (),
+        largest: float = np.inf,
+    ) -> Solution:
+        """One run of the optimiser (of `n_starts`, in a GLM). `start` is like `Solution.x`, NaN for the default."""
+        x = self.each(np.full((1, self.n_parameters), np.nan) if start is None else start)
+        if self.layout is not None:
+            begin = glmm.Start(x, np.float64(spread))  # type: ignore[arg-type]
+            return self._solution(
+                self.run(glmm.fit, begin, rules, np.float64(largest), method=self.method), rules
+            )
+        observed = self.options.information == "observed"
+        estimate, optima = self.run(glm.fit, x, n_starts=self.options.n_starts or 1, observed=observed)
+        solution = self._solution(estimate, ())
+        return solution if optima is None else solution._replace(optima=np.dstack([optima.loglik, optima.x]))
+
+    def _solution(self, estimate: Estimate, rules: tuple[Rule, ...]) -> Solution:
+        found: Any = estimate
+        size, p = self.inputs.size, self.inputs.p
+        status = np.where(found.converged & (self.inputs.nobs > 0), Status.converged, Status.not_converged)
+        return Solution(
+            found.x,
+            found.covariance,
+            found.loglik,
+            status.astype(np.int8),
+            found.aliased,
+            found.looseness,
+            found.modes,
+            found.unit,
+            direction=np.zeros((size, p)),
+            expected=np.full(size, self.options.curvature == "expected"),
+            nodes=np.full(size, rules[0].count if rules else 1, np.int16),
+            error=np.full(size, np.nan),
+            move=np.full(size, np.nan),
+            optima=np.zeros((size, 0, 1 + p)),
+        )
+
+    def effects(self, solution: Solution) -> list[np.ndarray]:
+        """Each factor's conditional modes (B, levels, q) on the user's covariates, in the user's order."""
+        found = {}
+        if self.layout is not None:
+            roots = self.layout.roots(solution.x[:, self.theta])
+            for f, root, u in zip(self.layout.order, roots, solution.modes, strict=True):
+                found[f] = (root @ u[..., : self.inputs.factors[f].levels]).swapaxes(1, 2)
+        return [found[f] for f in sorted(found)]
+
+    def eta(self, solution: Solution) -> np.ndarray:
+        """The linear predictor (B, n) of the training rows, given the modes."""
+        inputs = self.inputs
+        return fixed_part(inputs.X, solution.x[:, : inputs.p], inputs.offset) + random_part(
+            inputs.factors, self.effects(solution)
+        )
+
+
+def fixed_part(X: np.ndarray, coef: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
+    eta = coef @ X[0].T if len(X) == 1 else (X @ coef[..., None])[..., 0]
+    return eta if offset is None else eta + offset
+
+
+def random_part(factors: Any, modes: list[np.ndarray]) -> Any:
+    """Z b (B, n), where a level never seen has effects of zero."""
+    total: Any = 0.0
+    for factor, b in zip(factors, modes, strict=True):
+        rows = (
+            b[:, factor.codes[0]]
+            if len(factor.codes) == 1
+            else np.take_along_axis(b, factor.codes[..., None], 1)
+        )
+        total = total + (rows * factor.Z).sum(-1) * (factor.codes >= 0)
+    return total

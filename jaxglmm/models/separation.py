@@ -1,0 +1,77 @@
+"""Which rows a direction of the coefficients predicts perfectly, so that no finite estimate exists.
+
+Row i has a side s: +1 or -1 if sending its eta that way takes its likelihood to the maximum, else 0. A
+direction d separates if s x'd >= 0 on every row, x'd = 0 where s = 0, and x'd is not 0 on all. Either a
+certificate or a linear programme proves that; the size of fitted probabilities never decides it.
+"""
+
+import numpy as np
+
+_UNBOUNDED = 1e5  # a variance of eta above this, at a converged fit, marks a row that may be separated
+_ZERO = 1e-9
+
+
+def find(
+    X: np.ndarray, sides: np.ndarray, coef: np.ndarray, covariance: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The separated rows and a direction that has margin 1 or more on them. X has full rank.
+
+    `coef` and `covariance` come from a converged fit, if there is one, and usually spare the programme.
+    """
+    none = np.zeros(len(X), bool), np.zeros(X.shape[1])
+    suspects = None if covariance is None else ~(np.abs(((X @ covariance) * X).sum(1)) < _UNBOUNDED)
+    if not sides.any() or not X.size or (suspects is not None and not suspects.any()):
+        return none
+    Q, R = np.linalg.qr(X)
+    lengths = np.linalg.norm(Q, axis=1, keepdims=True)
+    rows = np.where(X.any(1)[:, None], Q, 0.0) / np.where(lengths > 0, lengths, 1.0)
+    certified = None if suspects is None else _certify(rows, sides, suspects, R @ coef)
+    separated, free, direction = certified or _programme(rows, sides)
+    if not separated.any():
+        return none
+    inverse = np.linalg.inv(R)
+    diverging = np.linalg.norm(inverse @ free, axis=1) > 1e-7 * np.linalg.norm(inverse, axis=1)
+    direction = inverse @ direction
+    direction /= (sides * (X @ direction))[separated].min()
+    # A coefficient that the other rows leave undetermined is marked even where this direction is 0.
+    return separated, np.where(diverging, np.where(direction == 0, 1e-300, direction), 0.0)
+
+
+def _null_space(rows: np.ndarray) -> np.ndarray:
+    _, values, vectors = np.linalg.svd(np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows)
+    return vectors[np.count_nonzero(values > _ZERO * np.sqrt(max(len(rows), 1))) :].T
+
+
+def _certify(
+    rows: np.ndarray, sides: np.ndarray, separated: np.ndarray, guess: np.ndarray
+) -> tuple[np.ndarray, ...] | None:
+    """The part of `guess` that leaves the other rows alone, if it separates these."""
+    free = _null_space(rows[~separated])
+    direction = free @ (guess @ free)
+    margins = (sides * (rows @ direction))[separated]
+    return (separated, free, direction) if (margins > _ZERO * np.linalg.norm(direction)).all() else None
+
+
+def _programme(rows: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Gather every row that can be separated: each round maximises the margins of those still left."""
+    from scipy.optimize import linprog
+
+    allowed = _null_space(rows[sides == 0])
+    signed = (sides[:, None] * rows) @ allowed
+    separated, direction = np.zeros(len(rows), bool), np.zeros(allowed.shape[1])
+    constraints = np.unique(signed[sides != 0], axis=0)
+    while len(direction) and not separated[sides != 0].all():
+        tight = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+        found = linprog(
+            -signed[~separated].sum(0),
+            -constraints,
+            np.zeros(len(constraints)),
+            bounds=(-1, 1),
+            options=tight,
+        )
+        new = signed @ found.x > 10 * _ZERO if found.success else separated
+        if not (new & ~separated).any():
+            break
+        separated, direction = separated | new, direction + found.x
+    certified = _certify(rows, sides, separated, allowed @ direction) if separated.any() else None
+    return certified or (np.zeros(len(rows), bool), allowed, direction)

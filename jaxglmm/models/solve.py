@@ -1,0 +1,155 @@
+"""The fitting strategy. Every choice is made for each member alone, so batching changes no result."""
+
+from concurrent.futures import Executor
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from ..core import effects
+from ..numerics.status import Status
+from . import accuracy, edges
+from .problem import Problem, Solution
+from .traits import Traits, traits_of
+
+_GLM_STARTS = 24
+_MEMBERS_A_TASK = 2048
+_SINGULAR = 1e-4  # as in lme4, but of standardised effects in eta's natural unit
+
+
+def solve(problem: Problem, executor: Executor | None = None) -> Solution:
+    if problem.layout is not None and problem.options.n_agq not in ("auto", 1):
+        accuracy.check_nodes(problem, int(problem.options.n_agq))
+    size = problem.inputs.size
+    if executor is not None:
+        step = min(_MEMBERS_A_TASK, -(-size // 8))
+        parts = [np.arange(start, min(start + step, size)) for start in range(0, size, step)]
+        return _merged(parts, list(executor.map(solve, map(problem.take, parts))))
+    traits = traits_of(problem.inputs.likelihood)
+    if traits.concave.all() or not traits.concave.any():
+        return _solve_alike(problem, traits)
+    parts = [np.flatnonzero(traits.concave), np.flatnonzero(~traits.concave)]
+    return _merged(parts, [solve(problem.take(members)) for members in parts])
+
+
+def _merged(parts: list[np.ndarray], solutions: list[Solution]) -> Solution:
+    whole = jax.tree.map(lambda a: np.empty((sum(map(len, parts)), *a.shape[1:]), a.dtype), solutions[0])
+    for members, solution in zip(parts, solutions, strict=True):
+        whole = whole.put(members, solution)
+    return whole
+
+
+def with_defaults(problem: Problem, concave: bool) -> Problem:
+    """With the options that depend on whether the log-likelihood is concave in eta."""
+    options, link = problem.options, problem.inputs.likelihood.link
+    options = options._replace(
+        curvature=options.curvature or ("observed" if concave else "expected"),
+        n_starts=options.n_starts or (1 if concave else _GLM_STARTS),
+        concave=concave and (link.shape is not None or not link.free),  # probed at its starting values only
+    )
+    return replace(problem, options=options)
+
+
+def _solve_alike(problem: Problem, traits: Traits) -> Solution:
+    problem = with_defaults(problem, bool(traits.concave[0]))
+    solution = _search(problem)
+    doubtful = edges.doubtful(problem, solution)
+    if len(doubtful) and problem.shares_basis and len(problem.inputs.weights) > 1:
+        problem = replace(problem, own_basis=True)
+        solution = solution.put(doubtful, _search(problem.take(doubtful)))
+    separated, direction = edges.separated_rows(
+        problem.inputs.take(doubtful), solution.take(doubtful), traits
+    )
+    any_rows = separated.any(1)
+    if not any_rows.any():
+        return _finish(problem, solution, traits)
+
+    members = doubtful[any_rows]
+    limit = _limit(problem.take(members), separated[any_rows], traits)
+    solution = solution.put(
+        members, limit._replace(aliased=solution.aliased[members], direction=direction[any_rows])
+    )
+    others = np.setdiff1d(np.arange(problem.inputs.size), members)
+    return (
+        solution.put(others, _finish(problem.take(others), solution.take(others), traits))
+        if len(others)
+        else solution
+    )
+
+
+def _limit(problem: Problem, separated: np.ndarray, traits: Traits) -> Solution:
+    """In the limit the separated rows are fitted perfectly, so the rest decide all that is finite."""
+    rest = replace(problem.changed(weights=problem.inputs.weights * ~separated), own_basis=True)
+    solution = _finish(rest, _search(rest), traits)
+    nothing_left = rest.inputs.nobs == 0
+    solution.loglik[nothing_left] = 0.0
+    solution.covariance[nothing_left] = np.nan
+    solution.x[nothing_left, problem.theta] = 0.0
+    solution.flag(slice(None), Status.separation)
+    return solution
+
+
+def _search(problem: Problem) -> Solution:
+    """The best optimum that the starts lead to, by Laplace's method in a mixed model."""
+    solution = problem.fit()
+    if problem.layout is None or problem.options.n_starts == 1:
+        return solution
+    p, n_starts = problem.inputs.p, problem.options.n_starts
+    fixed = (
+        Problem(replace(problem.inputs, factors=()), problem.options, None, problem.own_basis).fit().x[:, :p]
+    )
+    found = [solution]
+    for stretch, spread in [(1.0, 1.0), (1.0, 0.05), (2.0, 4.0)][: (n_starts or 1) - 1]:
+        start = np.pad(stretch * fixed, ((0, 0), (0, problem.n_parameters - p)), constant_values=np.nan)
+        found.append(problem.fit(start, spread))
+    optima = np.stack(
+        [np.column_stack([np.where(s.converged, s.loglik, np.nan), s.x[:, :p]]) for s in found], 1
+    )
+    for other in found[1:]:
+        solution = _better(solution, np.arange(problem.inputs.size), other)
+    return solution._replace(optima=optima)
+
+
+def _better(solution: Solution, members: np.ndarray, other: Solution) -> Solution:
+    """Take another start's result where it converged to a higher likelihood, or is the first to converge."""
+    wins = other.converged & ~(solution.converged[members] & (other.loglik < solution.loglik[members] + 1e-7))
+    return solution.put(members[wins], other.take(wins))
+
+
+def _finish(problem: Problem, solution: Solution, traits: Traits) -> Solution:
+    """From the search's result, for members without separation, to the final one."""
+    likelihood = problem.inputs.likelihood
+    if traits.walls:
+        solution = edges.settle_walls(problem, solution, traits)
+    elif likelihood.family.name == "binomial" and likelihood.link.log_probs is None:
+        rounded = edges.rounded_off(problem, solution)
+        if len(rounded):
+            part = edges.with_tails(problem.take(rounded))
+            again = _finish(part, _search(part), traits)
+            again.flag(~edges.tails_agree(part, again), Status.not_converged)
+            others = np.setdiff1d(np.arange(problem.inputs.size), rounded)
+            if len(others):
+                solution = solution.put(others, _refine(problem.take(others), solution.take(others)))
+            return solution.put(rounded, again)
+    return _refine(problem, solution)
+
+
+def _refine(problem: Problem, solution: Solution) -> Solution:
+    n_agq = problem.options.n_agq
+    if n_agq == "auto" and accuracy.checkable(problem):
+        solution = accuracy.by_need(problem, solution)
+    elif problem.layout is not None and n_agq not in ("auto", 1) and not problem.inputs.likelihood.quadratic:
+        solution = accuracy.by_hermite(problem, solution, int(n_agq))
+    for column, parameter in enumerate(problem.inputs.likelihood.extras, problem.theta.stop):
+        value = solution.x[:, column]
+        solution.flag(
+            np.isfinite(value) & ((value <= parameter.lower) | (value >= parameter.upper)), Status.boundary
+        )
+    if problem.layout is not None:
+        theta = solution.x[:, problem.theta]
+        vanishing = np.abs(theta) < _SINGULAR * solution.unit[:, None]
+        solution.flag(
+            vanishing[:, effects.identity(problem.layout.structure.blocks) > 0].any(1), Status.singular
+        )
+        theta[np.abs(theta) < 1e-2 * _SINGULAR * solution.unit[:, None]] = 0.0
+    return solution
