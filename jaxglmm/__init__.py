@@ -1,0 +1,53 @@
+"""Batched, jit-compiled generalised linear and mixed models on JAX.
+
+Names load on first use, so that importing the package is instant and changes no JAX setting.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from . import links as links
+    from .design import read_table as read_table
+    from .links import Link as Link
+    from .links import Parameter as Parameter
+    from .models import metrics as metrics
+    from .models.comparison import compare as compare
+    from .models.comparison import grid as grid
+    from .models.fit import Fit as Fit
+    from .models.messages import FitWarning as FitWarning
+    from .models.regression import fit_glm as fit_glm
+    from .models.regression import fit_glmm as fit_glmm
+    from .models.regression import glm as glm
+    from .models.regression import glmm as glmm
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "core": "core",
+    "links": "links",
+    "metrics": "models.metrics",
+}
+_HOMES = {
+    "design": ("read_table",),
+    "links": ("Link", "Parameter"),
+    "models.comparison": ("compare", "grid"),
+    "models.fit": ("Fit",),
+    "models.messages": ("FitWarning",),
+    "models.regression": ("fit_glm", "fit_glmm", "glm", "glmm"),
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+
+__all__ = [*_MODULES, *_HOME_OF]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f".{_MODULES[name]}", __name__)
+    if name in _HOME_OF:
+        return getattr(import_module(f".{_HOME_OF[name]}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -77,9 +77,8 @@ class Formula:
         return column_names(node for group in self.groups for node in group.variables)
 
     @cached_property
-    def random_names(self) -> tuple[str, ...]:
-        effects = (name for group in self.groups for terms, _ in group.bars for name in terms.names)
-        return (*effects, *self.grouping_names)
+    def effect_names(self) -> tuple[str, ...]:
+        return tuple(name for group in self.groups for terms, _ in group.bars for name in terms.names)
 
 
 def column_names(nodes: Iterable[Node]) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from .expressions import Learned, Scope
 from .factors import Factor, listing
-from .formula import Formula, read_formula
+from .formula import Formula, Group, read_formula
 from .groups import Grouping, GroupingSpec, bar_layouts, describe, interact
 from .matrix import Coding, Layout, Term, fill, lay_out
 from .outcome import Response, read_offset, read_response, read_weights
@@ -139,21 +139,23 @@ class Spec:
     ) -> Frame:
         """Arrays for new rows, with the training levels and transforms.
 
-        `groups`: "known" refuses new groups, "allow" codes them -1, "ignore" leaves out the random part.
+        `groups`: "known" refuses new groups, "allow" codes them -1, "own" takes the table's levels as they
+        come, "none" codes every row -1 without reading the groups, and "ignore" leaves out the random part.
         `weights` and `offset` (a column name or an array) replace those arguments of `build`.
         """
-        if groups not in ("known", "allow", "ignore"):
-            raise ValueError(f"groups must be 'known', 'allow' or 'ignore', not {groups!r}.")
+        if groups not in ("known", "allow", "own", "none", "ignore"):
+            raise ValueError(f"groups must be 'known', 'allow', 'own', 'none' or 'ignore', not {groups!r}.")
         if offset is None and self.needs_offset:
             raise ValueError("The model was fitted with an offset array, so new data needs offset= too.")
         offset = self.offset_column if offset is None else offset
         weights = (self.weights_column if weights is None else weights) if response else None
         parsed, random = self._parsed, groups != "ignore"
-        names = parsed.response_names * bool(response) + parsed.fixed_names + parsed.random_names * random
+        names = parsed.response_names * bool(response) + parsed.fixed_names + parsed.effect_names * random
+        names += parsed.grouping_names * (groups not in ("none", "ignore"))
         scope = Scope(Table(new_data).complete_rows(names, weights=weights, offset=offset), self.learned)
         variables = parsed.variables if random else parsed.fixed.variables
         values = {label: self._encode(label, scope.value(node), scope) for label, node in variables.items()}
-        codes = self._group_codes(scope, groups == "allow") if random else []
+        codes = [self._group_codes(scope, group, groups) for group in parsed.groups] if random else []
         outcome = read_response(parsed.response, scope, self.response_labels) if response else Response()
         return assemble(self, scope, values, codes, outcome, weights, offset)
 
@@ -167,16 +169,15 @@ class Spec:
             raise ValueError(f"The stored design is damaged: {label} does not have {coding} columns.")
         return value
 
-    def _group_codes(self, scope: Scope, allow_new: bool) -> list[np.ndarray]:
-        codes = []
-        for group in self._parsed.groups:
-            factor = interact([scope.categories(scope.value(node), node.text) for node in group.variables])
-            levels = self.group_levels[group.name]
-            hint = " Allow new groups to predict them with random effects of zero."
-            codes.append(
-                factor.recode(levels) if allow_new else scope.codes(factor, levels, group.name, hint)
-            )
-        return codes
+    def _group_codes(self, scope: Scope, group: Group, mode: str) -> np.ndarray:
+        if mode == "none":
+            return np.full(len(scope.rows.positions), -1)
+        factor = interact([scope.categories(scope.value(node), node.text) for node in group.variables])
+        if mode == "own":
+            return factor.used().codes
+        levels = self.group_levels[group.name]
+        hint = " Pass allow_new_groups=True to give new groups random effects of zero."
+        return factor.recode(levels) if mode == "allow" else scope.codes(factor, levels, group.name, hint)
 
 
 def assemble(

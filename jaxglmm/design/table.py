@@ -73,13 +73,17 @@ class Table:
         if len(self.keys) < len(self.names) and self.names.count(name) > 1:
             raise ValueError(f"The data has several columns named {name!r}.")
 
-    def complete_rows(self, names: Iterable[str], *, need_rows: bool = False, **arguments: Any) -> Rows:
+    def complete_rows(
+        self, names: Iterable[str], *, need_rows: bool = False, only: Any = None, **arguments: Any
+    ) -> Rows:
         """One missing-value mask over the columns and the arguments, each a column name, an array or None."""
         named = [source for source in arguments.values() if isinstance(source, str)]
         arrays = {key: source for key, source in arguments.items() if not isinstance(source, str | None)}
         columns = {name: self._column(name) for name in dict.fromkeys([*names, *named])}
         beside = {name: self._array(values, name) for name, values in arrays.items()}
         gaps = {name: gap for name, (_, gap) in (*columns.items(), *beside.items()) if gap is not None}
+        if only is not None:
+            gaps["another model's column"] = ~np.isin(np.arange(self.n), only)
         kept = np.flatnonzero(~np.logical_or.reduce(list(gaps.values()))) if gaps else np.arange(self.n)
         if need_rows and not len(kept):
             counts = sorted(((int(gap.sum()), name) for name, gap in gaps.items()), reverse=True)[:5]

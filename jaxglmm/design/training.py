@@ -17,12 +17,18 @@ from .table import Table
 
 
 def build(
-    formula: str, data: Any, *, weights: Any = None, offset: Any = None, extra: Iterable[str] = ()
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    extra: Iterable[str] = (),
+    rows: Any = None,
 ) -> Frame:
     """The arrays for `formula` on the complete rows of `data` (pandas, polars or a dict of columns).
 
     `weights` and `offset` are column names or arrays with a value a row. The columns in `extra` join the
-    missing-value mask, and their kept values come back in `Frame.extra`.
+    missing-value mask, and their kept values come back in `Frame.extra`. `rows` restricts it to those positions.
     """
     if not isinstance(formula, str):
         raise ValueError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}.")
@@ -34,8 +40,8 @@ def build(
     parsed = read_formula(formula, dot)
     for name in parsed.removed:
         table.require(name)
-    names = parsed.response_names + parsed.fixed_names + parsed.random_names + extra
-    scope = Scope(table.complete_rows(names, weights=weights, offset=offset, need_rows=True))
+    names = parsed.response_names + parsed.fixed_names + parsed.effect_names + parsed.grouping_names + extra
+    scope = Scope(table.complete_rows(names, weights=weights, offset=offset, need_rows=True, only=rows))
 
     outcome = read_response(parsed.response, scope)
     values, codings = {}, {}

@@ -1,0 +1,1 @@
+"""The public interface: checked inputs, the fitting strategy, results and inference."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .. import families, links
 from ..families import Family, Likelihood, Response
@@ -266,24 +267,24 @@ def check_factors(
     groups: Any, Z: Any, n: int, correlated: bool = True
 ) -> tuple[tuple[Factor, ...], list[np.ndarray]]:
     """The factors and their levels' labels, from one array of labels or a list of them."""
-    several = isinstance(groups, list | tuple) and len(groups) > 0 and np.ndim(groups[0]) > 0
-    all_groups = list(groups) if several else [groups]
-    all_Z = (
-        [None] * len(all_groups) if Z is None else list(Z) if several and isinstance(Z, list | tuple) else [Z]
-    )
-    if len(all_Z) != len(all_groups):
-        raise ValueError(
-            f"Z must be a list with an entry (or None) for each of the {len(all_groups)} groups."
-        )
     factors, labels = [], []
-    for k, (values, covariates) in enumerate(zip(all_groups, all_Z, strict=True)):
-        name = f"groups[{k}]" if several else "groups"
+    for name, values, covariates in listed_groups(groups, Z):
         codes, levels = _codes(values, name, n)
         covariates = check_covariates(covariates, name.replace("groups", "Z"), n)
         width = covariates.shape[-1]
         factors.append(Factor(name, codes, len(levels), covariates, (width,) if correlated else (1,) * width))
         labels.append(levels)
     return tuple(factors), labels
+
+
+def listed_groups(groups: Any, Z: Any) -> list[tuple[str, Any, Any]]:
+    """Each factor's name, labels and covariates."""
+    if not (isinstance(groups, list | tuple) and len(groups) > 0 and np.ndim(groups[0]) > 0):
+        return [("groups", groups, Z)]
+    all_Z = [None] * len(groups) if Z is None else Z if isinstance(Z, list | tuple) else [Z]
+    if len(all_Z) != len(groups):
+        raise ValueError(f"Z must be a list with an entry (or None) for each of the {len(groups)} groups.")
+    return [(f"groups[{k}]", labels, all_Z[k]) for k, labels in enumerate(groups)]
 
 
 def check_covariates(Z: Any, name: str, n: int) -> np.ndarray:
@@ -297,8 +298,6 @@ def check_covariates(Z: Any, name: str, n: int) -> np.ndarray:
 
 
 def _codes(values: Any, name: str, n: int) -> tuple[np.ndarray, np.ndarray]:
-    import pandas as pd
-
     array = np.asarray(values)
     if array.ndim not in (1, 2) or array.shape[-1] != n:
         raise ValueError(

@@ -27,7 +27,23 @@ class Options(NamedTuple):
     information: str = "expected"
     n_starts: int | None = None
     firth: bool = False
+    test: str = "auto"
     concave: bool = True
+
+    def checked(self) -> "Options":
+        choices = {
+            "curvature": (None, "observed", "expected"),
+            "information": ("expected", "observed"),
+            "test": ("auto", "z", "t"),
+        }
+        for name, allowed in choices.items():
+            if getattr(self, name) not in allowed:
+                raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}.")
+        for name, default in (("n_agq", "auto"), ("n_starts", None)):
+            value = getattr(self, name)
+            if value != default and not (isinstance(value, int | np.integer) and 1 <= value <= 10_000):
+                raise ValueError(f"{name} must be {default!r} or a positive whole number, not {value!r}.")
+        return self
 
 
 class Solution(NamedTuple):
@@ -79,9 +95,16 @@ class Problem:
 
     @classmethod
     def of(cls, inputs: Inputs, options: Options) -> "Problem":
-        return cls(
-            inputs, options, lay_out(inputs.factors, inputs.used, inputs.rows) if inputs.factors else None
-        )
+        likelihood = inputs.likelihood
+        if options.reml and not (inputs.factors and likelihood.quadratic):
+            raise ValueError("reml=True needs a Gaussian mixed model with the identity link.")
+        for factor in inputs.factors:
+            if likelihood.quadratic and factor.levels >= inputs.n:
+                raise ValueError(
+                    f"{factor.name} has a level for every row, so its variance cannot be told from the residual one."
+                )
+        layout = lay_out(inputs.factors, inputs.used, inputs.rows) if inputs.factors else None
+        return cls(inputs, options.checked(), layout)
 
     def take(self, members: Any) -> "Problem":
         return replace(
@@ -201,20 +224,14 @@ class Problem:
             optima=np.zeros((size, 0, 1 + p)),
         )
 
-    def effects(self, solution: Solution) -> list[np.ndarray]:
-        """Each factor's conditional modes (B, levels, q) on the user's covariates, in the user's order."""
-        found = {}
-        if self.layout is not None:
-            roots = self.layout.roots(solution.x[:, self.theta])
-            for f, root, u in zip(self.layout.order, roots, solution.modes, strict=True):
-                found[f] = (root @ u[..., : self.inputs.factors[f].levels]).swapaxes(1, 2)
-        return [found[f] for f in sorted(found)]
-
     def eta(self, solution: Solution) -> np.ndarray:
         """The linear predictor (B, n) of the training rows, given the modes."""
         inputs = self.inputs
+        modes = (
+            self.layout.covariances.effects(solution.x[:, self.theta], solution.modes) if self.layout else []
+        )
         return fixed_part(inputs.X, solution.x[:, : inputs.p], inputs.offset) + random_part(
-            inputs.factors, self.effects(solution)
+            inputs.factors, modes
         )
 
 

@@ -1,6 +1,6 @@
 """From grouping codes and covariates to the padded structure that the mixed-model kernel takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from ..core.crossed import Cells, Crossed
-from ..core.effects import roots
+from ..core.effects import Blocks, roots
 from ..core.nested import Nested
 from ..runtime import Batched, bucket, pad
 
@@ -47,24 +47,48 @@ def operand(array: np.ndarray, shape: tuple[int, ...], dtype: Any = np.float64) 
 
 
 @dataclass(frozen=True)
+class Covariances:
+    """How to read the kernel's theta and modes. It orders factors by size and standardises covariates."""
+
+    order: tuple[int, ...]  # the factor in each of the kernel's places
+    blocks: Blocks  # these three in the kernel's order
+    levels: tuple[int, ...]
+    scalings: tuple[np.ndarray, ...]  # (B, q, q): the kernel's covariates are Z @ scaling
+
+    def take(self, members: Any) -> "Covariances":
+        return replace(self, scalings=tuple(take(scaling, members) for scaling in self.scalings))
+
+    def _in_given_order(self, parts: Iterable[Any]) -> list[Any]:
+        return [part for _, part in sorted(zip(self.order, parts, strict=True), key=lambda pair: pair[0])]
+
+    def roots(self, theta: Any) -> list[Any]:
+        """Each factor's L (B, q, q) on the user's covariates, in the user's order."""
+        return self._in_given_order(
+            s @ L for s, L in zip(self.scalings, roots(theta, self.blocks), strict=True)
+        )
+
+    def effects(self, theta: np.ndarray, modes: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Each factor's effects (B, levels, q), in the user's order."""
+        standard = self._in_given_order(u[..., :levels] for u, levels in zip(modes, self.levels, strict=True))
+        return [(root @ u).swapaxes(1, 2) for root, u in zip(self.roots(theta), standard, strict=True)]
+
+
+@dataclass(frozen=True)
 class Layout:
-    """The kernel's view of some factors. It orders them by size, and standardises their covariates."""
+    """The kernel's view of some factors."""
 
     structure: Nested | Crossed
-    order: tuple[int, ...]  # the factor in each of the kernel's places
-    scalings: tuple[np.ndarray, ...]  # (B, q, q) in the kernel's order: its covariates are Z @ scaling
+    covariances: Covariances
 
     def take(self, members: Any) -> "Layout":
         def some(leaf: Any) -> Any:
             return replace(leaf, array=leaf.array[members]) if isinstance(leaf, Batched) else leaf
 
-        return Layout(
-            jax.tree.map(some, self.structure), self.order, tuple(take(s, members) for s in self.scalings)
-        )
+        return Layout(jax.tree.map(some, self.structure), self.covariances.take(members))
 
-    def roots(self, theta: np.ndarray) -> list[np.ndarray]:
-        """Each factor's L (B, q, q) on the user's covariates, in the kernel's order."""
-        return [s @ root for s, root in zip(self.scalings, roots(theta, self.structure.blocks), strict=True)]
+    @property
+    def order(self) -> tuple[int, ...]:
+        return self.covariances.order
 
     @property
     def depth(self) -> int:
@@ -79,8 +103,11 @@ class Layout:
 
 def lay_out(factors: Sequence[Factor], used: np.ndarray, rows: int) -> Layout:
     """`used` marks the rows that count, and `rows` is the padded length."""
+    for factor in factors:
+        if factor.levels < 2:
+            raise ValueError(f"{factor.name} has a single level, so it has no variance to estimate.")
     order = sorted(range(len(factors)), key=lambda f: -factors[f].levels)
-    parents = [_parents(factors[inner], factors[outer]) for inner, outer in pairwise(order)]
+    parents = [parents_of(factors[inner], factors[outer]) for inner, outer in pairwise(order)]
     nested = all(found is not None for found in parents)
     if not nested:
         order.sort(key=lambda f: -factors[f].levels * factors[f].width)
@@ -90,10 +117,11 @@ def lay_out(factors: Sequence[Factor], used: np.ndarray, rows: int) -> Layout:
         replace(factors[f], Z=factors[f].Z @ scaling) for f, scaling in zip(order, scalings, strict=True)
     ]
     structure = _chain(chosen, parents, rows, 32) if nested else _crossed(chosen, rows)
-    return Layout(structure, tuple(order), scalings)
+    levels = tuple(factor.levels for factor in chosen)
+    return Layout(structure, Covariances(tuple(order), structure.blocks, levels, scalings))
 
 
-def _parents(inner: Factor, outer: Factor) -> np.ndarray | None:
+def parents_of(inner: Factor, outer: Factor) -> np.ndarray | None:
     """Each inner level's outer level, if it has only one."""
     codes, above = np.broadcast_arrays(inner.codes, outer.codes)
     parents = np.zeros((len(codes), inner.levels), np.int32)

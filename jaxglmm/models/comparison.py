@@ -1,0 +1,158 @@
+"""Rank fits of the same rows, and fit a grid of links by models."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import links as link_library
+from ..design import build
+from ..families import Family
+from ..numerics.status import Status
+from ..runtime import in_threads
+from . import messages
+from .fit import Fit
+from .problem import Options
+from .regression import fit_frame
+from .report import Report
+
+CRITERIA = ("aic", "aicc", "bic", "caic")
+_RATES = ("accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
+
+
+def require_comparable(fits: Mapping[Any, Fit]) -> None:
+    """Likelihoods compare only on the same rows, responses and weights, and of the same kind."""
+    (first_name, first), *others = fits.items()
+    for name, fit in others:
+        if (reason := _difference(first, fit)) is not None:
+            raise ValueError(f"{first_name!r} and {name!r} cannot be compared: {reason}.")
+
+
+def _difference(a: Fit, b: Fit) -> str | None:
+    one, two = a.training.inputs, b.training.inputs
+    labelled = a.index is not None and b.index is not None
+    if one.n != two.n or (labelled and a.n_dropped == b.n_dropped > 0 and not a.index.equals(b.index)):  # type: ignore[union-attr]
+        return (
+            f"they were fitted to different rows ({one.n} and {two.n}). Drop the rows that either lacks first"
+        )
+    for part in ("y", "trials", "weights"):
+        mine, theirs = (1 if (array := getattr(inputs, part)) is None else array for inputs in (one, two))
+        if one.size != two.size or not np.all(mine == theirs):
+            return (
+                f"they were fitted to different rows, which differ in their {part.replace('y', 'response')}"
+            )
+    if a.likelihood.family.discrete != b.likelihood.family.discrete:
+        return "one has probabilities and the other densities"
+    if a.options.reml != b.options.reml or (a.options.reml and not np.array_equal(one.X, two.X)):
+        return "restricted likelihoods compare only with each other, and with the same fixed effects. Use reml=False"
+    return None
+
+
+def compare(
+    fits: Mapping[Any, Fit] | Sequence[Fit], by: str = "aic", *, random: str = "zero"
+) -> pd.DataFrame:
+    """Criteria, and for binomial fits classification metrics, a row a fit, best first.
+
+    A fit that did not converge, or whose approximation failed, is listed last without a rank. The metrics
+    are for the training rows at a cut-off of 0.5. They leave the random effects at "zero", since with
+    "modes" each group's prediction has already seen its outcomes.
+    """
+    named = dict(fits) if isinstance(fits, Mapping) else dict(enumerate(fits))
+    if by not in CRITERIA:
+        raise ValueError(f"by must be one of {', '.join(CRITERIA)}, not {by!r}.")
+    if not named or any(not isinstance(fit, Fit) or fit.batched for fit in named.values()):
+        raise ValueError("compare takes a dict or a list of single fits.")
+    require_comparable(named)
+    table = pd.concat([fit.criteria() for fit in named.values()]).set_axis(pd.Index(list(named)))
+    ranked = table[by].where(
+        ~table.status.isin([Status.not_converged.name, Status.approximation_failed.name])
+    )
+    table.insert(0, "rank", ranked.rank(method="min").astype("Int64"))
+    table["delta"] = ranked - ranked.min()
+    table["weight"] = np.exp(-table.delta / 2) / np.exp(-table.delta / 2).sum()
+    if all(fit.family == "binomial" for fit in named.values()):
+        confusions = [fit.confusion(random=random) for fit in named.values()]
+        table[list(_RATES)] = [[getattr(confusion, rate) for rate in _RATES] for confusion in confusions]
+        table["auc"] = [fit.auc(random=random) for fit in named.values()]
+    return table.sort_values("rank", kind="stable")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Grid:
+    """Fits by (model, link)."""
+
+    fits: dict[tuple[str, str], Fit]
+
+    def __getitem__(self, key: tuple[str, str]) -> Fit:
+        return self.fits[key]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """`compare` of all the fits."""
+        return compare(self.fits).rename_axis(["model", "link"])
+
+    def wide(self, value: str = "aic") -> pd.DataFrame:
+        """One column of `table`, with models down and links across."""
+        models, links = (list(dict.fromkeys(names)) for names in zip(*self.fits, strict=True))
+        return self.table[value].unstack().loc[models, links]
+
+    def summary(self) -> Report:
+        shown = [
+            name for name in ("rank", "status", "method", "loglik", "aic", "bic", "auc") if name in self.table
+        ]
+        return Report("Links by models", [("AIC", self.wide()), ("Ranked by AIC", self.table[shown])])
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def grid(
+    formulas: str | Iterable[str] | Mapping[str, str],
+    data: Any,
+    links: Iterable[link_library.LinkLike] | Mapping[str, link_library.LinkLike] = (
+        "logit",
+        "probit",
+        "cloglog",
+        "cauchit",
+    ),
+    family: str | Family = "binomial",
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    **options: Any,
+) -> Grid:
+    """Every formula, with or without random effects, under every link, on the rows complete for them all."""
+    formulas = [formulas] if isinstance(formulas, str) else formulas
+    models = dict(formulas) if isinstance(formulas, Mapping) else {formula: formula for formula in formulas}
+    named = _named_links(links)
+    frames = {name: build(formula, data, weights=weights, offset=offset) for name, formula in models.items()}
+    rows = reduce(np.intersect1d, (frame.rows for frame in frames.values()))
+    if any(len(frame.rows) > len(rows) for frame in frames.values()):
+        frames = {
+            name: build(text, data, weights=weights, offset=offset, rows=rows)
+            for name, text in models.items()
+        }
+    settings = Options(**options)
+    keys = [(model, link) for model in models for link in named]
+    fits = in_threads(lambda key: fit_frame(frames[key[0]], family, named[key[1]], settings), keys)
+    if any(fit.solution.status.any() for fit in fits):
+        messages.warn_caller(
+            f"Of {len(fits)} fits: {messages.counts(np.array([fit.status for fit in fits]))}. See .table."
+        )
+    return Grid(dict(zip(keys, fits, strict=True)))
+
+
+def _named_links(links: Any) -> dict[str, link_library.LinkLike]:
+    if isinstance(links, Mapping):
+        return dict(links)
+    listed = [link_library.resolve(link) for link in ([links] if isinstance(links, str) else links)]
+    named: dict[str, Any] = {repr(link): link for link in listed}
+    if len(named) < len(listed):
+        raise ValueError("Two of the links have the same name: pass a dict that names each.")
+    return named

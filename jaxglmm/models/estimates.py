@@ -1,0 +1,313 @@
+"""A fit's parameters and criteria, on the scale and under the names that users know."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..design import Spec
+from ..families import Likelihood
+from ..numerics.status import Status
+from .problem import Options, Solution
+from .structure import Covariances
+
+_STATUS_NAMES = np.array([status.name for status in Status], object)
+
+
+class Group(NamedTuple):
+    """A grouping factor's labels."""
+
+    name: str
+    levels: Any
+    effects: tuple[str, ...]
+
+
+class ByFactor(np.ndarray):
+    """An array whose last axis runs over all factors' effects. A factor's name selects its own."""
+
+    spans: dict[str, slice]
+
+    def __getitem__(self, key: Any) -> Any:
+        return np.asarray(self)[(..., self.spans[key]) if isinstance(key, str) else key]
+
+    def __array_wrap__(self, array: np.ndarray, context: Any = None, scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
+
+    def __reduce__(self) -> Any:
+        return np.asarray(self).__reduce__()
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimates:
+    """One fit or a batch. A batch gives NumPy arrays, batch first; one fit of a formula gives pandas."""
+
+    likelihood: Likelihood
+    options: Options
+    solution: Solution
+    rows_used: np.ndarray
+    columns: tuple[str, ...]
+    groups: tuple[Group, ...]
+    covariances: Covariances | None
+    batched: bool
+    spec: Spec | None
+
+    @property
+    def labelled(self) -> bool:
+        return self.spec is not None and not self.batched
+
+    def shown(self, values: np.ndarray, index: Any = None, columns: Any = None) -> Any:
+        """An array with a batch axis as this fit presents it: whole, without that axis, or labelled."""
+        if self.batched:
+            return values
+        if values.ndim == 1:
+            return values.tolist()[0]
+        if not self.labelled or index is None:
+            return values[0]
+        return pd.Series(values[0], index) if values.ndim == 2 else pd.DataFrame(values[0], index, columns)
+
+    @property
+    def family(self) -> str:
+        return self.likelihood.family.name
+
+    @property
+    def link(self) -> str:
+        return self.likelihood.link.name
+
+    @property
+    def formula(self) -> str | None:
+        return self.spec and self.spec.formula  # type: ignore[return-value]
+
+    @property
+    def status(self) -> Any:
+        return self.shown(_STATUS_NAMES[self.solution.status])
+
+    @property
+    def nobs(self) -> Any:
+        """The rows that count: complete, with a weight and a trial."""
+        return self.shown(self.rows_used)
+
+    @property
+    def method(self) -> Any:
+        """What the estimates come from: "irls", "firth", "laplace", "quadrature", "ml" or "reml"."""
+        names = ("laplace", "quadrature")
+        if not self.groups:
+            names = ("firth" if self.options.firth else "irls",) * 2
+        elif self.likelihood.quadratic:
+            names = ("reml" if self.options.reml else "ml",) * 2
+        return self.shown(np.array(names, object)[(self.solution.nodes > 1).astype(int)])
+
+    @property
+    def curvature(self) -> Any:
+        """Which curvature the Laplace approximation used."""
+        return self.shown(np.array(["observed", "expected"], object)[self.solution.expected.astype(int)])
+
+    @property
+    def laplace_error(self) -> Any:
+        """The accurate log-likelihood minus Laplace's, at Laplace's optimum. NaN where not measured."""
+        return self.shown(self.solution.error)
+
+    @property
+    def laplace_move(self) -> Any:
+        """The largest distance from a Laplace estimate to the accurate one, in standard errors."""
+        return self.shown(self.solution.move)
+
+    # The parameter vector's parts, batch first.
+
+    @property
+    def _beta(self) -> np.ndarray:
+        return self.solution.x[:, : len(self.columns)]
+
+    @property
+    def _theta(self) -> np.ndarray:
+        return self.solution.x[:, len(self.columns) : self.solution.x.shape[1] - len(self.likelihood.extras)]
+
+    @property
+    def _extra(self) -> np.ndarray:
+        return self.solution.x[:, self.solution.x.shape[1] - len(self.likelihood.extras) :]
+
+    @cached_property
+    def _coef(self) -> np.ndarray:
+        direction = self.solution.direction
+        finite = np.where(self.solution.aliased, np.nan, self._beta)
+        return np.where(direction == 0, finite, np.copysign(np.inf, direction))
+
+    @cached_property
+    def _se(self) -> np.ndarray:
+        variance = np.diagonal(self.solution.covariance, 0, 1, 2)[:, : len(self.columns)]
+        return np.where(np.isfinite(self._coef), np.sqrt(np.abs(variance)), np.abs(self._coef))
+
+    @property
+    def coef(self) -> Any:
+        """NaN where a column is aliased, and infinite where separation makes it diverge."""
+        return self.shown(self._coef, self.columns)
+
+    @property
+    def se(self) -> Any:
+        return self.shown(self._se, self.columns)
+
+    @property
+    def cov(self) -> Any:
+        p, finite = len(self.columns), np.isfinite(self._coef)
+        known = np.where(finite[:, :, None] & finite[:, None], self.solution.covariance[:, :p, :p], np.nan)
+        return self.shown(known, self.columns, self.columns)
+
+    @property
+    def aliased(self) -> Any:
+        return self.shown(self.solution.aliased, self.columns)
+
+    @property
+    def diverging(self) -> Any:
+        return self.shown(self.solution.direction != 0, self.columns)
+
+    @property
+    def link_params(self) -> dict[str, Any]:
+        """The estimated link parameters."""
+        return {p.name: self.shown(self._extra[:, k]) for k, p in enumerate(self.likelihood.link.free)}
+
+    @property
+    def link_se(self) -> dict[str, Any]:
+        """Their standard errors; NaN at a bound."""
+        variance = np.diagonal(self.solution.covariance, 0, 1, 2)[
+            :, len(self.columns) + self._theta.shape[1] :
+        ]
+        se = np.sqrt(np.where(variance > 0, variance, np.nan))
+        return {p.name: self.shown(se[:, k]) for k, p in enumerate(self.likelihood.link.free)}
+
+    @property
+    def dispersion(self) -> Any:
+        """The Gaussian variance, one over the Gamma shape, or one over the negative binomial's theta."""
+        family = self.likelihood.family
+        if family.dispersion is None:
+            return self.shown(np.ones(len(self._extra)))
+        return self.shown(self._extra[:, -1] if family.discrete else np.exp(self._extra[:, -1]))
+
+    @property
+    def theta(self) -> Any:
+        """The negative binomial's theta, as in MASS: the variance is mean + mean^2 / theta."""
+        if self.family != "negative_binomial":
+            raise AttributeError("Only a negative binomial fit has a theta.")
+        with np.errstate(divide="ignore"):
+            return self.shown(1 / self._extra[:, -1])
+
+    # Random effects.
+
+    @property
+    def _roots(self) -> list[np.ndarray]:
+        return self.covariances.roots(self._theta) if self.covariances else []
+
+    @property
+    def _modes(self) -> list[np.ndarray]:
+        return self.covariances.effects(self._theta, self.solution.modes) if self.covariances else []
+
+    def _by_group(self, matrices: list[np.ndarray]) -> dict[str, Any]:
+        return {
+            g.name: self.shown(m, g.effects, g.effects) for g, m in zip(self.groups, matrices, strict=True)
+        }
+
+    @property
+    def re_sd(self) -> Any:
+        """The effects' standard deviations: Series by factor name, or an array that also takes the names."""
+        sds = [np.linalg.norm(root, axis=-1) for root in self._roots]
+        if self.labelled or not sds:
+            return self._by_group(sds)
+        joined, ends = (
+            self.shown(np.concatenate(sds, -1)).view(ByFactor),
+            np.cumsum([sd.shape[1] for sd in sds]),
+        )
+        joined.spans = {
+            g.name: slice(end - len(g.effects), end) for g, end in zip(self.groups, ends, strict=True)
+        }
+        return joined
+
+    @property
+    def re_cov(self) -> dict[str, Any]:
+        return self._by_group([root @ root.swapaxes(1, 2) for root in self._roots])
+
+    @property
+    def re_corr(self) -> dict[str, Any]:
+        """NaN beside a variance of zero."""
+        with np.errstate(invalid="ignore"):
+            rows = [root / np.linalg.norm(root, axis=-1, keepdims=True) for root in self._roots]
+        return self._by_group([np.clip(row @ row.swapaxes(1, 2), -1, 1) for row in rows])
+
+    @property
+    def ranef(self) -> dict[str, Any]:
+        """Each factor's conditional modes, (levels, effects)."""
+        pairs = zip(self.groups, self._modes, strict=True)
+        return {g.name: self.shown(b, pd.Index(g.levels, name=g.name), g.effects) for g, b in pairs}
+
+    # Criteria.
+
+    @property
+    def _loglik(self) -> np.ndarray:
+        return np.where(self.solution.status == Status.approximation_failed, np.nan, self.solution.loglik)
+
+    @property
+    def _n_parameters(self) -> np.ndarray:
+        return self.solution.x.shape[1] - self.solution.aliased.sum(1)
+
+    @property
+    def loglik(self) -> Any:
+        """With all its constants. Under REML it is the restricted log-likelihood."""
+        return self.shown(self._loglik)
+
+    @property
+    def n_parameters(self) -> Any:
+        """Estimable coefficients, variances and correlations, link parameters and any dispersion."""
+        return self.shown(self._n_parameters)
+
+    @property
+    def df_resid(self) -> Any:
+        """As in R, a GLM's dispersion costs no degree of freedom."""
+        free = not self.groups and self.likelihood.family.dispersion is not None
+        return self.shown(self.rows_used - self._n_parameters + free)
+
+    def _criterion(self, cost: Any) -> Any:
+        return self.shown(cost * self._n_parameters - 2 * self._loglik)
+
+    @property
+    def aic(self) -> Any:
+        return self._criterion(2)
+
+    @property
+    def aicc(self) -> Any:
+        spare = self.rows_used - self._n_parameters - 1
+        return self._criterion(np.where(spare > 0, 2 * self.rows_used / np.maximum(spare, 1), np.inf))
+
+    @property
+    def bic(self) -> Any:
+        return self._criterion(np.log(np.maximum(self.rows_used, 1)))
+
+    @property
+    def caic(self) -> Any:
+        """The consistent AIC, which costs log N + 1 a parameter."""
+        return self._criterion(np.log(np.maximum(self.rows_used, 1)) + 1)
+
+    def criteria(self) -> pd.DataFrame:
+        """A row for each member."""
+        names = ("status", "method", "nobs", "n_parameters", "loglik", "aic", "aicc", "bic", "caic")
+        return pd.DataFrame({name: np.atleast_1d(getattr(self, name)) for name in names})
+
+    @property
+    def optima(self) -> pd.DataFrame:
+        """The distinct optima that the starts found, best first, with how many starts led to each."""
+        found = self.solution.optima
+        if not found.shape[1]:
+            found = np.column_stack([self._loglik, self._beta])[:, None]
+        member, start = np.nonzero(~np.isnan(found[..., 0]))
+        order = np.lexsort((-found[member, start, 0], member))
+        member, values = member[order], found[member, start][order]
+        first = np.flatnonzero(
+            (np.diff(values[:, 0], prepend=np.inf) < -1e-5) | (np.diff(member, prepend=-1) > 0)
+        )
+        member, values, starts = member[first], values[first], np.diff(first, append=len(member))
+        aic = 2 * self._n_parameters[member] - 2 * values[:, 0]
+        head = {"member": member} if self.batched else {}
+        table = pd.DataFrame(head | {"loglik": values[:, 0], "aic": aic, "starts": starts})
+        coef = np.where(self.solution.aliased[member], np.nan, values[:, 1:])
+        return pd.concat([table, pd.DataFrame(coef, columns=self.columns)], axis=1)

@@ -1,0 +1,125 @@
+"""What a fit's status means, in words that a user can act on."""
+
+import os
+import sys
+import warnings
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from ..numerics.status import Status
+from .accuracy import LARGEST_ERROR, LARGEST_SD
+
+if TYPE_CHECKING:
+    from .fit import Fit
+
+F = TypeVar("F", bound="Fit")
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+
+
+class FitWarning(UserWarning):
+    """A fit's status is not "converged"."""
+
+
+def warn(fit: F) -> F:
+    """Warn once, in words for one fit and in counts for a batch."""
+    if fit.solution.status.any():
+        warn_caller(
+            f"Of {len(fit)} fits: {counts(fit.status)}. See .status." if fit.batched else explain(fit)
+        )
+    return fit
+
+
+def warn_caller(text: str, category: type[Warning] = FitWarning) -> None:
+    """Point the warning at the first line outside this package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(text, category, stacklevel=level)
+
+
+def counts(statuses: np.ndarray) -> str:
+    return ", ".join(f"{count} {name}" for name, count in Counter(statuses).most_common())
+
+
+def explain(fit: "Fit") -> str:
+    """Empty for one converged fit."""
+    explanations = {
+        Status.separation: _separation,
+        Status.not_converged: _not_converged,
+        Status.approximation_failed: _approximation_failed,
+        Status.boundary: _boundary,
+        Status.singular: _singular,
+    }
+    status = Status(fit.solution.status[0])
+    return explanations[status](fit) if status else ""
+
+
+def _separation(fit: "Fit") -> str:
+    names = [name for name, moving in zip(fit.columns, fit.solution.direction[0], strict=True) if moving]
+    listed = ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)
+    firth = "pass firth=True for finite estimates, " * (fit.family == "binomial" and not fit.groups)
+    return (
+        f"Separation: some outcomes are predicted perfectly, so there is no finite estimate of {listed}. The "
+        f"log-likelihood, the predictions and any other coefficients are their limits. You can {firth}merge "
+        "rare levels or drop a predictor."
+    )
+
+
+def _not_converged(fit: "Fit") -> str:
+    text = "The fit did not converge, so its numbers are not estimates. "
+    link = fit.likelihood.link
+    if fit.family == "binomial" and link.shape is None and link.log_probs is None:
+        return (
+            text
+            + "The link may round to 0 or 1 on some rows: give it log_probs, as in Link(inverse, log_probs=...)."
+        )
+    simpler = "simpler random effects" if fit.groups else "fewer terms"
+    return text + f"Try {simpler}, or a link that cannot take the mean out of its range."
+
+
+def _approximation_failed(fit: "Fit") -> str:
+    assert fit.covariances is not None
+    biggest = fit.groups[fit.covariances.order[0]]
+    error = abs(fit.solution.error[0])
+    if len(fit.groups) > 1 and error > LARGEST_ERROR * len(biggest.levels):
+        cause = (
+            f"The Laplace approximation is off by {error:.1f} in the log-likelihood, {error / len(biggest.levels):.2f} "
+            f"for each level of {biggest.name}, whose groups are too small for their variance."
+        )
+    else:
+        cause = f"No two quadrature rules agreed on an optimum for the effects of {biggest.name}."
+    return f"{cause} The estimates are Laplace's and may be far off, so there are no criteria. Try fewer random effects."
+
+
+def _boundary(fit: "Fit") -> str:
+    for value, parameter in zip(fit._extra[0], fit.likelihood.extras, strict=True):
+        if value in (parameter.lower, parameter.upper):
+            if parameter is fit.likelihood.family.dispersion:
+                return "The counts are not overdispersed: theta is infinite, and this is the Poisson fit."
+            return f"The link parameter {parameter.name} is at its bound, {value:g}; the standard errors hold it there."
+    if fit.solution.nodes[0] > 1 and (np.abs(fit._theta) >= LARGEST_SD * (1 - 1e-6)).any():
+        return (
+            f"A variance is not identified: the likelihood still rises at a standard deviation of {LARGEST_SD:g}, "
+            "where the search stops. The coefficients grow with it, so only their ratios mean anything. Too few "
+            "groups have mixed outcomes; consider the model without this random effect."
+        )
+    return "A fitted mean is at the edge of its range, where standard errors do not apply. Another link may avoid it."
+
+
+def _singular(fit: "Fit") -> str:
+    scaled = [
+        root[0] / np.maximum(np.linalg.norm(root[0], axis=1, keepdims=True), 1e-300) for root in fit._roots
+    ]
+    unit = fit.solution.unit[0]
+    names = [
+        group.name
+        for group, root, rows in zip(fit.groups, fit._roots, scaled, strict=True)
+        if abs(np.linalg.det(rows)) < 1e-2 or np.linalg.norm(root[0], axis=1).min() < 1e-4 * unit
+    ]
+    return (
+        f"Singular fit: for {', '.join(names) or 'a factor'}, a variance is estimated at zero or a correlation at "
+        "1 or -1. The fit is valid, but the data support a simpler random structure."
+    )

@@ -1,0 +1,140 @@
+"""Fit GLMs and GLMMs, to a table by formula or to arrays."""
+
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from ..design import Frame, build
+from ..families import Family
+from ..links import LinkLike
+from . import messages
+from .estimates import Group
+from .fit import Fit
+from .inputs import Names, check_factors, check_inputs, check_likelihood
+from .prediction import factors_of
+from .problem import Options, Problem
+
+
+def glm(
+    formula: str,
+    data: Any,
+    family: str | Family = "binomial",
+    link: LinkLike | None = None,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    information: str = "expected",
+    firth: bool = False,
+    n_starts: int | None = None,
+    test: str = "auto",
+) -> Fit:
+    """A generalised linear model. `weights` and `offset` are column names or arrays.
+
+    Standard errors come from the "expected" information, as in R, or the "observed" Hessian. A likelihood
+    that is not log-concave gets 24 starts unless `n_starts` says otherwise.
+    """
+    frame = build(formula, data, weights=weights, offset=offset)
+    if frame.random:
+        raise ValueError(f"The formula has random effects for {frame.random[0].name}: use glmm().")
+    options = Options(information=information, firth=firth, n_starts=n_starts, test=test)
+    return messages.warn(fit_frame(frame, family, link, options))
+
+
+def glmm(
+    formula: str,
+    data: Any,
+    family: str | Family = "binomial",
+    link: LinkLike | None = None,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    n_agq: int | str = "auto",
+    curvature: str | None = None,
+    reml: bool = False,
+    n_starts: int | None = None,
+    test: str = "auto",
+) -> Fit:
+    """A generalised linear mixed model, with random effects written as in lme4.
+
+    `n_agq` is 1 for the Laplace approximation, k for adaptive Gauss-Hermite quadrature, or "auto" to check
+    Laplace and correct it where needed. Its `curvature` is "observed" (as in glmmTMB) or "expected" (as in
+    lme4); the default is observed where the likelihood is log-concave.
+    """
+    frame = build(formula, data, weights=weights, offset=offset)
+    if not frame.random:
+        raise ValueError("The formula has no random effects, such as (1 | group): use glm().")
+    options = Options(n_agq=n_agq, curvature=curvature, reml=reml, n_starts=n_starts, test=test)
+    return messages.warn(fit_frame(frame, family, link, options))
+
+
+def fit_frame(frame: Frame, family: str | Family, link: LinkLike | None, options: Options) -> Fit:
+    """Either kind of model, without warning."""
+    spec, likelihood = frame.spec, check_likelihood(family, link)
+    if spec.response_labels not in (None, ("FALSE", "TRUE")) and likelihood.family.name != "binomial":
+        raise ValueError(f"The response {spec.response} holds labels, which need the binomial family.")
+    names = Names(spec.response, spec.weights_column or "weights", frame.index)
+    arrays = frame.X, frame.y, frame.weights, frame.offset, frame.trials
+    inputs = check_inputs(likelihood, *arrays, factors_of(frame), names)
+    groups = tuple(Group(g.name, g.levels, g.effects) for g in frame.random)
+    return Fit.of(Problem.of(inputs, options), spec.columns, groups, frame)
+
+
+def fit_glm(
+    X: Any,
+    y: Any,
+    family: str | Family = "binomial",
+    link: LinkLike | None = None,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    trials: Any = None,
+    information: str = "expected",
+    firth: bool = False,
+    n_starts: int | None = None,
+    test: str = "auto",
+    executor: Executor | None = None,
+) -> Fit:
+    """`glm` on arrays. X (n, p) holds its own intercept column; any array may have a leading batch axis."""
+    inputs = check_inputs(check_likelihood(family, link), X, y, weights, offset, trials)
+    options = Options(information=information, firth=firth, n_starts=n_starts, test=test)
+    return messages.warn(Fit.of(Problem.of(inputs, options), _names(X, inputs.p, "x"), executor=executor))
+
+
+def fit_glmm(
+    X: Any,
+    y: Any,
+    groups: Any,
+    Z: Any = None,
+    family: str | Family = "binomial",
+    link: LinkLike | None = None,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    trials: Any = None,
+    correlated: bool = True,
+    n_agq: int | str = "auto",
+    curvature: str | None = None,
+    reml: bool = False,
+    n_starts: int | None = None,
+    test: str = "auto",
+    executor: Executor | None = None,
+) -> Fit:
+    """`glmm` on arrays. `groups` labels the rows, and Z (n, q) holds the covariates of each group's effects.
+
+    Z defaults to an intercept. For several factors, pass a list of each.
+    """
+    rows = np.shape(X)[-2] if np.ndim(X) > 1 else len(np.atleast_1d(X))
+    factors, levels = check_factors(groups, Z, rows, correlated)
+    inputs = check_inputs(check_likelihood(family, link), X, y, weights, offset, trials, factors)
+    options = Options(n_agq=n_agq, curvature=curvature, reml=reml, n_starts=n_starts, test=test)
+    labels = tuple(
+        Group(f.name, own, _names(None, f.width, "z")) for f, own in zip(factors, levels, strict=True)
+    )
+    return messages.warn(
+        Fit.of(Problem.of(inputs, options), _names(X, inputs.p, "x"), labels, executor=executor)
+    )
+
+
+def _names(matrix: Any, count: int, letter: str) -> tuple[str, ...]:
+    return tuple(map(str, getattr(matrix, "columns", [f"{letter}{j}" for j in range(count)])))

@@ -1,0 +1,42 @@
+"""Tests and intervals from an estimate, its standard error and its degrees of freedom."""
+
+import numpy as np
+import pandas as pd
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+
+
+def statistic(estimate: np.ndarray, se: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return estimate / se
+
+
+def p_values(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:
+    from scipy.special import ndtr, stdtr
+
+    return 2 * (ndtr(-np.abs(statistic)) if np.isinf(df).all() else stdtr(df, -np.abs(statistic)))
+
+
+def interval(estimate: np.ndarray, se: np.ndarray, df: np.ndarray, level: float) -> np.ndarray:
+    """Lower and upper limits on a last axis. A diverging estimate has no Wald interval."""
+    from scipy.special import stdtrit
+
+    check_level(level)
+    distinct, place = np.unique(df, return_inverse=True)
+    half = stdtrit(distinct, (1 + level) / 2)[place].reshape(np.shape(df)) * np.where(
+        np.isinf(estimate), np.nan, se
+    )
+    return np.stack([estimate - half, estimate + half], -1)
+
+
+def table(estimate: np.ndarray, se: np.ndarray, df: np.ndarray, level: float) -> pd.DataFrame:
+    """A row for each entry."""
+    ratio, limits = statistic(estimate, se), interval(estimate, se, df, level)
+    columns = {"estimate": estimate, "se": se, "statistic": ratio, "df": df, "p_value": p_values(ratio, df)}
+    columns |= {"lower": limits[..., 0], "upper": limits[..., 1]}
+    return pd.DataFrame(
+        {name: np.broadcast_to(values, estimate.shape).ravel() for name, values in columns.items()}
+    )
