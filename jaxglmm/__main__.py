@@ -1,0 +1,5 @@
+"""`python -m jaxglmm` is the `jaxglmm` command."""
+
+from .cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Plots of tables and results. Each takes optional matplotlib axes and returns them."""

@@ -1,0 +1,1 @@
+"""Resplit studies, link scans, simulation studies and the three worked analyses."""
