@@ -1,0 +1,9 @@
+"""Elastic-net paths, many at once. Each path is a lane, and lanes lie on every array's last axis."""
+
+from .lanes import Lanes, inspect
+from .null import NullFit, fit_null
+from .path import Path, Schedule, follow
+from .pivoting import Pivoting
+from .spectral import Spectral
+
+__all__ = ["Lanes", "NullFit", "Path", "Pivoting", "Schedule", "Spectral", "fit_null", "follow", "inspect"]

@@ -1,0 +1,130 @@
+"""Seeded cross-validation folds and train/test splits, many at once.
+
+Both come as labels, one a row: 0 for a row that is left out and 1, 2, ... for its fold. The rows of a group
+stay together, and each stratum is spread as evenly as the groups allow.
+"""
+
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+__all__ = ["draw_folds", "draw_splits"]
+
+Seed = int | np.random.Generator | None
+
+
+def draw_folds(
+    n: int,
+    folds: int = 10,
+    *,
+    size: int | None = None,
+    strata: Any = None,
+    groups: Any = None,
+    mask: Any = None,
+    seed: Seed = 0,
+) -> np.ndarray:
+    """Labels (n,), or (size, n) for `size` independent draws. Rows outside `mask` get 0.
+
+    `strata` and `mask` may have a leading batch axis, and then so has the result.
+    """
+    units = _units(n, strata, groups, mask)
+    rank, count = _shuffle(units, size, np.random.default_rng(seed))
+    labels = _deal(rank, count, folds, units.noun)[:, units.of_row] * units.mask
+    return labels if size is not None or np.ndim(strata) > 1 or np.ndim(mask) > 1 else labels[0]
+
+
+def draw_splits(
+    n: int,
+    size: int,
+    test: float = 0.3,
+    *,
+    folds: int = 10,
+    strata: Any = None,
+    groups: Any = None,
+    seed: Seed = 0,
+) -> np.ndarray:
+    """Labels (size, n): 0 for a test row, and a fold for each training row (1 throughout if `folds` is 1).
+
+    `test` is a share, or a whole number, of the rows (of the groups, if there are any).
+    """
+    units = _units(n, strata, groups, None)
+    total = units.strata.shape[1]
+    if not isinstance(test, Real) or not (0 < test < 1 or (test >= 1 and test % 1 == 0)):
+        raise ValueError(f"test must be a share between 0 and 1 or a whole number, not {test!r}.")
+    held = round(test * total) if test < 1 else int(test)
+    if not 0 < held < total:
+        raise ValueError(f"test={test!r} leaves no test or no training {units.noun}: there are {total}.")
+    rank, _ = _shuffle(units, size, np.random.default_rng(seed))
+    # Evenly spaced places in the shuffled strata are held out, so each stratum gives its share.
+    before, through = (((rank + step) * held + total // 2) // total for step in (0, 1))
+    training = 1 if folds == 1 else _deal(rank - before, np.array([total - held]), folds, units.noun)
+    return np.where(through > before, 0, training)[:, units.of_row]
+
+
+class _Units(NamedTuple):
+    """What is dealt out: the groups, or else the rows."""
+
+    noun: str
+    of_row: np.ndarray
+    mask: np.ndarray  # (members, rows)
+    strata: np.ndarray  # (members, units); infinite for a unit with no row in the mask
+
+
+def _units(n: int, strata: Any, groups: Any, mask: Any) -> _Units:
+    _require_count(n, "n", 1)
+    used = np.ones((1, n), bool) if mask is None else np.atleast_2d(_by_row(mask, "mask", n)).astype(bool)
+    codes = np.zeros(n) if strata is None else label_codes(strata, "strata", n)
+    lowest = np.where(used, codes, np.inf)
+    if groups is None:
+        return _Units("rows", np.arange(n), used, lowest)
+    if np.ndim(groups) != 1:
+        raise ValueError(f"groups must hold one label for each of the {n} rows.")
+    of_row = label_codes(groups, "groups", n)
+    order = np.argsort(of_row, kind="stable")
+    starts = np.flatnonzero(np.diff(of_row[order], prepend=-1))
+    # A group's stratum is its range of strata, so mixed groups come between the pure ones.
+    highest = np.maximum.reduceat(np.where(used, codes, 0)[:, order], starts, 1)
+    return _Units("groups", of_row, used, np.minimum.reduceat(lowest[:, order], starts, 1) * n + highest)
+
+
+def _shuffle(
+    units: _Units, size: int | None, generator: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit's place when the strata are shuffled and laid end to end, and how many units are in use."""
+    _require_count(1 if size is None else size, "size", 1)
+    if size is not None and len(units.strata) not in (1, size):
+        raise ValueError(f"size is {size}, but strata or mask has {len(units.strata)} members.")
+    keys = np.broadcast_arrays(generator.random((size or 1, units.strata.shape[1])), units.strata)
+    return np.lexsort(keys).argsort(1), np.isfinite(units.strata).sum(1)
+
+
+def _deal(rank: np.ndarray, count: np.ndarray, folds: int, noun: str) -> np.ndarray:
+    _require_count(folds, "folds", 2)
+    if folds > count.max():
+        raise ValueError(f"folds={folds} is more than the {count.max()} {noun} to share between them.")
+    return rank % folds + 1
+
+
+def label_codes(labels: Any, name: str, n: int) -> np.ndarray:
+    """0, 1, ... for labels of any kind, in their sorted order."""
+    array = _by_row(labels, name, n)
+    codes = pd.factorize(array.ravel(), sort=True)[0]
+    if (codes < 0).any():
+        raise ValueError(f"{name} must not be missing: see row {np.argmax(codes < 0) % n}.")
+    return codes.reshape(array.shape)
+
+
+def _by_row(values: Any, name: str, n: int) -> np.ndarray:
+    array = np.asarray(values)
+    if array.ndim not in (1, 2) or array.shape[-1] != n:
+        raise ValueError(
+            f"{name} must have a value for each of the {n} rows, but its shape is {array.shape}."
+        )
+    return array
+
+
+def _require_count(value: Any, name: str, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")

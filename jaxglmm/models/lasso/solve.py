@@ -1,0 +1,110 @@
+"""Many paths, a block of lanes at a time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from ...core.lasso import Lanes, Path, Pivoting, Schedule, follow
+from ...runtime import in_threads, on_cpu, pad, run
+from ...runtime.devices import devices, free_memory
+from .grid import Grid
+from .problem import MANY_JOBS, Jobs, Problem
+from .start import Start
+from .working_set import follow_wide
+
+_CPU_BLOCK_BYTES = 256 << 20
+_SHARE_OF_LAMBDA = 0.01  # a small lambda needs a smaller violation still, or coefficients would drift
+_TIGHTEST = 1e-3  # but no less than this share of the tolerance
+_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Solver:
+    """`jobs` is the most that one call will bring: calls of about that size share compiled code."""
+
+    problem: Problem
+    start: Start
+    grid: Grid
+    tolerance: float
+    jobs: int
+
+    def solve(self, jobs: Jobs, finish: Callable[[Jobs, Path], Any]) -> Any:
+        """`finish` of each block's paths, at the reported points, joined along the jobs."""
+        width = self._width(len(jobs.member))
+
+        def work(block: np.ndarray) -> Any:
+            padded = jobs.take(np.resize(block, width))
+            padded.length[len(block) :] = 0
+            results = finish(padded, self._reported(self._follow(padded)))
+            return jax.tree.map(lambda part: part[: len(block)], results)
+
+        everything = np.arange(len(jobs.member))
+        groups = [everything]
+        if self.problem.wide and len(self.problem.columns.values) > 1:
+            groups = np.split(everything, np.flatnonzero(np.diff(jobs.member)) + 1)
+        blocks = [block for group in groups for block in np.array_split(group, math.ceil(len(group) / width))]
+        results = in_threads(work, blocks, None if on_cpu() else 2)
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
+
+    def _width(self, jobs: int) -> int:
+        designs, p, n = self.problem.columns.values.shape
+        points = len(self.grid.strengths)
+        if self.problem.wide:
+            wanted = min(math.ceil(jobs / designs), 16 if on_cpu() else 256)
+            wanted, lane_bytes = 1 << (wanted - 1).bit_length(), 16 * p * points + 64 * n
+        else:
+            # A lone path of a small problem borrows its folds' compiled code.
+            wanted = 1 if jobs == 1 and n * p > 20_000 else 16 if self.jobs < MANY_JOBS else 32
+            lane_bytes = 16 * p * (n + p + points) + 64 * n
+            if not on_cpu() and wanted > 1:
+                wanted = 1 << (max(self.jobs, 16) - 1).bit_length()
+        room = (_CPU_BLOCK_BYTES if on_cpu() else free_memory(devices()[0])) // lane_bytes
+        return min(wanted, 1 << max(room.bit_length() - 1, 0))
+
+    def _follow(self, jobs: Jobs) -> Path:
+        lanes = self.problem.lanes(jobs)
+        schedule = self._schedule(jobs, lanes)
+        coef = np.where(lanes.precision > 0, self.start.coef[jobs.member].T, 0.0)
+        if self.problem.wide:
+            return follow_wide(lanes, schedule, coef)
+        path = _pivot(lanes, schedule, coef, Pivoting())
+        if not path.failed.any():
+            return path
+        again = schedule._replace(length=schedule.length * path.failed)
+        rescued = _pivot(lanes, again, coef, Pivoting(careful=True))
+        better = rescued.length > path.length
+        for part, replacement in zip(path, rescued, strict=True):
+            part[better] = replacement[better]
+        return path
+
+    def _schedule(self, jobs: Jobs, lanes: Lanes) -> Schedule:
+        strengths = self.grid.strengths
+        scale = self.start.gradient_scale[jobs.member]
+        pull = (lanes.l1 + lanes.l2 * lanes.precision * scale) * lanes.precision  # lambda, once standardised
+        relative = _SHARE_OF_LAMBDA * strengths[:, None] * np.where(pull > 0, pull, np.inf).min(0)
+        tolerance = np.clip(
+            relative, max(_TIGHTEST * self.tolerance, _ROUNDING) * scale, self.tolerance * scale
+        )
+        length = np.append(0, self.grid.reported + 1)[jobs.length].astype(np.int32)
+        return Schedule(strengths, self.grid.forecast, tolerance, length, jobs.floor)
+
+    def _reported(self, path: Path) -> Path:
+        reported = self.grid.reported
+        keep = reported if len(reported) < len(self.grid.strengths) else slice(len(reported))
+        return path._replace(
+            coef=path.coef[:, keep],
+            loss=path.loss[:, keep],
+            residual=path.residual[:, keep],
+            length=np.searchsorted(reported, path.length),
+        )
+
+
+def _pivot(lanes: Lanes, schedule: Schedule, coef: np.ndarray, method: Pivoting) -> Path:
+    points = -(-(len(schedule.strengths) + 1) // 104) * 104
+    tables = (pad(table, (points, *table.shape[1:])) for table in schedule[:3])
+    path = run(follow, lanes, Schedule._make([*tables, *schedule[3:]]), coef, method=method)
+    return Path(*(part[0] for part in path))
