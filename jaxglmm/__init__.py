@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from .models.regression import fit_glmm as fit_glmm
     from .models.regression import glm as glm
     from .models.regression import glmm as glmm
+    from .models.stepwise import fit_stepwise as fit_stepwise
+    from .models.stepwise import stepwise as stepwise
+    from .studies.preparation import pool_readers as pool_readers
+    from .studies.preparation import quantile_bins as quantile_bins
+    from .studies.resplit import resplit as resplit
 
 __version__ = "0.1.0"
 
@@ -35,6 +40,9 @@ _HOMES = {
     "models.fit": ("Fit",),
     "models.messages": ("FitWarning",),
     "models.regression": ("fit_glm", "fit_glmm", "glm", "glmm"),
+    "models.stepwise": ("fit_stepwise", "stepwise"),
+    "studies.preparation": ("pool_readers", "quantile_bins"),
+    "studies.resplit": ("resplit",),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
