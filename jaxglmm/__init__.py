@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .models.comparison import compare as compare
     from .models.comparison import grid as grid
     from .models.fit import Fit as Fit
+    from .models.inference.ratio import anova as anova
     from .models.messages import FitWarning as FitWarning
     from .models.regression import fit_glm as fit_glm
     from .models.regression import fit_glmm as fit_glmm
@@ -38,6 +39,7 @@ _HOMES = {
     "links": ("Link", "Parameter"),
     "models.comparison": ("compare", "grid"),
     "models.fit": ("Fit",),
+    "models.inference.ratio": ("anova",),
     "models.messages": ("FitWarning",),
     "models.regression": ("fit_glm", "fit_glmm", "glm", "glmm"),
     "models.stepwise": ("fit_stepwise", "stepwise"),

@@ -11,44 +11,16 @@ import pandas as pd
 from .. import links as link_library
 from ..design import build
 from ..families import Family
-from ..numerics.status import Status
 from ..runtime import in_threads
 from . import messages
 from .fit import Fit
+from .inference.nesting import require_comparable
 from .problem import Options
 from .regression import fit_frame
-from .report import Report
+from .report import Report, Reported
 
 CRITERIA = ("aic", "aicc", "bic", "caic")
 _RATES = ("accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
-
-
-def require_comparable(fits: Mapping[Any, Fit]) -> None:
-    """Likelihoods compare only on the same rows, responses and weights, and of the same kind."""
-    (first_name, first), *others = fits.items()
-    for name, fit in others:
-        if (reason := _difference(first, fit)) is not None:
-            raise ValueError(f"{first_name!r} and {name!r} cannot be compared: {reason}.")
-
-
-def _difference(a: Fit, b: Fit) -> str | None:
-    one, two = a.training.inputs, b.training.inputs
-    labelled = a.index is not None and b.index is not None
-    if one.n != two.n or (labelled and a.n_dropped == b.n_dropped > 0 and not a.index.equals(b.index)):  # type: ignore[union-attr]
-        return (
-            f"they were fitted to different rows ({one.n} and {two.n}). Drop the rows that either lacks first"
-        )
-    for part in ("y", "trials", "weights"):
-        mine, theirs = (1 if (array := getattr(inputs, part)) is None else array for inputs in (one, two))
-        if one.size != two.size or not np.all(mine == theirs):
-            return (
-                f"they were fitted to different rows, which differ in their {part.replace('y', 'response')}"
-            )
-    if a.likelihood.family.discrete != b.likelihood.family.discrete:
-        return "one has probabilities and the other densities"
-    if a.options.reml != b.options.reml or (a.options.reml and not np.array_equal(one.X, two.X)):
-        return "restricted likelihoods compare only with each other, and with the same fixed effects. Use reml=False"
-    return None
 
 
 def compare(
@@ -67,9 +39,7 @@ def compare(
         raise ValueError("compare takes a dict or a list of single fits.")
     require_comparable(named)
     table = pd.concat([fit.criteria() for fit in named.values()]).set_axis(pd.Index(list(named)))
-    ranked = table[by].where(
-        ~table.status.isin([Status.not_converged.name, Status.approximation_failed.name])
-    )
+    ranked = table[by].mask(np.concatenate([fit.raw.failed for fit in named.values()]))
     table.insert(0, "rank", ranked.rank(method="min").astype("Int64"))
     table["delta"] = ranked - ranked.min()
     table["weight"] = np.exp(-table.delta / 2) / np.exp(-table.delta / 2).sum()
@@ -81,7 +51,7 @@ def compare(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Grid:
+class Grid(Reported):
     """Fits by (model, link)."""
 
     fits: dict[tuple[str, str], Fit]
@@ -105,12 +75,6 @@ class Grid:
         ]
         return Report("Links by models", [("AIC", self.wide()), ("Ranked by AIC", self.table[shown])])
 
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
-
 
 def grid(
     formulas: str | Iterable[str] | Mapping[str, str],
@@ -131,6 +95,8 @@ def grid(
     formulas = [formulas] if isinstance(formulas, str) else formulas
     models = dict(formulas) if isinstance(formulas, Mapping) else {formula: formula for formula in formulas}
     named = _named_links(links)
+    if not models or not named:
+        raise ValueError("grid needs at least one formula and one link.")
     frames = {name: build(formula, data, weights=weights, offset=offset) for name, formula in models.items()}
     rows = reduce(np.intersect1d, (frame.rows for frame in frames.values()))
     if any(len(frame.rows) > len(rows) for frame in frames.values()):
@@ -151,7 +117,8 @@ def grid(
 def _named_links(links: Any) -> dict[str, link_library.LinkLike]:
     if isinstance(links, Mapping):
         return dict(links)
-    listed = [link_library.resolve(link) for link in ([links] if isinstance(links, str) else links)]
+    several = isinstance(links, Iterable) and not isinstance(links, str)
+    listed = [link_library.resolve(link) for link in (links if several else [links])]
     named: dict[str, Any] = {repr(link): link for link in listed}
     if len(named) < len(listed):
         raise ValueError("Two of the links have the same name: pass a dict that names each.")

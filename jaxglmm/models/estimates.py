@@ -10,6 +10,7 @@ import pandas as pd
 from ..design import Spec
 from ..families import Likelihood
 from ..numerics.status import Status
+from .parameters import Parameters
 from .problem import Options, Solution
 from .structure import Covariances
 
@@ -56,6 +57,11 @@ class Estimates:
     batched: bool
     spec: Spec | None
 
+    @cached_property
+    def raw(self) -> Parameters:
+        """The estimates as plain arrays, batch first even for one fit."""
+        return Parameters(self.solution, self.likelihood, self.covariances)
+
     @property
     def labelled(self) -> bool:
         return self.spec is not None and not self.batched
@@ -70,6 +76,20 @@ class Estimates:
             return values[0]
         return pd.Series(values[0], index) if values.ndim == 2 else pd.DataFrame(values[0], index, columns)
 
+    def indexed(self, table: pd.DataFrame, labels: Any, name: Any) -> pd.DataFrame:
+        """Label a table that has these rows for each member in turn. A batch's index starts with `member`."""
+        index = (labels if isinstance(labels, pd.Index) else pd.Index(labels)).set_names(name)
+        if not self.batched:
+            return table.set_axis(index)
+        member, row = np.divmod(np.arange(len(table)), max(len(index), 1))
+        levels = [index.get_level_values(k)[row] for k in range(index.nlevels)]
+        return table.set_axis(pd.MultiIndex.from_arrays([member, *levels], names=["member", *index.names]))
+
+    def stacked(self, tables: dict[Any, pd.DataFrame], name: str) -> pd.DataFrame:
+        """One table from several that have a row for each member."""
+        joined = pd.concat(tables.values()).sort_index(kind="stable")
+        return self.indexed(joined, pd.Index(list(tables), tupleize_cols=False), name)
+
     @property
     def family(self) -> str:
         return self.likelihood.family.name
@@ -80,7 +100,7 @@ class Estimates:
 
     @property
     def formula(self) -> str | None:
-        return self.spec and self.spec.formula  # type: ignore[return-value]
+        return self.spec.formula if self.spec else None
 
     @property
     def status(self) -> Any:
@@ -116,43 +136,18 @@ class Estimates:
         """The largest distance from a Laplace estimate to the accurate one, in standard errors."""
         return self.shown(self.solution.move)
 
-    # The parameter vector's parts, batch first.
-
-    @property
-    def _beta(self) -> np.ndarray:
-        return self.solution.x[:, : len(self.columns)]
-
-    @property
-    def _theta(self) -> np.ndarray:
-        return self.solution.x[:, len(self.columns) : self.solution.x.shape[1] - len(self.likelihood.extras)]
-
-    @property
-    def _extra(self) -> np.ndarray:
-        return self.solution.x[:, self.solution.x.shape[1] - len(self.likelihood.extras) :]
-
-    @cached_property
-    def _coef(self) -> np.ndarray:
-        direction = self.solution.direction
-        finite = np.where(self.solution.aliased, np.nan, self._beta)
-        return np.where(direction == 0, finite, np.copysign(np.inf, direction))
-
-    @cached_property
-    def _se(self) -> np.ndarray:
-        variance = np.diagonal(self.solution.covariance, 0, 1, 2)[:, : len(self.columns)]
-        return np.where(np.isfinite(self._coef), np.sqrt(np.abs(variance)), np.abs(self._coef))
-
     @property
     def coef(self) -> Any:
         """NaN where a column is aliased, and infinite where separation makes it diverge."""
-        return self.shown(self._coef, self.columns)
+        return self.shown(self.raw.coef, self.columns)
 
     @property
     def se(self) -> Any:
-        return self.shown(self._se, self.columns)
+        return self.shown(self.raw.se, self.columns)
 
     @property
     def cov(self) -> Any:
-        p, finite = len(self.columns), np.isfinite(self._coef)
+        p, finite = len(self.columns), np.isfinite(self.raw.coef)
         known = np.where(finite[:, :, None] & finite[:, None], self.solution.covariance[:, :p, :p], np.nan)
         return self.shown(known, self.columns, self.columns)
 
@@ -167,24 +162,19 @@ class Estimates:
     @property
     def link_params(self) -> dict[str, Any]:
         """The estimated link parameters."""
-        return {p.name: self.shown(self._extra[:, k]) for k, p in enumerate(self.likelihood.link.free)}
+        return {p.name: self.shown(self.raw.extra[:, k]) for k, p in enumerate(self.likelihood.link.free)}
 
     @property
     def link_se(self) -> dict[str, Any]:
         """Their standard errors; NaN at a bound."""
-        variance = np.diagonal(self.solution.covariance, 0, 1, 2)[
-            :, len(self.columns) + self._theta.shape[1] :
-        ]
+        variance = self.raw.variances[:, self.raw.first_extra :]
         se = np.sqrt(np.where(variance > 0, variance, np.nan))
         return {p.name: self.shown(se[:, k]) for k, p in enumerate(self.likelihood.link.free)}
 
     @property
     def dispersion(self) -> Any:
         """The Gaussian variance, one over the Gamma shape, or one over the negative binomial's theta."""
-        family = self.likelihood.family
-        if family.dispersion is None:
-            return self.shown(np.ones(len(self._extra)))
-        return self.shown(self._extra[:, -1] if family.discrete else np.exp(self._extra[:, -1]))
+        return self.shown(self.raw.dispersion)
 
     @property
     def theta(self) -> Any:
@@ -192,17 +182,9 @@ class Estimates:
         if self.family != "negative_binomial":
             raise AttributeError("Only a negative binomial fit has a theta.")
         with np.errstate(divide="ignore"):
-            return self.shown(1 / self._extra[:, -1])
+            return self.shown(1 / self.raw.extra[:, -1])
 
     # Random effects.
-
-    @property
-    def _roots(self) -> list[np.ndarray]:
-        return self.covariances.roots(self._theta) if self.covariances else []
-
-    @property
-    def _modes(self) -> list[np.ndarray]:
-        return self.covariances.effects(self._theta, self.solution.modes) if self.covariances else []
 
     def _by_group(self, matrices: list[np.ndarray]) -> dict[str, Any]:
         return {
@@ -212,13 +194,11 @@ class Estimates:
     @property
     def re_sd(self) -> Any:
         """The effects' standard deviations: Series by factor name, or an array that also takes the names."""
-        sds = [np.linalg.norm(root, axis=-1) for root in self._roots]
+        sds = self.raw.sds
         if self.labelled or not sds:
             return self._by_group(sds)
-        joined, ends = (
-            self.shown(np.concatenate(sds, -1)).view(ByFactor),
-            np.cumsum([sd.shape[1] for sd in sds]),
-        )
+        joined = self.shown(np.concatenate(sds, -1)).view(ByFactor)
+        ends = np.cumsum([sd.shape[1] for sd in sds])
         joined.spans = {
             g.name: slice(end - len(g.effects), end) for g, end in zip(self.groups, ends, strict=True)
         }
@@ -226,49 +206,43 @@ class Estimates:
 
     @property
     def re_cov(self) -> dict[str, Any]:
-        return self._by_group([root @ root.swapaxes(1, 2) for root in self._roots])
+        return self._by_group([root @ root.swapaxes(1, 2) for root in self.raw.roots])
 
     @property
     def re_corr(self) -> dict[str, Any]:
         """NaN beside a variance of zero."""
-        with np.errstate(invalid="ignore"):
-            rows = [root / np.linalg.norm(root, axis=-1, keepdims=True) for root in self._roots]
-        return self._by_group([np.clip(row @ row.swapaxes(1, 2), -1, 1) for row in rows])
+        return self._by_group(self.raw.correlations)
+
+    def by_level(self, values: list[np.ndarray]) -> dict[str, Any]:
+        """Each factor's array (B, levels, effects) as this fit presents it."""
+        pairs = zip(self.groups, values, strict=True)
+        return {g.name: self.shown(v, pd.Index(g.levels, name=g.name), g.effects) for g, v in pairs}
 
     @property
     def ranef(self) -> dict[str, Any]:
         """Each factor's conditional modes, (levels, effects)."""
-        pairs = zip(self.groups, self._modes, strict=True)
-        return {g.name: self.shown(b, pd.Index(g.levels, name=g.name), g.effects) for g, b in pairs}
+        return self.by_level(self.raw.modes)
 
     # Criteria.
 
     @property
-    def _loglik(self) -> np.ndarray:
-        return np.where(self.solution.status == Status.approximation_failed, np.nan, self.solution.loglik)
-
-    @property
-    def _n_parameters(self) -> np.ndarray:
-        return self.solution.x.shape[1] - self.solution.aliased.sum(1)
-
-    @property
     def loglik(self) -> Any:
         """With all its constants. Under REML it is the restricted log-likelihood."""
-        return self.shown(self._loglik)
+        return self.shown(self.raw.loglik)
 
     @property
     def n_parameters(self) -> Any:
         """Estimable coefficients, variances and correlations, link parameters and any dispersion."""
-        return self.shown(self._n_parameters)
+        return self.shown(self.raw.count)
 
     @property
     def df_resid(self) -> Any:
         """As in R, a GLM's dispersion costs no degree of freedom."""
         free = not self.groups and self.likelihood.family.dispersion is not None
-        return self.shown(self.rows_used - self._n_parameters + free)
+        return self.shown(self.rows_used - self.raw.count + free)
 
     def _criterion(self, cost: Any) -> Any:
-        return self.shown(cost * self._n_parameters - 2 * self._loglik)
+        return self.shown(cost * self.raw.count - 2 * self.raw.loglik)
 
     @property
     def aic(self) -> Any:
@@ -276,7 +250,7 @@ class Estimates:
 
     @property
     def aicc(self) -> Any:
-        spare = self.rows_used - self._n_parameters - 1
+        spare = self.rows_used - self.raw.count - 1
         return self._criterion(np.where(spare > 0, 2 * self.rows_used / np.maximum(spare, 1), np.inf))
 
     @property
@@ -298,7 +272,7 @@ class Estimates:
         """The distinct optima that the starts found, best first, with how many starts led to each."""
         found = self.solution.optima
         if not found.shape[1]:
-            found = np.column_stack([self._loglik, self._beta])[:, None]
+            found = np.column_stack([self.raw.loglik, self.raw.beta])[:, None]
         member, start = np.nonzero(~np.isnan(found[..., 0]))
         order = np.lexsort((-found[member, start, 0], member))
         member, values = member[order], found[member, start][order]
@@ -306,7 +280,7 @@ class Estimates:
             (np.diff(values[:, 0], prepend=np.inf) < -1e-5) | (np.diff(member, prepend=-1) > 0)
         )
         member, values, starts = member[first], values[first], np.diff(first, append=len(member))
-        aic = 2 * self._n_parameters[member] - 2 * values[:, 0]
+        aic = 2 * self.raw.count[member] - 2 * values[:, 0]
         head = {"member": member} if self.batched else {}
         table = pd.DataFrame(head | {"loglik": values[:, 0], "aic": aic, "starts": starts})
         coef = np.where(self.solution.aliased[member], np.nan, values[:, 1:])

@@ -9,21 +9,27 @@ import numpy as np
 import pandas as pd
 
 from ..design import Frame
-from . import degrees, messages, metrics, prediction, residuals, simulation, summary, wald
+from . import messages, prediction, residuals, simulation, summary, wald
+from .degrees import of_contrasts
 from .estimates import Estimates, Group
-from .inputs import Names, check_inputs, take_link
+from .inference import checks, contrasts, intervals, marginal, ratio, sandwich, targets, terms, variation
+from .inputs import Inputs, Names, check_inputs, take_link
 from .problem import Options, Problem
-from .report import Report
+from .report import Report, Reported
 from .solve import solve
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Estimates):
-    """One fit or a batch, with its training rows. `fits[i]` is one member, and `fits[mask]` several."""
+class Fit(Estimates, Reported):
+    """One fit or a batch, with its training rows. `fits[i]` is one member, and `fits[mask]` several.
+
+    Without the rows, `problem` is None and `known` holds what was computed from them: "df" (B, p),
+    "deviance" and "null_deviance" (B,), and "n_dropped". `robust` leaves its own entries there.
+    """
 
     problem: Problem | None = None
     frame: Frame | None = None
-    known: dict[str, Any] = field(default_factory=dict)  # results that would otherwise need the rows
+    known: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -35,10 +41,23 @@ class Fit(Estimates):
         executor: Executor | None = None,
     ) -> "Fit":
         """Solve the problem, without warning."""
-        inputs, covariances = problem.inputs, problem.layout and problem.layout.covariances
-        solution, spec = solve(problem, executor), frame and frame.spec
-        estimates = inputs.likelihood, problem.options, solution, inputs.nobs, columns, groups, covariances
-        return cls(*estimates, inputs.batched, spec, problem, frame)  # type: ignore[arg-type]
+        return cls(
+            likelihood=problem.inputs.likelihood,
+            options=problem.options,
+            solution=solve(problem, executor),
+            rows_used=problem.inputs.nobs,
+            columns=columns,
+            groups=groups,
+            covariances=problem.layout.covariances if problem.layout else None,
+            batched=problem.inputs.batched,
+            spec=frame.spec if frame else None,
+            problem=problem,
+            frame=frame,
+        )
+
+    def solved(self, problem: Problem, executor: Executor | None = None) -> "Fit":
+        """The fit of another problem that has these columns, groups and rows, without warning."""
+        return Fit.of(problem, self.columns, self.groups, self.frame, executor)
 
     @property
     def training(self) -> Problem:
@@ -49,7 +68,7 @@ class Fit(Estimates):
     @property
     def index(self) -> pd.Index | None:
         """The training rows' labels."""
-        return self.frame and self.frame.index  # type: ignore[return-value]
+        return self.frame.index if self.frame else None
 
     @property
     def n_dropped(self) -> int:
@@ -65,24 +84,28 @@ class Fit(Estimates):
         return len(self.rows_used)
 
     def __getitem__(self, which: Any) -> "Fit":
-        chosen = np.arange(len(self))[which]
-        members = np.atleast_1d(chosen)
+        return self.take(np.arange(len(self))[which])
+
+    def take(self, chosen: Any) -> "Fit":
+        """One member by its position, or a batch by an array of them. One fit is its own member 0."""
+        members, batched = np.atleast_1d(chosen), np.ndim(chosen) > 0
         return replace(
             self,
             likelihood=take_link(self.likelihood, members),
             solution=self.solution.take(members),
             rows_used=self.rows_used[members],
-            covariances=self.covariances and self.covariances.take(members),
-            batched=np.ndim(chosen) > 0,
-            problem=self.problem and self.problem.take(members).changed(batched=np.ndim(chosen) > 0),
+            covariances=self.covariances.take(members) if self.covariances else None,
+            batched=batched,
+            problem=self.problem.take(members).changed(batched=batched) if self.problem else None,
             known={k: v[members] if isinstance(v, np.ndarray) else v for k, v in self.known.items()},
         )
 
-    def __repr__(self) -> str:
-        return str(self.summary()) if self.batched else summary.brief(self)
+    def members(self) -> list["Fit"]:
+        """Each member as one fit."""
+        return [self.take(member) for member in range(len(self))] if self.batched else [self]
 
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+    def __repr__(self) -> str:
+        return str(self.summary() if self.batched else summary.brief(self))
 
     def summary(self) -> Report:
         """Prints as text, and shows as HTML in a notebook."""
@@ -91,58 +114,66 @@ class Fit(Estimates):
     # Tests and intervals.
 
     @cached_property
-    def _df(self) -> np.ndarray:
-        return self.known["df"] if "df" in self.known else degrees.of_coefficients(self)
+    def degrees(self) -> np.ndarray:
+        """`df` as an array (B, p)."""
+        return self.known["df"] if "df" in self.known else of_contrasts(self, np.eye(len(self.columns))[None])
 
     @property
     def df(self) -> Any:
         """Each coefficient's degrees of freedom; infinite for a z test."""
-        return self.shown(self._df, self.columns)
+        return self.shown(self.degrees, self.columns)
 
     @property
     def statistic(self) -> Any:
-        return self.shown(wald.statistic(self._coef, self._se), self.columns)
+        return self.shown(wald.statistic(self.raw.coef, self.raw.se), self.columns)
 
     @property
     def pvalues(self) -> Any:
-        return self.shown(wald.p_values(wald.statistic(self._coef, self._se), self._df), self.columns)
+        ratios = wald.statistic(self.raw.coef, self.raw.se)
+        return self.shown(wald.p_values(ratios, self.degrees), self.columns)
 
     def with_test(self, test: str) -> "Fit":
         """The same fit with "z" or small-sample "t" tests and intervals, or the default, "auto"."""
         known = {name: value for name, value in self.known.items() if name != "df"}
         return replace(self, options=self.options._replace(test=test).checked(), known=known)
 
-    def confint(self, level: float = 0.95) -> Any:
-        """Wald intervals for the coefficients."""
-        return self.shown(
-            wald.interval(self._coef, self._se, self._df, level), self.columns, ["lower", "upper"]
-        )
-
-    def odds_ratios(self, level: float = 0.95) -> Any:
-        """Exponentiated coefficients with their Wald limits. They are odds ratios under the logit only."""
-        if (self.family, self.link) != ("binomial", "logit"):
-            raise ValueError(
-                f"Odds ratios need a binomial fit with the logit link, not {self.family} with {self.link}."
-            )
-        with np.errstate(over="ignore"):
-            ratios = np.exp(np.dstack([self._coef, wald.interval(self._coef, self._se, self._df, level)]))
-        return self.shown(ratios, self.columns, ["odds_ratio", "lower", "upper"])
-
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """The coefficient table: a row for each term, and in a batch for each member."""
-        size, p = self._coef.shape
-        table = wald.table(self._coef, self._se, self._df, level)
-        table.insert(0, "term", np.tile(np.array(self.columns, object), size))
+        table = wald.table(self.raw.coef, self.raw.se, self.degrees, level)
+        table.insert(0, "term", np.tile(np.array(self.columns, object), len(self.rows_used)))
         if self.batched:
-            table.insert(0, "member", np.repeat(np.arange(size), p))
-            table["status"] = np.repeat(self.status, p)
+            table.insert(0, "member", np.repeat(np.arange(len(self)), len(self.columns)))
+            table["status"] = np.repeat(self.status, len(self.columns))
         return table
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        """The coefficients, standard deviations, correlations, link parameters and any dispersion."""
+        return tuple(target.name for target in targets.of(self))
+
+    @property
+    def parameters(self) -> Any:
+        """The estimates of `parameter_names`."""
+        return self.shown(targets.estimates(self), self.parameter_names)
+
+    confint = intervals.confint
+    odds_ratios = intervals.odds_ratios
+    contrast = contrasts.contrast
+    robust = sandwich.robust
+    drop1 = terms.drop1
+    test_variance = ratio.test_variance
+    test_dispersion = checks.test_dispersion
+    marginal_effects = marginal.marginal_effects
+    icc = variation.icc
+    r2 = variation.r2
 
     # Rows.
 
-    def predict(self, data: Any = None, *, type: str = "response", se: bool = False, **options: Any) -> Any:
-        """Predictions for a table (or a matrix X), by default the training rows. See `prediction.predict`."""
-        return prediction.predict(self, data, type=type, se=se, **options)
+    predict = prediction.predict
+    confusion = prediction.confusion
+    roc = prediction.roc
+    auc = prediction.auc
+    quantile_residuals = checks.quantile_residuals
 
     @property
     def fitted(self) -> Any:
@@ -150,7 +181,7 @@ class Fit(Estimates):
         return self.predict()
 
     def residuals(self, type: str = "deviance") -> Any:
-        """ "deviance", "pearson", "response" or "working" residuals, given the conditional modes."""
+        """The "deviance", "pearson", "response" or "working" residuals, given the conditional modes."""
         return self.shown(residuals.of_type(self, type), self.index)
 
     @property
@@ -158,35 +189,20 @@ class Fit(Estimates):
         """The residual deviance, as in R; in a mixed model, given the conditional modes."""
         return self.shown(self.known["deviance"] if "deviance" in self.known else residuals.deviance(self))
 
-    @property
+    @cached_property
     def null_deviance(self) -> Any:
         """The deviance of the GLM with only the intercept and the offset."""
-        return self.shown(
-            self.known["null_deviance"] if "null_deviance" in self.known else residuals.null_deviance(self)
-        )
+        known = self.known.get("null_deviance")
+        return self.shown(residuals.null_deviance(self) if known is None else known)
 
     @property
     def ranef_sd(self) -> dict[str, Any]:
         """The conditional standard deviations of `ranef`, given the estimates."""
-        pairs = zip(self.groups, prediction.mode_sds(self), strict=True)
-        return {g.name: self.shown(sd, pd.Index(g.levels, name=g.name), g.effects) for g, sd in pairs}
-
-    def confusion(self, data: Any = None, cutoff: float = 0.5, **options: Any) -> metrics.Confusion:
-        """The confusion matrix and its rates, on the training rows or a table that has the response."""
-        y, probability, weights = prediction.scored(self, data, "response", **options)
-        return metrics.confusion(y, probability, cutoff, weights)
-
-    def roc(self, data: Any = None, **options: Any) -> metrics.Roc:
-        return metrics.roc(*prediction.scored(self, data, "response", **options))
-
-    def auc(self, data: Any = None, **options: Any) -> Any:
-        return metrics.auc(*prediction.scored(self, data, "rank", **options))
+        return self.by_level(prediction.mode_sds(self))
 
     # New responses.
 
-    def simulate(self, n: int = 1, seed: int = 0, **options: Any) -> np.ndarray:
-        """`n` responses (n, rows) from the fitted model. See `simulation.simulate`."""
-        return simulation.simulate(self, n, seed, **options)
+    simulate = simulation.simulate
 
     def refit(
         self,
@@ -201,14 +217,19 @@ class Fit(Estimates):
 
         They cover the rows that were kept. With trials, `y` counts successes.
         """
+        if unknown := set(options) - set(Options._fields):
+            raise ValueError(f"refit has no option {min(unknown)!r}.")
+        problem = Problem.of(self.inputs_with(y, weights, offset), self.options._replace(**options))
+        return messages.warn(self.solved(problem, executor))
+
+    def inputs_with(self, y: Any = None, weights: Any = None, offset: Any = None) -> Inputs:
+        """The training inputs with some replaced, checked as a user's are."""
         old = self.training.inputs
 
         def kept(new: Any, array: np.ndarray | None) -> Any:
             return new if new is not None or array is None else array if len(array) > 1 else array[0]
 
         arrays = kept(None, old.X), kept(y, old.y), kept(weights, old.weights), kept(offset, old.offset)
-        inputs = check_inputs(
+        return check_inputs(
             old.likelihood, *arrays, kept(None, old.trials), old.factors, Names(rows=self.index)
         )
-        problem = Problem.of(inputs, Options(**self.options._asdict() | options))
-        return messages.warn(Fit.of(problem, self.columns, self.groups, self.frame, executor))

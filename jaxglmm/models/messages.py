@@ -62,9 +62,9 @@ def _separation(fit: "Fit") -> str:
     listed = ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)
     firth = "pass firth=True for finite estimates, " * (fit.family == "binomial" and not fit.groups)
     return (
-        f"Separation: some outcomes are predicted perfectly, so there is no finite estimate of {listed}. The "
-        f"log-likelihood, the predictions and any other coefficients are their limits. You can {firth}merge "
-        "rare levels or drop a predictor."
+        f"Separation: some outcomes are predicted perfectly, so there is no finite estimate of {listed}. "
+        "The log-likelihood, the predictions and any other coefficients are their limits. "
+        f"You can {firth}merge rare levels or drop a predictor."
     )
 
 
@@ -72,10 +72,8 @@ def _not_converged(fit: "Fit") -> str:
     text = "The fit did not converge, so its numbers are not estimates. "
     link = fit.likelihood.link
     if fit.family == "binomial" and link.shape is None and link.log_probs is None:
-        return (
-            text
-            + "The link may round to 0 or 1 on some rows: give it log_probs, as in Link(inverse, log_probs=...)."
-        )
+        remedy = "give it log_probs, as in Link(inverse, log_probs=...)"
+        return text + f"The link may round to 0 or 1 on some rows: {remedy}."
     simpler = "simpler random effects" if fit.groups else "fewer terms"
     return text + f"Try {simpler}, or a link that cannot take the mean out of its range."
 
@@ -86,40 +84,47 @@ def _approximation_failed(fit: "Fit") -> str:
     error = abs(fit.solution.error[0])
     if len(fit.groups) > 1 and error > LARGEST_ERROR * len(biggest.levels):
         cause = (
-            f"The Laplace approximation is off by {error:.1f} in the log-likelihood, {error / len(biggest.levels):.2f} "
-            f"for each level of {biggest.name}, whose groups are too small for their variance."
+            f"The Laplace approximation is off by {error:.1f} in the log-likelihood, "
+            f"{error / len(biggest.levels):.2f} for each level of {biggest.name}, whose groups are too small "
+            "for their variance."
         )
     else:
         cause = f"No two quadrature rules agreed on an optimum for the effects of {biggest.name}."
-    return f"{cause} The estimates are Laplace's and may be far off, so there are no criteria. Try fewer random effects."
+    return (
+        f"{cause} The estimates are Laplace's and may be far off, so there are no criteria. "
+        "Try fewer random effects."
+    )
 
 
 def _boundary(fit: "Fit") -> str:
-    for value, parameter in zip(fit._extra[0], fit.likelihood.extras, strict=True):
+    for value, parameter in zip(fit.raw.extra[0], fit.likelihood.extras, strict=True):
         if value in (parameter.lower, parameter.upper):
             if parameter is fit.likelihood.family.dispersion:
                 return "The counts are not overdispersed: theta is infinite, and this is the Poisson fit."
-            return f"The link parameter {parameter.name} is at its bound, {value:g}; the standard errors hold it there."
-    if fit.solution.nodes[0] > 1 and (np.abs(fit._theta) >= LARGEST_SD * (1 - 1e-6)).any():
+            return (
+                f"The link parameter {parameter.name} is at its bound, {value:g}; "
+                "the standard errors hold it there."
+            )
+    if fit.solution.nodes[0] > 1 and (np.abs(fit.raw.theta) >= LARGEST_SD * (1 - 1e-6)).any():
         return (
-            f"A variance is not identified: the likelihood still rises at a standard deviation of {LARGEST_SD:g}, "
-            "where the search stops. The coefficients grow with it, so only their ratios mean anything. Too few "
-            "groups have mixed outcomes; consider the model without this random effect."
+            "A variance is not identified: the likelihood still rises at a standard deviation of "
+            f"{LARGEST_SD:g}, where the search stops. The coefficients grow with it, so only their ratios "
+            "mean anything. Too few groups have mixed outcomes; consider the model without this effect."
         )
-    return "A fitted mean is at the edge of its range, where standard errors do not apply. Another link may avoid it."
+    return (
+        "A fitted mean is at the edge of its range, where standard errors do not apply. "
+        "Another link may avoid it."
+    )
 
 
 def _singular(fit: "Fit") -> str:
-    scaled = [
-        root[0] / np.maximum(np.linalg.norm(root[0], axis=1, keepdims=True), 1e-300) for root in fit._roots
-    ]
-    unit = fit.solution.unit[0]
+    least = 1e-4 * fit.solution.unit[0]
     names = [
         group.name
-        for group, root, rows in zip(fit.groups, fit._roots, scaled, strict=True)
-        if abs(np.linalg.det(rows)) < 1e-2 or np.linalg.norm(root[0], axis=1).min() < 1e-4 * unit
+        for group, sds, correlations in zip(fit.groups, fit.raw.sds, fit.raw.correlations, strict=True)
+        if sds[0].min() < least or not np.linalg.eigvalsh(np.nan_to_num(correlations[0]))[0] > 1e-4
     ]
     return (
-        f"Singular fit: for {', '.join(names) or 'a factor'}, a variance is estimated at zero or a correlation at "
-        "1 or -1. The fit is valid, but the data support a simpler random structure."
+        f"Singular fit: for {', '.join(names) or 'a factor'}, a variance is estimated at zero or a "
+        "correlation at 1 or -1. The fit is valid, but the data support a simpler random structure."
     )

@@ -34,7 +34,21 @@ class Report(str):
 
     def _repr_html_(self) -> str:
         body = "\n".join(map(_html, self.sections))
-        return f'<div class="jaxglmm tex2jax_ignore mathjax_ignore">\n<h3>{html.escape(self.title)}</h3>\n{body}\n</div>'
+        classes = "jaxglmm tex2jax_ignore mathjax_ignore"  # a name between dollar signs is no formula
+        return f'<div class="{classes}">\n<h3>{html.escape(self.title)}</h3>\n{body}\n</div>'
+
+
+class Reported:
+    """A result that prints, and shows in a notebook, as its summary."""
+
+    def summary(self) -> Report:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
 
 def number(value: Any) -> str:
@@ -79,9 +93,8 @@ def _html(section: Section) -> str:
         )
         return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
     heading, table = section
-    return f"<h4>{html.escape(heading)}</h4>\n" * bool(heading) + _cells(table).to_html(
-        index=_labelled(table), border=0
-    )
+    title = f"<h4>{html.escape(heading)}</h4>\n" if heading else ""
+    return title + _cells(table).to_html(index=_labelled(table), border=0)
 
 
 def _labelled(table: pd.DataFrame) -> bool:

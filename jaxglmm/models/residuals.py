@@ -5,66 +5,65 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..core import rows
-from ..runtime import run
-from . import prediction
-from .inputs import likelihood_operand
+from .inputs import Inputs
+from .prediction import pieces
+from .prediction.new_rows import require_choice
 from .problem import Options, Problem
-from .solve import solve
 
 if TYPE_CHECKING:
     from .fit import Fit
 
 
-def pieces(fit: "Fit", unscaled: bool = False) -> rows.Pieces:
-    """Arrays (B, n) at the conditional modes. `unscaled` puts a Gaussian or Gamma dispersion at 1."""
-    problem, extra = fit.training, fit._extra.copy()
-    if unscaled and not fit.likelihood.family.discrete:
-        extra[:, -1] = 0.0
-    eta = problem.inputs.by_row(prediction.linear(fit, prediction.rows_of(fit)))
-    found = run(
-        rows.pieces, likelihood_operand(fit.likelihood), problem.each(extra), eta, problem.inputs.response()
-    )
-    return rows.Pieces(*(part[:, : problem.inputs.n] for part in found))
-
-
 def of_type(fit: "Fit", type: str) -> np.ndarray:
-    if type not in ("deviance", "pearson", "response", "working"):
-        raise ValueError(f'type must be "deviance", "pearson", "response" or "working", not {type!r}.')
+    require_choice("type", type, "deviance", "pearson", "response", "working")
     inputs, found = fit.training.inputs, pieces(fit, unscaled=True)
     trials = 1.0 if inputs.trials is None else inputs.trials
     with np.errstate(invalid="ignore", divide="ignore"):
         gap = np.where(trials > 0, inputs.y / trials, found.mean) - found.mean
-        if type == "deviance":  # by the score's sign, since the gap may have rounded to zero
-            return np.sign(np.where(gap == 0, found.score * found.slope, gap)) * np.sqrt(
-                np.abs(found.deviance)
-            )
+        sign = np.sign(np.where(gap == 0, found.score * found.slope, gap))  # the gap may have rounded to zero
+        if type == "deviance":
+            return sign * np.sqrt(np.abs(found.deviance))
         if type == "pearson":
+            plain = gap * np.sqrt(inputs.weights * trials / found.variance)
+            in_tail = sign * np.abs(found.score) / np.sqrt(found.information)
             return np.where(
-                (gap == 0) | (inputs.weights == 0),
-                0.0,
-                gap * np.sqrt(inputs.weights * trials / found.variance),
+                (gap == 0) | (inputs.weights == 0), 0.0, np.where(np.isinf(plain), in_tail, plain)
             )
         return gap if type == "response" else gap / found.slope
 
 
 def deviance(fit: "Fit") -> np.ndarray:
-    return pieces(fit, unscaled=True).deviance.sum(1)
+    return np.sum(pieces(fit, unscaled=True).deviance, 1)
+
+
+def constant_columns(inputs: Inputs) -> np.ndarray:
+    """(B or 1, p): the columns that are an intercept."""
+    X = inputs.X[:, inputs.used]
+    return (X == X[:, :1]).all(1) & (X[:, 0] != 0)
 
 
 def null_deviance(fit: "Fit") -> np.ndarray:
     """Zeroing the other columns keeps the design's shape, and so reuses the compiled fit."""
     inputs, link = fit.training.inputs, fit.likelihood.link
-    constant = (np.ptp(inputs.X.astype(float), axis=1) == 0)[:, None]
-    fixed = link.fix(**{parameter.name: fit._extra[:, k] for k, parameter in enumerate(link.free)})
-    likelihood = replace(fit.likelihood, link=fixed)
-    null = Problem(
-        replace(inputs, X=inputs.X * constant, factors=(), likelihood=likelihood),
-        Options(n_starts=fit.options.n_starts),
-    )
-    solution = solve(null)
+    link = link.fix(**{parameter.name: fit.raw.extra[:, k] for k, parameter in enumerate(link.free)})
+    X, likelihood = inputs.X * constant_columns(inputs)[:, None], replace(fit.likelihood, link=link)
+    inputs = replace(inputs, X=X, factors=(), likelihood=likelihood)
+    null = fit.of(Problem(inputs, Options(n_starts=fit.options.n_starts)), fit.columns)
     if fit.family == "negative_binomial":  # deviances compare only under one theta
-        solution.x[:, -1] = fit._extra[:, -1]
-    return deviance(
-        replace(fit, likelihood=likelihood, solution=solution, problem=null, groups=(), covariances=None)
+        null.solution.x[:, -1] = fit.raw.extra[:, -1]
+        _settle_intercept(null)
+    return deviance(null)
+
+
+def _settle_intercept(null: "Fit") -> None:
+    """Fisher scoring with theta held, in place. With an offset, the best intercept depends on theta."""
+    inputs = null.training.inputs
+    per_unit = np.divide(
+        ~null.solution.aliased, np.where(null.solution.aliased, 1, inputs.X[:, inputs.used.argmax()])
     )
+    for _ in range(0 if inputs.offset is None else 50):
+        found = pieces(null)
+        step = found.score.sum(1) / np.maximum(found.information.sum(1), 1e-300)
+        null.raw.beta[:] += per_unit * step[:, None]
+        if not (np.abs(step * found.score.sum(1)) > 1e-12)[per_unit.any(1)].any():
+            break

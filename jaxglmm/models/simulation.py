@@ -5,13 +5,16 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ..core import rows
-from ..families import Response
-from ..runtime import Batched, bucket, pad, run
-from . import prediction
-from .inputs import by_rows, likelihood_operand, numbers
+from ..families import Likelihood, Response
+from ..runtime import Batched, bucket, run
+from .inputs import Names, by_rows, likelihood_operand, numbers, require
+from .prediction import Rows, linear, rows_of
+from .prediction.new_rows import require_choice
+from .structure import Factor, operand
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -30,130 +33,136 @@ def simulate(
     link_params: Mapping[str, float] | None = None,
     data: Any = None,
     trials: Any = None,
+    first: int = 0,
     **new_rows: Any,
 ) -> np.ndarray:
-    """`n` responses (n, rows); with trials, numbers of successes. Each depends only on `seed` and its place.
+    """`n` responses (n, rows); with trials, numbers of successes.
 
     `random` is "new" (fresh effects for every response), "modes" or "zero". `coef` (all of them, or some by
     name), `re_sd` or `re_cov` (by factor name), `dispersion` and `link_params` replace the estimates. `data`
     replaces the design, and may hold any groups; binomial counts then need `trials` too, unless it has them.
+    A response depends only on `seed` and its place, which counts from `first`.
     """
     if fit.batched:
         raise ValueError("Simulate from one fit: pick a member, as in fits[0].simulate().")
-    if random not in ("new", "modes", "zero"):
-        raise ValueError(f'random must be "new", "modes" or "zero", not {random!r}.')
-    if not isinstance(n, int | np.integer) or n < 1 or not isinstance(seed, int | np.integer):
-        raise ValueError(
-            f"n must be a positive whole number and seed a whole number, not {n!r} and {seed!r}."
-        )
+    require_choice("random", random, "new", "modes", "zero")
+    require_draws(n, seed)
+    if random != "new" and not (re_sd is None and re_cov is None):
+        raise ValueError('re_sd and re_cov describe new random effects, so they need random="new".')
     fit = _with_values(fit, coef, dispersion, link_params or {})
-    at = prediction.rows_of(fit, data, random, **new_rows)
-    if at.frame is not None and data is not None and at.frame.n_dropped:
-        raise ValueError(
-            f"data has {at.frame.n_dropped} rows with missing values, which cannot be simulated."
-        )
+    at, roots = rows_of(fit, data, random, **new_rows), _roots(fit, re_sd, re_cov)
+    if data is not None and at.frame is not None and at.frame.n_dropped:
+        raise ValueError(f"data has {at.frame.n_dropped} rows with missing values: they cannot be simulated.")
     count, length = at.X.shape[1], bucket(at.X.shape[1])
-    terms = (
-        tuple(
-            rows.RandomTerm(
-                pad(f.codes[0], (length,), np.int32),
-                pad(f.Z[0].T, (f.width, length)),
-                root,
-                np.zeros(bucket(f.levels, 32)),
-            )  # type: ignore[arg-type]
-            for f, root in zip(at.factors, _roots(fit, re_sd, re_cov), strict=True)
-        )
-        if random == "new"
-        else ()
-    )
-    response = _sizes(fit, data, at, trials, length)
-    eta, likelihood = (
-        pad(prediction.linear(fit, at, random)[0], (length,)),
-        likelihood_operand(fit.likelihood),
-    )
-    places = Batched(np.arange(n), dtype=np.uint32)
-    lanes = max(min(8192 // length, 16), 1)
+    terms = [_term(*pair, length) for pair in zip(at.factors, roots, strict=True)] if random == "new" else []
+    sizes = _sizes(fit, data, at, trials, new_rows.get("offset"))
+    weights, trials = (None if part is None else operand(np.atleast_2d(part), (length,)) for part in sizes)
     drawn, valid = run(
         _draw,
-        np.int64(seed),
-        places,
-        np.int32(count),
-        likelihood,
-        fit._extra[0],
-        eta,
-        terms,
-        response,
-        lanes=lanes,
+        (np.int64(seed), Batched(first + np.arange(n), dtype=np.uint32), np.int32(count)),
+        likelihood_operand(fit.likelihood),
+        fit.raw.extra[0],
+        operand(linear(fit, at, random), (length,)),
+        tuple(terms),
+        (weights, trials),
+        precise=fit.family == "gamma" and not fit.groups,
+        lanes=max(min(8192 // length, 16), 1),
         work=200 * length,
     )
     if not valid.all():
         raise ValueError(
-            f"In {np.count_nonzero(~valid)} of the draws, the {fit.link} link took a mean out of the {fit.family} family's range."
+            f"In {np.count_nonzero(~valid)} of the draws, the {fit.link} link took a mean out of the "
+            f"{fit.family} family's range."
         )
     return drawn[:, :count]
 
 
+def require_draws(n: Any, seed: Any) -> None:
+    if not isinstance(n, int | np.integer) or n < 1:
+        raise ValueError(f"The number of draws must be a positive whole number, not {n!r}.")
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise ValueError(f"seed must be a whole number that is not negative, not {seed!r}.")
+
+
+def _term(factor: Factor, root: Any, length: int) -> rows.RandomTerm:
+    levels: Any = np.zeros(bucket(factor.levels, 32))
+    Z = operand(factor.Z.swapaxes(1, 2), (factor.width, length))
+    return rows.RandomTerm(operand(factor.codes, (length,), np.int32), Z, root, levels)
+
+
 def _draw(
-    seed: Any, place: Any, count: Any, likelihood: Any, extra: Any, eta: Any, terms: Any, response: Response
+    counters: Any, likelihood: Likelihood, extra: Any, eta: Any, terms: Any, sizes: Any, *, precise: bool
 ) -> Any:
+    """With `precise`, weights divide the dispersion, as a Gamma GLM's standard errors assume."""
+    (seed, place, count), response = counters, Response(jnp.zeros_like(eta), *sizes)
+    if precise:
+        extra = [*extra[:-1], extra[-1] - jnp.log(jnp.where(response.weights > 0, response.weights, 1.0))]
     y = rows.draw(jax.random.fold_in(jax.random.key(seed), place), likelihood, extra, eta, terms, response)
-    valid = ~(jax.numpy.isnan(y) & (np.arange(len(y)) < count)).any()
+    valid = ~(jnp.isnan(y) & (np.arange(len(y)) < count)).any()
     binary = likelihood.family.name == "binomial" and response.trials is None
     return y.astype(np.int8 if binary else np.int64 if likelihood.family.discrete else float), valid
 
 
-def _sizes(fit: "Fit", data: Any, at: prediction.Rows, trials: Any, length: int) -> Response:
+def _sizes(fit: "Fit", data: Any, at: Rows, trials: Any, offset: Any) -> tuple[Any, Any]:
     """The weights and trials to draw with."""
-    count, source = at.X.shape[1], fit.training.inputs if data is None else None
-    if source is None and at.frame is not None and fit.spec is not None:
-        sized = fit.spec.weights_column is not None or fit.spec.response.startswith("cbind")
-        if sized and trials is None:
-            frame = fit.spec.apply(data, groups="ignore", response=True, offset=at.frame.offset)
-            shares = (
-                frame.trials is None and fit.problem is not None and fit.problem.inputs.trials is not None
-            )
-            source = replace(frame, trials=frame.weights) if shares else frame  # type: ignore[assignment]
-    elif (
-        source is None
-        and trials is None
-        and fit.problem is not None
-        and fit.problem.inputs.trials is not None
-    ):
+    ones = np.ones(at.X.shape[1])
+    if trials is not None:
+        if fit.family != "binomial":
+            raise ValueError(f"trials need the binomial family, not {fit.family}.")
+        trials = by_rows(trials, "trials", len(ones)).reshape(1, len(ones))
+        rule = "must be whole numbers that are not negative"
+        require(trials, lambda t: (t >= 0) & (t % 1 == 0), "trials", rule, Names())
+        return ones, trials
+    if data is None:
+        return fit.training.inputs.weights, fit.training.inputs.trials
+    counted = fit.problem is not None and fit.problem.inputs.trials is not None
+    spec = at.frame.spec if at.frame else None
+    if spec is not None and spec.response.startswith("cbind"):
+        frame = spec.apply(data, groups="ignore", response=True, offset=offset, weights=ones)
+        if not frame.n_dropped:
+            return ones, frame.trials
+    elif spec is not None and spec.weights_column is not None:
+        if counted or not fit.likelihood.family.discrete:
+            return _from_column(data, spec.weights_column, counted)
+    if counted:
         raise ValueError("The model was fitted to counts out of trials, so new rows need trials= too.")
-    weights = np.ones(count) if source is None or source.weights is None else source.weights
-    trials = (source and source.trials) if trials is None else by_rows(trials, "trials", count)
-    return Response(
-        np.zeros(length),
-        pad(np.ravel(weights), (length,)),
-        None if trials is None else pad(np.ravel(trials), (length,)),
-    )  # type: ignore[arg-type]
+    return ones, None
+
+
+def _from_column(data: Any, name: str, counted: bool) -> tuple[Any, Any]:
+    """A column of weights gives a proportion its trials, and a continuous outcome its precision."""
+    if name not in data:
+        raise ValueError(f"The data has no column {name!r}, which holds the weights.")
+    weights = numbers(data[name], name)[None]
+    require(weights, lambda w: w >= 0, name, "cannot be negative or missing", Names())
+    return (np.ones_like(weights), weights) if counted else (weights, None)
 
 
 def _with_values(fit: "Fit", coef: Any, dispersion: float | None, link_params: Mapping[str, float]) -> "Fit":
-    x, direction = fit.solution.x.copy(), fit.solution.direction
-    if coef is not None:
-        named = dict(coef.items()) if hasattr(coef, "items") else _positional(coef, fit.columns)
-        for name, value in named.items():
-            if name not in fit.columns or np.isinf(value):
-                raise ValueError(
-                    f"coef must give finite values for some of {list(fit.columns)}, not {name!r}: {value}."
-                )
-            x[0, fit.columns.index(name)] = np.nan_to_num(value)
-        direction = direction * [name not in named for name in fit.columns]
-    first = x.shape[1] - len(fit.likelihood.extras)
-    free = {parameter.name: (first + k, parameter) for k, parameter in enumerate(fit.likelihood.link.free)}
+    x, direction, family = fit.solution.x.copy(), fit.solution.direction.copy(), fit.likelihood.family
+    named = {} if coef is None else coef if hasattr(coef, "items") else _positional(coef, fit.columns)
+    for name, value in named.items():
+        if name not in fit.columns or np.isinf(value):
+            raise ValueError(
+                f"coef must give finite values for some of {fit.columns}, not {name!r}: {value}."
+            )
+        column = fit.columns.index(name)
+        if np.isnan(value) and not fit.solution.aliased[0, column]:
+            raise ValueError(f"coef is missing for {name}.")
+        x[0, column], direction[0, column] = np.nan_to_num(value), 0.0
+    free = {p.name: (column, p) for column, p in enumerate(fit.likelihood.link.free, fit.raw.first_extra)}
     for name, value in link_params.items():
         if name not in free or not free[name][1].lower <= value <= free[name][1].upper:
             raise ValueError(
-                f"link_params must give values within bounds for some of {list(free)}, not {name!r}: {value}."
+                f"link_params must be some of {list(free)}, within bounds, not {name!r}: {value}."
             )
         x[0, free[name][0]] = value
     if dispersion is not None:
-        if fit.likelihood.family.dispersion is None or not dispersion > 0:
+        if family.dispersion is None or not dispersion > 0:
             raise ValueError(
-                f"dispersion must be positive, in a family that has one; got {dispersion} for {fit.family}."
+                f"dispersion must be positive, in a family that has one: {dispersion}, {fit.family}."
             )
-        x[0, -1] = dispersion if fit.likelihood.family.discrete else np.log(dispersion)
+        x[0, -1] = dispersion if family.discrete else np.log(dispersion)
     return replace(fit, solution=fit.solution._replace(x=x, direction=direction))
 
 
@@ -166,17 +175,16 @@ def _positional(coef: Any, columns: tuple[str, ...]) -> dict[str, float]:
 
 def _roots(fit: "Fit", re_sd: Any, re_cov: Any) -> list[np.ndarray]:
     """Each factor's L. New SDs keep the estimated correlations."""
-    roots = {group.name: root[0] for group, root in zip(fit.groups, fit._roots, strict=True)}
-    for what, given in (("re_sd", re_sd), ("re_cov", re_cov)):
-        by_name = (
-            {} if given is None else given if isinstance(given, Mapping) else dict.fromkeys(roots, given)
-        )
-        for name, values in by_name.items():
+    roots = {group.name: root[0] for group, root in zip(fit.groups, fit.raw.roots, strict=True)}
+    for what, given, change in (("re_sd", re_sd, _rescaled), ("re_cov", re_cov, _square_root)):
+        if given is None:
+            continue
+        if not roots:
+            raise ValueError(f"{what} needs a model with random effects.")
+        for name, values in (given if isinstance(given, Mapping) else dict.fromkeys(roots, given)).items():
             if name not in roots:
                 raise ValueError(f"{what} names {name!r}, but the factors are {list(roots)}.")
-            roots[name] = (_rescaled if what == "re_sd" else _square_root)(
-                numbers(values, what), roots[name], name
-            )
+            roots[name] = change(numbers(values, what), roots[name], name)
     return list(roots.values())
 
 
@@ -184,9 +192,7 @@ def _rescaled(sds: np.ndarray, root: np.ndarray, name: str) -> np.ndarray:
     if sds.size not in (1, len(root)) or not (np.isfinite(sds) & (sds >= 0)).all():
         raise ValueError(f"re_sd for {name} must be {len(root)} numbers that are not negative.")
     lengths = np.linalg.norm(root, axis=1, keepdims=True)
-    return sds.reshape(-1, 1) * np.where(
-        lengths > 0, root / np.where(lengths > 0, lengths, 1), np.eye(len(root))
-    )
+    return sds.reshape(-1, 1) * np.divide(root, lengths, out=np.eye(len(root)), where=lengths > 0)
 
 
 def _square_root(covariance: np.ndarray, root: np.ndarray, name: str) -> np.ndarray:

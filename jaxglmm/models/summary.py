@@ -1,13 +1,13 @@
 """The summary of one fit, and of a batch."""
 
-from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from . import degrees, messages
+from . import degrees, messages, residuals
 from .accuracy import LARGEST_MOVE
+from .inference import targets
 from .report import Report, Section, number, p_value
 
 if TYPE_CHECKING:
@@ -32,15 +32,14 @@ def _link(fit: "Fit") -> str:
 def brief(fit: "Fit") -> str:
     """What needs no more computing."""
     facts = {"Formula": fit.formula, "Family": _link(fit), "Status": fit.status, "AIC": fit.aic}
-    coefficients = pd.DataFrame({"Estimate": fit._coef[0], "Std. Error": fit._se[0]}, fit.columns)
-    return Report(
-        _title(fit), [{k: v for k, v in facts.items() if v is not None}, ("", coefficients), *_random(fit)]
-    )
+    known = {name: value for name, value in facts.items() if value is not None}
+    coefficients = pd.DataFrame({"Estimate": fit.raw.coef[0], "Std. Error": fit.raw.se[0]}, fit.columns)
+    return Report(_title(fit), [known, ("", coefficients), *_random(fit)])
 
 
 def of_fit(fit: "Fit") -> Report:
     criteria = {"logLik": fit.loglik, "AIC": fit.aic, "AICc": fit.aicc, "BIC": fit.bic, "CAIC": fit.caic}
-    sections = [
+    sections: list[Section] = [
         _facts(fit),
         ("", pd.DataFrame([criteria])),
         *_random(fit),
@@ -62,17 +61,11 @@ def _facts(fit: "Fit") -> dict[str, Any]:
 
 def _method(fit: "Fit") -> str:
     if fit.method == "quadrature":
-        partial = (
-            fit.problem is not None
-            and fit.problem.layout is not None
-            and fit.problem.layout.depth < len(fit.groups)
-        )
-        where = (
-            f" on {fit.groups[fit.covariances.order[0]].name}, Laplace on the rest"
-            if partial and fit.covariances
-            else ""
-        )
-        return f"adaptive quadrature ({fit.solution.nodes[0]} nodes){where}"
+        layout = fit.problem.layout if fit.problem else None
+        text = f"adaptive quadrature ({fit.solution.nodes[0]} nodes)"
+        if layout is not None and layout.depth < len(fit.groups):
+            return f"{text} on {fit.groups[layout.order[0]].name}, Laplace on the rest"
+        return text
     errors = fit.known.get("errors", f"standard errors from {fit.options.information} information")
     return {
         "irls": f"maximum likelihood (IRLS), {errors}",
@@ -84,45 +77,31 @@ def _method(fit: "Fit") -> str:
 
 
 def _random(fit: "Fit") -> list[Section]:
-    rows: list[dict[str, Any]] = []
-    for group, root in zip(fit.groups, fit._roots, strict=True):
-        variances, correlations = (root[0] ** 2).sum(1), np.asarray(fit.re_corr[group.name])
-        linked = {j: [] for j in range(len(variances))}  # type: dict[int, list[str]]
-        for i, j in combinations(range(len(variances)), 2):
-            linked[j] += ["" if correlations[i, j] == 0 else f"{correlations[i, j]:.2f}".replace("nan", "NA")]
-        for j, (effect, variance) in enumerate(zip(group.effects, variances, strict=True)):
-            name = "" if j else group.name
-            rows.append(
-                {
-                    "Group": name,
-                    "Effect": effect,
-                    "Variance": variance,
-                    "Std. Dev.": variance**0.5,
-                    "Corr.": " ".join(linked[j]).strip(),
-                }
-            )
-    if rows and fit.family == "gaussian":
-        rows.append(
-            {
-                "Group": "Residual",
-                "Effect": "",
-                "Variance": fit.dispersion,
-                "Std. Dev.": fit.dispersion**0.5,
-                "Corr.": "",
-            }
-        )
-    table = pd.DataFrame(rows)
-    return (
-        [("Random effects", table if table["Corr."].any() else table.drop(columns="Corr."))] if rows else []
-    )
+    if not fit.groups:
+        return []
+    rows, raw = [], fit.raw
+    for group, sds, correlations, block in zip(
+        fit.groups, raw.sds, raw.correlations, raw.blocks, strict=True
+    ):
+        for j, (effect, sd) in enumerate(zip(group.effects, sds[0], strict=True)):
+            linked = correlations[0, j, :j][block[:j] == block[j]]
+            rows.append(("" if j else group.name, effect, sd**2, sd, " ".join(_fixed(r, 2) for r in linked)))
+    if fit.family == "gaussian":
+        rows.append(("Residual", "", fit.dispersion, fit.dispersion**0.5, ""))
+    table = pd.DataFrame(rows, columns=["Group", "Effect", "Variance", "Std. Dev.", "Corr."])
+    return [("Random effects", table if any(table["Corr."]) else table.drop(columns="Corr."))]
+
+
+def _fixed(value: float, decimals: int) -> str:
+    return "NA" if np.isnan(value) else f"{value:.{decimals}f}"
 
 
 def _coefficients(fit: "Fit") -> pd.DataFrame:
-    tidy, letter = fit.to_frame(), "z" if np.isinf(fit._df).all() else "t"
+    tidy, letter = fit.to_frame(), "z" if np.isinf(fit.degrees).all() else "t"
     table = {"Estimate": tidy.estimate, "Std. Error": tidy.se}
-    if letter == "t" and fit.groups:
-        table["df"] = tidy.df.map("{:.1f}".format).str.replace("nan", "NA")
-    table[f"{letter} value"] = tidy.statistic.map("{:.3f}".format).astype(object).replace("nan", "NA")
+    if letter == "t" and degrees.rule(fit) != "residual":
+        table["df"] = [_fixed(df, 1) for df in tidy.df]
+    table[f"{letter} value"] = [_fixed(ratio, 3) for ratio in tidy.statistic]
     table[f"Pr(>|{letter}|)"] = tidy.p_value.map(p_value)
     table[""] = tidy.p_value.map(lambda p: next((stars for cut, stars in _STARS if p < cut), "").ljust(3))
     return pd.DataFrame(table).set_axis(fit.columns)
@@ -143,16 +122,16 @@ def _other_estimates(fit: "Fit") -> dict[str, Any]:
     elif not fit.likelihood.family.discrete and not (fit.groups and fit.family == "gaussian"):
         facts["Dispersion"] = fit.dispersion
     if not fit.groups and (fit.problem is not None or "deviance" in fit.known):
-        intercept = (
-            fit.spec.has_intercept
-            if fit.spec
-            else bool((np.ptp(fit.training.inputs.X[0].astype(float), axis=0) == 0).any())
-            if fit.problem
-            else True
-        )
+        intercept = _has_intercept(fit)
         facts["Null deviance"] = f"{number(fit.null_deviance)} on {fit.nobs - intercept} degrees of freedom"
         facts["Residual deviance"] = f"{number(fit.deviance)} on {fit.df_resid} degrees of freedom"
     return facts
+
+
+def _has_intercept(fit: "Fit") -> bool:
+    if fit.spec is not None:
+        return fit.spec.has_intercept
+    return fit.problem is None or bool(residuals.constant_columns(fit.problem.inputs).any())
 
 
 def _notes(fit: "Fit") -> list[str]:
@@ -164,13 +143,13 @@ def _notes(fit: "Fit") -> list[str]:
         notes.append(f"The likelihood has several optima. The starts found AIC {listed}; see .optima.")
     if fit.method == "quadrature" and fit.laplace_move >= LARGEST_MOVE:
         notes.append(
-            f"Laplace's log-likelihood was off by {abs(fit.laplace_error):.2f}, and its estimates by up to about "
-            f"{fit.laplace_move:.1f} standard errors, so quadrature corrected them."
+            f"Laplace's log-likelihood was off by {abs(fit.laplace_error):.2f}, and its estimates by up to "
+            f"about {fit.laplace_move:.1f} standard errors, so quadrature corrected them."
         )
     elif fit.method == "laplace" and fit.laplace_move < LARGEST_MOVE:
         notes.append(
-            f"Quadrature would move no estimate by more than {fit.laplace_move:.2f} standard errors, so Laplace's "
-            f"stand. The log-likelihood is quadrature's, {abs(fit.laplace_error):.3f} from Laplace's."
+            f"Quadrature would move no estimate by more than {fit.laplace_move:.2f} standard errors, so "
+            f"Laplace's stand. The log-likelihood is quadrature's, {abs(fit.laplace_error):.3f} from theirs."
         )
     elif fit.method == "laplace" and np.isnan(fit.laplace_error):
         notes.append("The Laplace approximation was not checked against quadrature.")
@@ -184,13 +163,13 @@ def of_batch(fit: "Fit") -> Report:
         "Status": messages.counts(fit.status),
         "Method": messages.counts(fit.method),
     }
-    usable, sds = fit.solution.converged, [np.linalg.norm(root, axis=-1) for root in fit._roots]
-    names = [
-        *fit.columns,
-        *(f"sd({effect} | {group.name})" for group in fit.groups for effect in group.effects),
-    ]
-    estimates = pd.DataFrame(np.hstack([fit._coef, *sds])[usable])
-    table = {"Mean": estimates.mean(), "SD": estimates.std(), "Mean SE": pd.DataFrame(fit._se[usable]).mean()}
+    usable, names = fit.solution.converged, list(fit.parameter_names)
+    estimates = pd.DataFrame(targets.estimates(fit)[usable])
+    table = {
+        "Mean": estimates.mean(),
+        "SD": estimates.std(),
+        "Mean SE": pd.DataFrame(fit.raw.se[usable]).mean(),
+    }
     table |= {f"{100 * share:g}%": estimates.quantile(share) for share in (0.025, 0.5, 0.975)}
     heading = f"Estimates, over the {np.count_nonzero(usable)} fits that have them"
     sections: list[Section] = [

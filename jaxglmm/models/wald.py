@@ -1,12 +1,20 @@
 """Tests and intervals from an estimate, its standard error and its degrees of freedom."""
 
+from numbers import Real
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 
 def check_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+
+
+def standard_error(slopes: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """By the delta method, for quantities with these slopes (B, k, m) in the parameters."""
+    return np.sqrt(np.abs(((slopes @ covariance) * slopes).sum(-1)))
 
 
 def statistic(estimate: np.ndarray, se: np.ndarray) -> np.ndarray:
@@ -26,15 +34,16 @@ def interval(estimate: np.ndarray, se: np.ndarray, df: np.ndarray, level: float)
 
     check_level(level)
     distinct, place = np.unique(df, return_inverse=True)
-    half = stdtrit(distinct, (1 + level) / 2)[place].reshape(np.shape(df)) * np.where(
-        np.isinf(estimate), np.nan, se
-    )
+    quantile = stdtrit(distinct, (1 + level) / 2)[place].reshape(np.shape(df))
+    half = quantile * np.where(np.isinf(estimate), np.nan, se)
     return np.stack([estimate - half, estimate + half], -1)
 
 
-def table(estimate: np.ndarray, se: np.ndarray, df: np.ndarray, level: float) -> pd.DataFrame:
+def table(
+    estimate: np.ndarray, se: np.ndarray, df: np.ndarray, level: float, null: Any = 0.0
+) -> pd.DataFrame:
     """A row for each entry."""
-    ratio, limits = statistic(estimate, se), interval(estimate, se, df, level)
+    ratio, limits = statistic(estimate - null, se), interval(estimate, se, df, level)
     columns = {"estimate": estimate, "se": se, "statistic": ratio, "df": df, "p_value": p_values(ratio, df)}
     columns |= {"lower": limits[..., 0], "upper": limits[..., 1]}
     return pd.DataFrame(

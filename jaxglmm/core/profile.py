@@ -1,0 +1,180 @@
+"""Profile-likelihood limits.
+
+Add a pull K (h(x) - c)^2 / 2 to a fit's objective. Whatever K and c are, the minimiser is the best fit that
+has its value of h, so it lies on h's profile; a pull past the edge of h's range lands on the edge. One limit
+is therefore a search for the c at which the objective has risen by a given amount.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ..numerics.control import choose
+from ..numerics.newton import Limits, Objective, minimize, plus
+from ..numerics.rules import Rule
+from . import effects, glm, glmm, reml
+from .laplace import Marginal
+from .model import Model, limits, to_coordinates
+
+_STIFFNESS = 10.0  # K, in units of one over the scale squared
+_TOLERANCE = 1e-4  # on the root of twice the rise; a last Newton step then squares it
+_MAX_PULLS = 60
+
+
+class Quantity(NamedTuple):
+    """A function h of `Estimate.x`: `linear @ x`, a smoothed log SD, or a correlation.
+
+    `first @ x` and `second @ x` are rows of an L. With only the first, h is log(SD^2 + floor^2) / 2.
+    """
+
+    linear: Array
+    first: Array
+    second: Array
+    floor: Array
+
+    def __call__(self, x: Array) -> Array:
+        a, b = self.first[:, : len(x)] @ x, self.second[:, : len(x)] @ x
+        is_sd, is_correlation = self.first.any(), self.second.any()
+        correlation = a @ b * lax.rsqrt(jnp.where(is_correlation, (a @ a) * (b @ b), 1.0))
+        log_sd = jnp.log(a @ a + self.floor**2) / 2
+        return jnp.where(is_correlation, correlation, jnp.where(is_sd, log_sd, self.linear[: len(x)] @ x))
+
+
+class Request(NamedTuple):
+    quantity: Quantity
+    start: Array  # an optimum, like `Estimate.x`
+    scale: Array  # roughly h's standard error: positive for the upper limit, negative for the lower
+    rise: Array  # in the objective
+    edge: Array  # the value of h at which to give up
+    separated: Array  # 1 or 0: whether the optimum lies at infinity, so that `start` is only its finite part
+    diverging: Array  # and whether h goes there too
+
+
+class Limit(NamedTuple):
+    value: Array  # NaN if the search failed
+    unbounded: Array  # whether the objective stays low all the way to the edge
+    disagreement: Array  # between two quadrature rules there
+
+
+class _Search(NamedTuple):
+    """Distances are outwards from `origin`, in scales, and refer to c."""
+
+    x: Array
+    warm: Any
+    origin: Array
+    least: Array
+    distance: Array
+    inner: Array
+    outer: Array
+    value: Array
+    unbounded: Array
+    pulls: Array
+
+
+def of_glm(model: Model, request: Request) -> Limit:
+    model = model.prepared()
+    bounds = limits(model.basis, glm.free_extras(model))
+    x = to_coordinates(model.basis, request.start)[: len(bounds.lower)]
+    end = _search(model, glm.objective(model), bounds, glm.TOLERANCE, x, None, request)
+    return Limit(end.value, end.unbounded, jnp.zeros(()))
+
+
+def of_glmm(
+    model: Model,
+    request: Request,
+    restricted: Array,
+    rules: tuple[tuple[Rule, ...], tuple[Rule, ...]],
+    largest: Array,
+    unit: Array,
+    *,
+    method: glmm.Method,
+) -> Limit:
+    """By the first `rules`, checked by any second ones. Under REML, `restricted` weighs its penalty."""
+    marginal = Marginal(model.prepared(), method.expected, method.concave, rules[0])
+    objective, bounds = glmm.problem(marginal, method._replace(reml=False), unit, largest)
+    if method.reml:
+        objective = plus(objective, lambda x: restricted * reml.penalty(marginal, x))
+    x = to_coordinates(model.basis, request.start)
+    end = _search(model, objective, bounds, glmm.TOLERANCE, x, marginal.cold(x), request)
+    disagreement = jnp.zeros(())
+    if rules[1]:
+        u = effects.add(end.warm.u, end.warm.change(end.x))
+        disagreement = glmm.assess(model, _rotated(model, end.x), u, *rules, method=method).disagreement
+    # Only the cap on theta stopped such a search.
+    capped = (jnp.abs(marginal.split(end.x)[1]) >= largest * (1 - 1e-6)).any()
+    return Limit(end.value, end.unbounded | capped, disagreement)
+
+
+def _rotated(model: Model, x: Array) -> Array:
+    p = len(model.basis.columns)
+    return jnp.concatenate([x[:p] @ model.basis.transform, x[p:]])
+
+
+def _search(
+    model: Model,
+    objective: Objective,
+    bounds: Limits,
+    tolerance: float,
+    x: Array,
+    warm: Any,
+    request: Request,
+) -> _Search:
+    """Newton's method in c, within a bracket. The first pull has no force, and so finds the optimum itself."""
+    objective, scale, z = objective._replace(approximate=None), request.scale, jnp.sqrt(2 * request.rise)
+    separated, diverging = request.separated > 0, request.diverging > 0
+
+    def measure(x: Array) -> Array:
+        return request.quantity(_rotated(model, x)) / scale
+
+    def pull(state: _Search) -> _Search:
+        first, c = state.pulls == 0, state.origin + state.distance
+        stiffness = jnp.where(first, 0.0, _STIFFNESS)
+
+        def term(x: Array) -> Array:
+            return stiffness * (measure(x) - c) ** 2 / 2
+
+        found = minimize(plus(objective, term), state.x, state.warm, bounds, tolerance)
+        h, gradient = jax.value_and_grad(measure)(found.x)
+        value = found.value - term(found.x)
+        sound = jnp.isfinite(value) & (found.converged | separated)
+        root = jnp.sqrt(2 * jnp.maximum(value - state.least, 0))
+        step = (z - root) * root / (stiffness * (c - h))  # in h, by Newton's method on that root
+        moved = _advance(
+            state, sound & (root < z), step / (stiffness * gradient @ found.covariance @ gradient)
+        )
+        unbounded = sound & (root < z) & (h >= request.edge / scale - 1e-6)
+        reached = sound & (jnp.abs(root - z) < _TOLERANCE)
+        moved = moved._replace(value=jnp.where(reached, (h + step) * scale, jnp.nan), unbounded=unbounded)
+        begun = state._replace(
+            origin=jnp.where(diverging, state.origin, h),
+            least=jnp.where(sound, value, jnp.nan),
+            distance=jnp.where(diverging, 0.0, z * (1 + 1 / _STIFFNESS)),
+        )
+        state = choose(first, begun, moved)
+        # Far along a separating direction the objective is too flat to start from.
+        onward = sound & (~separated | (~first & (reached | unbounded)))
+        x, warm = choose(onward, (found.x, found.warm), (state.x, state.warm))
+        return state._replace(x=x, warm=warm, pulls=state.pulls + 1)
+
+    def unfinished(state: _Search) -> Array:
+        open = (state.outer - state.inner > 1e-9) & ~jnp.isnan(state.least) & (state.pulls < _MAX_PULLS)
+        return open & jnp.isnan(state.value) & ~state.unbounded
+
+    zero, inner = jnp.zeros(()), jnp.where(diverging, -jnp.inf, 0.0) + jnp.zeros(())
+    start = _Search(
+        x, warm, measure(x), zero, zero, inner, zero + jnp.inf, zero + jnp.nan, zero > 0, jnp.int32(0)
+    )
+    return lax.while_loop(unfinished, pull, start)
+
+
+def _advance(state: _Search, inside: Array, step: Array) -> _Search:
+    """Take the step if it stays in the bracket; otherwise halve the bracket, or stride out to find one."""
+    at = state.distance
+    inner, outer = jnp.where(inside, at, state.inner), jnp.where(inside, state.outer, at)
+    stride = 2 + jnp.abs(at)
+    low, high = (jnp.where(jnp.isinf(end), at + jnp.sign(end) * stride, end) for end in (inner, outer))
+    fallback = jnp.where(jnp.isinf(outer), high, jnp.where(jnp.isinf(inner), low, (low + high) / 2))
+    distance = jnp.where((low < at + step) & (at + step < high), at + step, fallback)
+    return state._replace(distance=distance, inner=inner, outer=outer)

@@ -1,0 +1,1 @@
+"""Tests, intervals and measures that go beyond a fit's coefficient table."""

@@ -1,0 +1,119 @@
+"""Whether fits can be compared, and whether one is a special case of another."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..prediction.predictor import inverse_link
+from ..structure import Factor, parents_of
+
+if TYPE_CHECKING:
+    from ..fit import Fit
+
+_ETAS = np.linspace(-3.05, 2.95, 16)[None]
+
+
+class NotNested(ValueError):
+    """Carries the reason."""
+
+
+def require_comparable(fits: Mapping[Any, "Fit"]) -> None:
+    """Likelihoods compare only on the same rows, responses and weights, and of the same kind."""
+    (first_name, first), *others = fits.items()
+    for name, fit in others:
+        if (reason := _difference(first, fit)) is not None:
+            raise ValueError(f"{first_name!r} and {name!r} cannot be compared: {reason}.")
+
+
+def _difference(a: "Fit", b: "Fit") -> str | None:
+    one, two = a.training.inputs, b.training.inputs
+    if one.size != two.size:
+        return f"they are batches of {one.size} and {two.size}"
+    if one.n != two.n or _labels_differ(a, b):
+        return (
+            f"they were fitted to different rows ({one.n} and {two.n}). Drop the rows that either lacks first"
+        )
+    for part, name in (("y", "response"), ("trials", "trials"), ("weights", "weights")):
+        mine, theirs = (1 if (array := getattr(inputs, part)) is None else array for inputs in (one, two))
+        if not np.all(mine == theirs):
+            return f"they were fitted to different rows, which differ in their {name}"
+    if a.likelihood.family.discrete != b.likelihood.family.discrete:
+        return "one has probabilities and the other densities"
+    if a.options.reml != b.options.reml or (a.options.reml and not _same_columns(one.X, two.X)):
+        return "REML fits compare only with each other, and with the same fixed effects. Use reml=False"
+    return None
+
+
+def _labels_differ(a: "Fit", b: "Fit") -> bool:
+    """Labels 0, 1, ... say nothing of where rows came from, and a polars table has only positions."""
+    if a.frame is None or b.frame is None or a.frame.index.equals(b.frame.index):
+        return False
+    if a.n_dropped and np.array_equal(a.frame.rows, b.frame.rows):
+        return False
+    return not any(frame.index.equals(pd.RangeIndex(len(frame.index))) for frame in (a.frame, b.frame))
+
+
+def _same_columns(one: np.ndarray, two: np.ndarray) -> bool:
+    return one.shape == two.shape and np.array_equal(np.unique(one, axis=2), np.unique(two, axis=2))
+
+
+def boundaries(small: "Fit", big: "Fit") -> int:
+    """How many of the bigger model's parameters the smaller one holds at the edge of their range."""
+    dispersed = (small.family, big.family) == ("poisson", "negative_binomial")
+    if small.family != big.family and not dispersed:
+        raise NotNested("their families differ")
+    one, two = small.training.inputs, big.training.inputs
+    offsets = [np.zeros((1, one.n)) if inputs.offset is None else inputs.offset for inputs in (one, two)]
+    shift = (offsets[0].astype(float) - offsets[1])[..., None]
+    if not (_spans(two.X, one.X, one.used) and _spans(two.X, shift, one.used)):
+        raise NotNested("the smaller model has fixed effects, or an offset, that the bigger one lacks")
+    for factor in one.factors:
+        if not _contained(factor, two.factors, one.used):
+            raise NotNested(
+                f"the smaller model has random effects for {factor.name} that the bigger one lacks"
+            )
+    effects = sum(f.width for f in two.factors) - sum(f.width for f in one.factors)
+    return effects + dispersed + _link_boundaries(small, big)
+
+
+def _spans(big: np.ndarray, small: np.ndarray, used: np.ndarray) -> bool:
+    """Whether each member's `small` columns are combinations of its `big` ones."""
+    big, small = (part[:, used].astype(float) for part in (big, small))
+    big = big / np.maximum(np.linalg.norm(big, axis=1, keepdims=True), 1e-300)
+    directions, sizes, _ = np.linalg.svd(big, full_matrices=False)
+    directions = directions * (sizes > 1e-13)[:, None]
+    left = small - directions @ (directions.swapaxes(1, 2) @ small)
+    return bool((np.linalg.norm(left, axis=1) <= 1e-7 * np.linalg.norm(small, axis=1)).all())
+
+
+def _contained(factor: Factor, others: tuple[Factor, ...], used: np.ndarray) -> bool:
+    """Whether each block of its effects lies within one of a factor that groups the rows alike."""
+    alike = [f for f in others if parents_of(f, factor) is not None and parents_of(factor, f) is not None]
+    offered = [block for other in alike for block in _blocks(other)]
+    return all(any(_spans(big, block, used) for big in offered) for block in _blocks(factor))
+
+
+def _blocks(factor: Factor) -> list[np.ndarray]:
+    return np.split(factor.Z, np.cumsum(factor.blocks)[:-1], -1)
+
+
+def _link_boundaries(small: "Fit", big: "Fit") -> int:
+    """Find the bigger link's parameters that give the smaller link."""
+    from scipy.optimize import least_squares
+
+    small, big = small.take(0), big.take(0)
+    free, wanted = big.likelihood.link.free, inverse_link(small.likelihood, small.raw.extra, _ETAS).value[0]
+
+    def gap(values: np.ndarray) -> np.ndarray:
+        extra = np.concatenate([values, big.raw.extra[0, len(free) :]])[None]
+        return np.nan_to_num(inverse_link(big.likelihood, extra, _ETAS).value[0] - wanted)
+
+    start, lower, upper = (np.array([getattr(p, part) for p in free]) for part in ("start", "lower", "upper"))
+    values = (
+        least_squares(gap, start, bounds=(lower, upper), method="dogbox", gtol=1e-14).x if free else start
+    )
+    if np.abs(gap(values)).max() > 1e-6:
+        raise NotNested("their links differ")
+    return int(np.count_nonzero((values < lower + 1e-5) | (values > upper - 1e-5)))

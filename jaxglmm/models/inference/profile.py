@@ -1,0 +1,133 @@
+"""Profile-likelihood intervals. Every member, parameter and side is one search, and they run as one batch."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from ...core import profile
+from ...numerics.rules import hermite
+from .. import accuracy, edges, messages
+from ..prediction.predictor import may_round
+from ..problem import Problem
+from ..solve import with_defaults
+from ..traits import traits_of
+from . import dispersion, requests, targets
+from .targets import Target
+
+if TYPE_CHECKING:
+    from ..fit import Fit
+
+_SEARCHES_ENTRIES = 1 << 24  # of the members' own data, copied for the searches of one call
+_DISAGREEMENT = 2e-3  # in the log-likelihood, which moves a limit by a thousandth of a standard error
+
+
+def intervals(fit: "Fit", chosen: list[Target], level: float) -> np.ndarray:
+    """(B, k, 2)."""
+    if fit.options.firth:
+        raise ValueError('A Firth fit has no profile here: use method="wald" or "bootstrap".')
+    correlations = [target for target in chosen if target.kind == "cor"]
+    sds = {target.at: target for target in targets.of(fit) if target.kind == "sd"}
+    pairs = {target: [sds[target.at[0], effect] for effect in target.at[1:]] for target in correlations}
+    others = [target for target in chosen if target.kind != "cor"] + [sd for p in pairs.values() for sd in p]
+    found = _search_all(fit, dict.fromkeys(others, ~fit.raw.failed), level)
+    # Beside a variance of zero, every correlation fits equally well.
+    free = {target: np.any([found[sd][:, 0] == 0 for sd in pair], 0) for target, pair in pairs.items()}
+    for target, limits in _search_all(fit, {t: ~fit.raw.failed & ~free[t] for t in free}, level).items():
+        found[target] = np.where(free[target][:, None], [-1.0, 1.0], limits)
+    limits = np.stack([found[target] for target in chosen], 1)
+    expected = np.stack([requests.estimable(fit, target) for target in chosen], 1) & ~fit.raw.failed[:, None]
+    if (lost := np.isnan(limits).any(-1) & expected).any():
+        names = ", ".join(target.name for target, missing in zip(chosen, lost.any(0), strict=True) if missing)
+        messages.warn_caller(f'Some profile limits of {names} were not found. Try method="bootstrap".')
+    return limits
+
+
+def _search_all(fit: "Fit", wanted: dict[Target, np.ndarray], level: float) -> dict[Target, np.ndarray]:
+    """The limits (B, 2) of each target, for the members that want it."""
+    found = {target: np.full((len(fit.rows_used), 2), np.nan) for target in wanted}
+    searched = [t for t in wanted if not (t.kind == "scale" and dispersion.is_separate(fit))]
+    for target in set(wanted) - set(searched):
+        found[target][wanted[target]] = targets.from_vector(target, dispersion.log_limits(fit, level))[
+            wanted[target]
+        ]
+    plans = [requests.plan(fit, t, side, wanted[t], level) for t in searched for side in (0, 1)]
+    if not sum(len(plan.members) for plan in plans):
+        return found
+    joined = jax.tree.map(lambda *parts: np.concatenate(parts), *plans)
+    limit = _run(fit, joined)
+    ends = np.cumsum([len(plan.members) for plan in plans])
+    for k, (plan, end) in enumerate(zip(plans, ends, strict=True)):
+        target, side, part = searched[k // 2], k % 2, slice(end - len(plan.members), end)
+        values = requests.read(fit, target, side, plan, limit.value[part], limit.unbounded[part])
+        # With several optima, the interval spans them all.
+        (np.fmin, np.fmax)[side].at(found[target][:, side], plan.members, values)
+    for target in searched:
+        if target.kind == "coef":
+            direction = fit.solution.direction[:, target.at[0]]
+            found[target][direction < 0, 0], found[target][direction > 0, 1] = -np.inf, np.inf
+    return found
+
+
+def _run(fit: "Fit", plan: requests.Plan) -> Any:
+    """Searches share a call if their members were fitted alike."""
+    problem, solution, size = fit.training, fit.solution, len(plan.members)
+    problem = replace(problem, own_basis=True)
+    concave = np.broadcast_to(traits_of(fit.likelihood).concave, problem.inputs.size)
+    rounded = np.zeros(problem.inputs.size, bool)
+    if may_round(fit.likelihood):
+        rounded[edges.rounded_off(problem, solution)] = True
+    kinds = np.column_stack([concave, rounded, solution.nodes])[plan.members]
+    found = profile.Limit(np.empty(size), np.empty(size, bool), np.empty(size))  # type: ignore[arg-type]
+    step = max(_SEARCHES_ENTRIES // (problem.inputs.X[0].size + 1), 2) if fit.batched else size
+    for kind in np.unique(kinds, axis=0):
+        alike = with_defaults(edges.with_tails(problem) if kind[1] else problem, bool(kind[0]))
+        searches = np.flatnonzero((kinds == kind).all(1))
+        for part in np.array_split(searches, -(-len(searches) // step)):
+            _climb(alike, plan, part, _rules(alike, kind[2]), found)
+    return found
+
+
+def _rules(problem: Problem, nodes: int) -> list[Any]:
+    """The quadrature rules to try in turn, each with its check, from those that the fit itself used."""
+    n_agq = problem.options.n_agq
+    if problem.layout is None or problem.inputs.likelihood.quadratic or n_agq == 1:
+        return [((), ())]
+    if n_agq != "auto":
+        return [((hermite(int(n_agq)),) * problem.layout.depth, ())]
+    if not accuracy.checkable(problem):
+        return [((), ())]
+    depth, ladder = accuracy._depth(problem), accuracy._ladder(accuracy._dimensions(problem))
+    return [((rule,) * depth, (other,) * depth) for rule, other in ladder if rule.count >= nodes]
+
+
+def _climb(problem: Problem, plan: requests.Plan, searches: np.ndarray, rungs: list[Any], found: Any) -> None:
+    """A limit can lie at a larger variance than the estimate, and so need a finer rule."""
+    checked = bool(rungs[0][1])
+    capped = checked and problem.inputs.likelihood.family.name == "binomial"
+    largest = np.float64(accuracy.LARGEST_SD if capped else np.inf)
+    for rules in rungs:
+        twice = np.resize(searches, max(len(searches), 2))  # a batch of one would be compiled anew
+        part = problem.take(plan.members[twice])
+        request, restricted, unit = jax.tree.map(lambda a: part.each(a[twice]), plan[1:])  # noqa: B023
+        if problem.layout is None:
+            limit = part.run(profile.of_glm, request)
+        else:
+            limit = part.run(profile.of_glmm, request, restricted, rules, largest, unit, method=part.method)
+        for whole, new in zip(found, limit, strict=True):
+            whole[twice] = new
+        lost = np.isnan(found.value[searches]) & ~found.unbounded[searches]
+        searches = searches[checked & (lost | ~(found.disagreement[searches] <= _tolerance(problem)))]
+        if not len(searches):
+            return
+    found.value[searches], found.unbounded[searches] = np.nan, False
+
+
+def _tolerance(problem: Problem) -> float:
+    """The disagreement is summed over levels without regard to sign, and mostly that of the coarser rule."""
+    if problem.layout is None:
+        return np.inf
+    return (_DISAGREEMENT + 2e-5 * problem.layout.covariances.levels[0]) * (
+        1 if accuracy._dimensions(problem) == 1 else 20
+    )

@@ -1,0 +1,25 @@
+"""What a fit says about rows: their means, standard errors and classes."""
+
+from .classes import auc, confusion, roc, scored
+from .errors import mode_sds
+from .new_rows import Rows, factors_of, rows_of
+from .predictions import Prediction, predict
+from .predictor import FAR, effect_variance, linear, means, pieces
+
+__all__ = [
+    "FAR",
+    "Prediction",
+    "Rows",
+    "auc",
+    "confusion",
+    "effect_variance",
+    "factors_of",
+    "linear",
+    "means",
+    "mode_sds",
+    "pieces",
+    "predict",
+    "roc",
+    "rows_of",
+    "scored",
+]

@@ -1,0 +1,140 @@
+"""Predictions with their standard errors and intervals."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .. import degrees, messages, wald
+from .errors import given_modes
+from .new_rows import Rows, require_choice, rows_of
+from .predictor import effect_variance, linear, margins, means
+
+if TYPE_CHECKING:
+    from ..fit import Fit
+
+
+class Prediction(NamedTuple):
+    """The interval is for the mean: symmetric on the link's scale, then transformed."""
+
+    fit: Any
+    se: Any
+    lower: Any
+    upper: Any
+
+
+class Expected(NamedTuple):
+    """Arrays (B, n). `shifts` (B, n, m) is how far each parameter after the coefficients moves eta."""
+
+    eta: np.ndarray
+    variance: np.ndarray | None  # of the effects that are averaged over
+    value: np.ndarray
+    by_eta: np.ndarray
+    shifts: np.ndarray
+
+
+def predict(
+    fit: "Fit",
+    data: Any = None,
+    *,
+    type: str = "response",
+    se: bool = False,
+    level: float = 0.95,
+    random: str = "modes",
+    allow_new_groups: bool = False,
+    offset: Any = None,
+    groups: Any = None,
+    Z: Any = None,
+) -> Any:
+    """The mean ("response") or the linear predictor ("link"); with `se`, a `Prediction` or a table of one.
+
+    `data` is a table, by default the training rows; an incomplete row gives NaN. `random` is "modes" (each
+    group's own effects), "zero" (a typical group) or "average" (over the population of groups). A group not
+    seen in training is refused unless `allow_new_groups`. A matrix X takes `groups`, `Z` and `offset`;
+    without `groups` its effects are zero.
+    """
+    require_choice("type", type, "response", "link")
+    require_choice("random", random, "modes", "zero", "average")
+    at = rows_of(fit, data, random, allow_new_groups, offset, groups, Z)
+    if data is not None:
+        warn_if_not_estimable(fit, at)
+    found = expected(fit, at, type, random)
+    columns = [found.value, *(_uncertainty(fit, at, found, type, random, level) if se else ())]
+    index = fit.index
+    if data is not None:
+        columns, index = _with_incomplete_rows(columns, at, data)
+    if not se:
+        return fit.shown(columns[0], index)
+    if fit.labelled and index is not None:
+        return fit.shown(np.stack(columns, -1), index, Prediction._fields)
+    return Prediction(*map(fit.shown, columns))
+
+
+def expected(fit: "Fit", at: Rows, type: str, random: str) -> Expected:
+    eta = linear(fit, at, random)
+    if type == "link":
+        value = np.where(margins(fit, at) == 0, eta, np.copysign(np.inf, eta))
+        shifts = np.broadcast_to(0.0, (*eta.shape, fit.solution.x.shape[1] - fit.raw.p))
+        return Expected(eta, None, value, np.broadcast_to(1.0, eta.shape), shifts)
+    variance, by_theta = None, np.broadcast_to(0.0, (*eta.shape, fit.raw.theta.shape[1]))
+    if random == "average" and fit.groups:
+        variance, by_theta = effect_variance(fit, at)
+    mean = means(fit, eta, variance)
+    slopes = np.concatenate([mean.by_variance[..., None] * by_theta, mean.by_extra], -1)
+    shifts = np.divide(
+        slopes, mean.by_eta[..., None], out=np.zeros_like(slopes), where=mean.by_eta[..., None] != 0
+    )
+    return Expected(eta, variance, np.asarray(mean.value), np.asarray(mean.by_eta), shifts)
+
+
+def _uncertainty(fit: "Fit", at: Rows, found: Expected, type: str, random: str, level: float) -> list[Any]:
+    """The standard error by the delta method, and the limits."""
+    X, own = np.broadcast_to(at.X, (*found.eta.shape, fit.raw.p)), np.zeros(1)
+    if random == "modes" and at.factors:
+        own, through_modes = given_modes(fit, at.factors)
+        X = X + through_modes
+    error = wald.standard_error(np.concatenate([X, found.shifts], -1), fit.solution.covariance)
+    error = np.where(margins(fit, at) == 0, np.sqrt(error**2 + np.abs(own)), np.nan)
+    limits = wald.interval(found.eta, error, degrees.fewest(fit), level)
+    if type == "response":
+        limits = _limits_of_mean(fit, found, limits)
+    return [np.abs(found.by_eta) * error, limits[..., 0], limits[..., 1]]
+
+
+def _limits_of_mean(fit: "Fit", found: Expected, limits: np.ndarray) -> np.ndarray:
+    if fit.link in ("inverse", "sqrt"):  # past zero, these links turn round
+        limits = np.where(limits * found.eta[..., None] < 0, np.copysign(0.0, found.eta[..., None]), limits)
+    ends = np.stack([means(fit, limits[..., k], found.variance).value for k in (0, 1)], -1)
+    return np.clip(np.sort(ends), *fit.likelihood.family.range)
+
+
+def _with_incomplete_rows(columns: list[Any], at: Rows, data: Any) -> tuple[list[Any], pd.Index | None]:
+    if at.frame is None:
+        return columns, None
+    total = len(at.frame.rows) + at.frame.n_dropped
+    whole = np.full((len(columns), len(columns[0]), total), np.nan)
+    whole[..., at.frame.rows] = columns
+    return list(whole), data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(total)
+
+
+def not_estimable(fit: "Fit", combinations: np.ndarray) -> np.ndarray:
+    """(k, p): the aliased columns on which each combination of one fit's coefficients depends."""
+    aliased, broken = fit.solution.aliased[0], np.zeros(combinations.shape, bool)
+    X = fit.training.inputs.X[0, fit.training.inputs.used].astype(float)
+    scale = np.linalg.norm(X[:, ~aliased], axis=0)
+    relation = np.linalg.lstsq(X[:, ~aliased] / scale, X[:, aliased])[0] / scale[:, None]
+    kept, dropped = combinations[:, ~aliased], combinations[:, aliased]
+    size = np.abs(kept) @ (np.abs(relation) + 1e-6 * np.linalg.norm(X[:, aliased], axis=0) / scale[:, None])
+    broken[:, aliased] = np.abs(kept @ relation - dropped) > 1e-6 * size
+    return broken
+
+
+def warn_if_not_estimable(fit: "Fit", at: Rows) -> None:
+    if fit.batched or fit.problem is None or not fit.solution.aliased.any():
+        return
+    if (broken := not_estimable(fit, at.X[0])).any():
+        messages.warn_caller(
+            f"{broken.any(1).sum()} predictions depend on {fit.columns[broken.any(0).argmax()]}, which the "
+            "training rows could not estimate; it is taken as zero.",
+            UserWarning,
+        )
