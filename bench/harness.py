@@ -43,9 +43,9 @@ def in_fresh_process(script, *arguments, one_core=False):
     return json.loads(done.stdout.strip().splitlines()[-1])
 
 
-def in_r(code, **tables):
+def in_r(code, rscript=None, **tables):
     """Run R code on one core with these DataFrames defined, and return its `result`. RSCRIPT names R."""
-    rscript = os.environ.get("RSCRIPT") or shutil.which("Rscript")
+    rscript = rscript or os.environ.get("RSCRIPT") or shutil.which("Rscript")
     if rscript is None:
         raise SystemExit("R was not found: set RSCRIPT")
     with tempfile.TemporaryDirectory() as folder:

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..numerics.control import require_float64
-from ..numerics.linalg import eliminate
+from ..numerics.control import require_float64, stored
+from ..numerics.linalg import diagonal, eliminate
 
 _ALIASED = 1e-11  # the share of its length that a column must keep, as in R's glm
 _WELL_CONDITIONED = 1e-7  # the same, squared, above which the cross-product loses no digits that matter
@@ -18,6 +18,7 @@ class Basis(NamedTuple):
 
     X: Array
     columns: Array
+    by_row: Array  # their transpose, which halves the time of a product
     transform: Array
     aliased: Array
     rows: Array
@@ -27,9 +28,14 @@ class Basis(NamedTuple):
         """The coordinates of the nearest linear predictor."""
         return self.columns @ eta / self.rows
 
+    def with_pairs(self) -> "Basis":
+        """With each row's outer product, so that a batch on this design gets its Hessians in one product."""
+        first, second = np.triu_indices(len(self.columns))
+        return self._replace(pairs=(self.columns[first] * self.columns[second]).T)
+
     def gram(self, weights: Array) -> Array:
         if self.pairs is None:
-            return (self.columns * weights) @ self.columns.T
+            return (self.columns * stored(weights)) @ self.by_row
         position = np.zeros((len(self.columns),) * 2, np.int32)
         position[np.triu_indices(len(position))] = np.arange(self.pairs.shape[1])
         return (weights @ self.pairs)[np.maximum(position, position.T)]
@@ -41,7 +47,7 @@ def orthonormalise(X: Array, weights: Array) -> Basis:
     used = weights > 0
     columns = jnp.where(used, X.T, 0.0)
     gram = columns @ columns.T
-    squares, elimination = jnp.diag(gram), eliminate(gram)
+    squares, elimination = diagonal(gram), eliminate(gram)
     easy = jnp.all((elimination.pivots > _WELL_CONDITIONED * squares) & (squares > 0))
     rows = jnp.maximum(used.sum(), 1).astype(X.dtype)
     transform = jnp.where(easy, elimination.root(), jnp.eye(len(gram))) * jnp.sqrt(rows)
@@ -61,11 +67,4 @@ def orthonormalise(X: Array, weights: Array) -> Basis:
         _, columns, transform = lax.while_loop(
             lambda s: s[0] < len(gram), gram_schmidt, (first, columns, transform)
         )
-    return Basis(X, columns, transform, jnp.diag(transform) == 0, rows)
-
-
-def orthonormalise_shared(X: Array, weights: Array) -> Basis:
-    """With each row's outer product, so that a batch on this design gets its Hessians in one product."""
-    basis = orthonormalise(X, weights)
-    first, second = np.triu_indices(X.shape[1])
-    return basis._replace(pairs=(basis.columns[first] * basis.columns[second]).T)
+    return Basis(X, columns, stored(columns.T), transform, diagonal(transform) == 0, rows)

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
+from ..numerics.linalg import inverse_from_cholesky
 from ..numerics.segments import spread, totals
 from .effects import Blocks, Effects
 from .nested import Nested, Steps
@@ -123,7 +124,7 @@ def _log_det(lower: Array, cholesky: Array) -> Array:
 
 @jax.custom_jvp
 def _inverse(lower: Array, cholesky: Array) -> Array:
-    return cho_solve((cholesky, True), jnp.eye(len(lower)))
+    return inverse_from_cholesky(cholesky)
 
 
 @_log_det.defjvp

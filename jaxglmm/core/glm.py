@@ -1,5 +1,6 @@
 """Generalised linear models by iteratively reweighted least squares, with a line search."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -10,8 +11,9 @@ from jax import Array, lax
 from ..links import Parameter
 from ..numerics.control import choose
 from ..numerics.derivatives import derivatives, partials, with_slope
-from ..numerics.linalg import eliminate
-from ..numerics.newton import Objective, Optimum, Point, minimize
+from ..numerics.linalg import diagonal, eliminate
+from ..numerics.newton import Objective, Optimum, Point, minimize, plus
+from .firth import penalty
 from .model import Estimate, Model, flat_start, from_coordinates, limits, resume, starts
 
 TOLERANCE = 1e-12
@@ -25,28 +27,42 @@ class Optima(NamedTuple):
 
 
 def fit(
-    model: Model, start: Array | None = None, *, n_starts: int = 1, observed: bool = False
+    model: Model,
+    start: Array | None = None,
+    *,
+    n_starts: int = 1,
+    observed: bool = False,
+    firth: bool = False,
 ) -> tuple[Estimate, Optima | None]:
     """The maximum-likelihood fit, with expected-information errors unless `observed`.
 
     `start` is like `Estimate.x`, with NaN for the default. With several starts the best optimum wins, and all are returned too. A
-    Gaussian or Gamma fit reports the log of the Pearson dispersion as its last parameter.
+    Gaussian or Gamma fit reports the log of the Pearson dispersion as its last parameter. With `firth`
+    the penalty decides the estimates, but the log-likelihood is reported without it.
     """
-    model = model.prepared()
+    model, likelihood = model.prepared(), model.likelihood
+    # The optimiser's own Hessian is also the expected information, where the two coincide.
+    observed |= likelihood.canonical and not firth
     x = _default_start(model) if start is None else resume(model.basis, start, _default_start(model))
     if n_starts == 1:
-        return _report(model, optimise(model, x), observed), None
-    best, found = _search(model, x, n_starts)
+        best, found = optimise(model, x, firth), None
+    else:
+        best, found = _search(model, x, n_starts, firth)
+    if firth:
+        best = best._replace(value=best.value - penalty(model, best.x))
+    if found is None:
+        return _report(model, best, observed), None
     coef = found.x[:, : len(model.basis.columns)] @ model.basis.transform
     loglik = jax.vmap(lambda x, value: _loglik(model, x, value))(found.x, found.value)
     return _report(model, best, observed), Optima(coef, jnp.where(found.converged, loglik, jnp.nan))
 
 
-def optimise(model: Model, x: Array | None = None) -> Optimum:
+def optimise(model: Model, x: Array | None = None, firth: bool = False) -> Optimum:
     """The optimum in the basis' coordinates, for a prepared model."""
     if x is None:
         x = _default_start(model)
-    return minimize(objective(model), x, None, limits(model.basis, free_extras(model)), TOLERANCE)
+    target = plus(objective(model), partial(penalty, model)) if firth else objective(model)
+    return minimize(target, x, None, limits(model.basis, free_extras(model)), TOLERANCE)
 
 
 def free_extras(model: Model) -> tuple[Parameter, ...]:
@@ -117,7 +133,7 @@ def _information(model: Model, x: Array, m: int) -> Array:
     return _bordered(model.basis.gram(weights), weighted @ model.basis.columns.T, weighted @ shifts.T)
 
 
-def _search(model: Model, first: Array, n_starts: int) -> tuple[Optimum, Optimum]:
+def _search(model: Model, first: Array, n_starts: int, firth: bool) -> tuple[Optimum, Optimum]:
     """The best optimum and all of them. Later starts stretch and scatter the first one's result."""
     p = len(model.basis.columns)
     generator = np.random.RandomState(0)  # this generator's stream is frozen across NumPy versions
@@ -129,7 +145,7 @@ def _search(model: Model, first: Array, n_starts: int) -> tuple[Optimum, Optimum
     def attempt(centre: Array, turn: tuple[Array, Array, Array]) -> tuple[Array, Optimum]:
         index, stretch, scatter = turn
         scattered = stretch * (centre[:p] + jnp.sqrt(centre[:p] @ centre[:p]) * scatter)
-        found = optimise(model, jnp.where(index == 0, first, first.at[:p].set(scattered)))
+        found = optimise(model, jnp.where(index == 0, first, first.at[:p].set(scattered)), firth)
         return choose(index == 0, found.x, centre), found
 
     _, found = lax.scan(attempt, first, (jnp.arange(n_starts), stretch, scatter))
@@ -153,12 +169,12 @@ def _loglik(model: Model, x: Array, value: Array) -> Array:
 def _report(model: Model, optimum: Optimum, observed: bool) -> Estimate:
     likelihood, response, basis = model.likelihood, model.response, model.basis
     x, covariance, p = optimum.x, optimum.covariance, len(basis.columns)
-    if not observed and (likelihood.link.free or not likelihood.canonical):
+    if not observed:
         size = p + len(likelihood.link.free)
-        free = jnp.diag(covariance)[:size] != 0
+        free = diagonal(covariance)[:size] != 0
         mask = free[:, None] & free
         inverse = eliminate(jnp.where(mask, _information(model, x, size - p), jnp.eye(size))).inverse()
-        covariance = jnp.diag(jnp.diag(covariance)).at[:size, :size].set(jnp.where(mask, inverse, 0.0))
+        covariance = (covariance * np.eye(len(x))).at[:size, :size].set(jnp.where(mask, inverse, 0.0))
     elif not likelihood.family.discrete:
         covariance /= jnp.exp(2 * optimum.value / basis.rows)
     unit = jnp.ones(())

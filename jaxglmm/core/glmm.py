@@ -17,7 +17,7 @@ from .laplace import Marginal
 from .model import Estimate, Model, flat_start, from_coordinates, limits, resume, starts, to_coordinates
 from .quadrature import Expansion, integrate
 
-TOLERANCE = 1e-8
+TOLERANCE = 1e-7
 
 
 class Method(NamedTuple):
@@ -28,13 +28,6 @@ class Method(NamedTuple):
     reml: bool = False
 
 
-class Start(NamedTuple):
-    """`x` is like `Estimate.x`, with NaN for the default. `spread` scales the default standard deviations."""
-
-    x: Array
-    spread: Array
-
-
 class Assessment(NamedTuple):
     loglik: Array  # by the first rule
     gradient: Array  # of minus that, in the terms of `Estimate.x`
@@ -43,18 +36,21 @@ class Assessment(NamedTuple):
 
 def fit(
     model: Model,
-    start: Start | None = None,
+    start: Array | None = None,
     rules: tuple[Rule, ...] = (),
     largest: Array | float = jnp.inf,
     *,
     method: Method = Method(),  # noqa: B008
 ) -> Estimate:
-    """By Laplace's approximation, corrected by quadrature if there are `rules`. No theta exceeds `largest`."""
+    """By Laplace's approximation, corrected by quadrature if there are `rules`.
+
+    `start` is like `Estimate.x`, with NaN for the default. No entry of theta exceeds `largest` in size.
+    """
     marginal = Marginal(model.prepared(), method.expected, method.concave, rules)
     model = marginal.model
-    x, unit = _default_start(model, 1.0 if start is None else start.spread)
+    x, unit = _default_start(model)
     if start is not None:
-        x = resume(model.basis, start.x, x)
+        x = resume(model.basis, start, x)
     objective, bounds = problem(marginal, method, unit, largest)
     optimum = minimize(objective, x, marginal.cold(x), bounds, TOLERANCE)
     x, covariance, looseness = from_coordinates(model.basis, optimum.x, optimum.covariance)
@@ -85,7 +81,7 @@ def problem(
     )
 
 
-def _default_start(model: Model, spread: Array | float) -> tuple[Array, Array]:
+def _default_start(model: Model) -> tuple[Array, Array]:
     """The start, and the natural unit of eta."""
     likelihood, response, p = model.likelihood, model.response, len(model.basis.columns)
     coordinates, extra, unit = flat_start(model), starts(likelihood.extras), jnp.ones(())
@@ -101,7 +97,7 @@ def _default_start(model: Model, spread: Array | float) -> tuple[Array, Array]:
     elif likelihood.link.name in ("identity", "inverse", "sqrt"):
         mean, slope = with_slope(likelihood.at(extra)[0].mean, model.fixed(coordinates))
         unit = 0.3 * jnp.where(response.weights > 0, jnp.abs(mean / slope), 0.0).sum() / model.basis.rows
-    theta = 0.8 * spread * unit * effects.identity(model.structure.blocks)
+    theta = 0.8 * unit * effects.identity(model.structure.blocks)
     return jnp.concatenate([coordinates, theta, extra]), unit
 
 
@@ -112,7 +108,7 @@ def assess(
     model, structure, p = model.prepared(), model.structure, len(model.basis.columns)
     marginal, x = Marginal(model, method.expected, method.concave, rules), to_coordinates(model.basis, x)
     _, theta, extra = marginal.split(x)
-    value, gradient, local = marginal.at_modes(x, u)
+    value, gradient, _, local = marginal.at_modes(x, u)
     roots, (density, _) = marginal.roots(theta), marginal.rows(local.eta, extra, 0)
     at = Expansion(local.eta, extra, density[0], density[1], local.weights)
     other = integrate(model, at, structure.loadings(roots, local.factored, len(rules)), others)[0]

@@ -13,7 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ..numerics.control import stored
 from ..numerics.derivatives import derivatives, partials
+from ..numerics.linalg import diagonal
 from ..numerics.newton import Objective, Point
 from ..numerics.rules import Rule
 from . import effects, modes
@@ -32,7 +34,7 @@ class Warm(NamedTuple):
     slopes: Effects
 
     def change(self, x: Array) -> Effects:
-        return tuple(jnp.tensordot(x - self.x, slope, 1) for slope in self.slopes)
+        return tuple(((x - self.x)[:, None, None] * slope).sum(0) for slope in self.slopes)
 
 
 class Local(NamedTuple):
@@ -91,27 +93,23 @@ class Marginal:
 
     def evaluate(self, x: Array, warm: Warm) -> Point:
         model, (coordinates, theta, extra) = self.model, self.split(x)
-        fixed, roots = model.fixed(coordinates), self.roots(theta)
-        if model.likelihood.quadratic:
-            density, weights = self.rows(fixed, extra, 0)
-            zero = self.cold(x).u
-            u, _, found = modes.newton_step(model.structure, roots, zero, density[1], weights[0])
-        else:
+        u, found = warm.u, jnp.array(True)
+        if not model.likelihood.quadratic:
 
             def kernel(eta: Array) -> Array:
                 return model.likelihood.kernel(eta, extra, model.response)
 
-            u, found = modes.find(model.structure, roots, kernel, fixed, warm.u, warm.change(x), self.concave)
-        value, gradient, local = self.at_modes(x, u)
+            fixed, guess = model.fixed(coordinates), warm.change(x)
+            u, found = modes.find(model.structure, self.roots(theta), kernel, fixed, u, guess, self.concave)
+        value, gradient, u, local = self.at_modes(x, u)
         return Point(x, jnp.where(found, value, jnp.nan), gradient, Warm(x, u, warm.slopes), local)
 
-    def at_modes(self, x: Array, u: Effects) -> tuple[Array, Array, Local]:
-        """The value, its gradient, and the pieces of both."""
+    def at_modes(self, x: Array, u: Effects) -> tuple[Array, Array, Effects, Local]:
+        """The value, its gradient, the modes, and the pieces of all three."""
         model, structure, (coordinates, theta, extra) = self.model, self.model.structure, self.split(x)
         roots = self.roots(theta)
         eta = model.fixed(coordinates) + structure.Z(times(roots, u))
         (l0, l1, l2, *_), (w0, w1) = self.rows(eta, extra, 1)
-        (l0_extra, l1_extra, *_), (w0_extra,) = partials(lambda extra: self.rows(eta, extra, 0), extra)
         gram, to_rows = jax.vjp(structure.gram, w0)
 
         def from_h(theta: Array, gram: Array) -> tuple[tuple[Array, Any], Any]:
@@ -122,6 +120,11 @@ class Marginal:
             return (log_det / 2, loadings), factored
 
         (half_log_det, loadings), pull_back, factored = jax.vjp(from_h, theta, gram, has_aux=True)
+        if model.likelihood.quadratic:  # one Newton step from anywhere is exact, and H is already factored
+            u = add(u, structure.solve(factored, add(transposed_times(roots, structure.Zt(l1)), u, -1.0)))
+            eta = model.fixed(coordinates) + structure.Z(times(roots, u))
+            l0, l1, *_ = self.rows(eta, extra, 0)[0]
+        (l0_extra, l1_extra, *_), (w0_extra,) = partials(lambda extra: self.rows(eta, extra, 0), extra)
         value = dot(u, u) / 2 - l0.sum() + half_log_det
         score, shift, square, by_loading, gain = l1, 0.0, 0.0, None, None
         if self.rules:
@@ -145,11 +148,8 @@ class Marginal:
         by_extra = (leverage * w0_extra + (pulled + shift) * l1_extra - l0_extra).sum(1)
         value += dot(multiplier, add(transposed_times(roots, scores), u, -1.0))
         gradient = jnp.concatenate([model.basis.columns @ by_eta, by_theta, by_extra])
-        return (
-            value,
-            gradient,
-            Local(eta, w0, gram, factored, exact, scores, leverage, multiplier, residual, gain),
-        )
+        local = Local(eta, w0, gram, factored, exact, scores, leverage, multiplier, residual, gain)
+        return value, gradient, u, local
 
     def solve(self, roots: Effects, weights: Array, factored: Any, right: Effects) -> Effects:
         structure = self.model.structure
@@ -173,15 +173,13 @@ class Marginal:
         solved = jax.vmap(structure.solve, (None, 0))(local.factored, right)
         matrix = weighted @ directions.T - _pairing(right, solved)
 
-        # The information vanishes with theta, where the objective is a parabola about zero.
         p, is_theta = (
             len(coordinates),
             np.repeat([False, True, False], [len(coordinates), len(theta), len(extra)]),
         )
-        shrinking = is_theta & (point.gradient * point.x > 0)
-        matrix += jnp.diag(
-            jnp.where(shrinking, jnp.maximum(point.gradient / point.x - jnp.diag(matrix), 0), 0.0)
-        )
+        on_diagonal = np.pad(effects.identity(structure.blocks), (p, len(extra))) > 0
+        explained = _padded(jax.vmap(dot, (0, None))(pushed, point.warm.u), p, len(extra))
+        matrix = _scoring(matrix, point, explained, on_diagonal)
 
         halved = is_theta.copy()
         halved[len(halved) - bool(model.likelihood.family.dispersion) :] = True
@@ -222,17 +220,16 @@ class Marginal:
             return partials(lambda extra: lagrangian(self.rows(local.eta, extra, 0), 0).sum(), extra)
 
         rows = self.rows(local.eta, extra, 2)
+        l2, w1, bend = stored(rows[0][2]), stored(rows[1][1]), stored(lagrangian(rows, 2))
         mixed = partials(lambda extra: self.rows(local.eta, extra, 1), extra)
-        slopes, eta_slopes = self._mode_slopes(point, rows[0][2], mixed[0][1])
-        score_slopes = rows[0][2] * eta_slopes + _padded(mixed[0][1], before_extra, 0)
-        weight_slopes = rows[1][1] * eta_slopes + _padded(mixed[1][0], before_extra, 0)
+        slopes, eta_slopes = self._mode_slopes(point, l2, mixed[0][1])
+        score_slopes = l2 * eta_slopes + _padded(mixed[0][1], before_extra, 0)
+        weight_slopes = w1 * eta_slopes + _padded(mixed[1][0], before_extra, 0)
 
         turned = jax.vmap(lambda turn: structure.Z(times(turn, local.multiplier)))(turns) @ score_slopes.T
         turned += _pairing(jax.vmap(transposed_times, (0, None))(turns, local.residual), slopes)
         border = jnp.concatenate([jnp.zeros((p, len(point.x))), turned, lagrangian(mixed, 1) @ eta_slopes.T])
-        matrix = (
-            (eta_slopes * lagrangian(rows, 2)) @ eta_slopes.T + _pairing(slopes, slopes) + border + border.T
-        )
+        matrix = (eta_slopes * bend) @ eta_slopes.T + _pairing(slopes, slopes) + border + border.T
         if len(extra):
             matrix = matrix.at[before_extra:, before_extra:].add(partials(by_extra, extra))
 
@@ -266,6 +263,21 @@ class Marginal:
     def _each(self, function: Any, directions: Any) -> Any:
         """A dense block's temporaries are too large to hold for every direction at once."""
         return lax.map(function, directions) if self.model.structure.dense else jax.vmap(function)(directions)
+
+
+def _scoring(matrix: Array, point: Point, explained: Array, on_diagonal: np.ndarray) -> Array:
+    """Adjust the average information so that each standard deviation takes a scoring step in its variance.
+
+    That step is exact in a balanced design, however poor the start. A variance's gradient is the squares
+    that it expects less those `explained`, and their ratio turns average information into expected.
+    """
+    x, gradient, current = point.x, point.gradient, diagonal(matrix)
+    expected = current * jnp.clip(1 + gradient / explained, 0.1, 100)
+    ratio = jnp.sqrt(jnp.maximum(1 - 2 * gradient / (expected * x), 0.04))
+    wanted = jnp.maximum(expected * (1 + ratio) / 2, gradient / (0.8 * x))
+    wanted = jnp.where(on_diagonal & (wanted > 0) & (current > 0), wanted, current)
+    shrink = jnp.sqrt(jnp.where(wanted < current, wanted / current, 1.0))
+    return matrix * shrink * shrink[:, None] + np.eye(len(x)) * jnp.maximum(wanted - current, 0)
 
 
 def _pairing(left: Any, right: Any) -> Array:

@@ -9,6 +9,7 @@ from jax import Array
 
 from ..families import Likelihood, Response
 from ..links import Parameter
+from ..numerics.linalg import diagonal
 from ..numerics.newton import Limits
 from .basis import Basis
 
@@ -97,4 +98,4 @@ def from_coordinates(basis: Basis, x: Array, covariance: Array) -> tuple[Array, 
     def rotate(values: Array) -> Array:
         return jnp.concatenate([values[..., :p] @ basis.transform, values[..., p:]], -1)
 
-    return rotate(x), rotate(rotate(covariance).T), jnp.trace(covariance[:p, :p])
+    return rotate(x), rotate(rotate(covariance).T), diagonal(covariance)[:p].sum()

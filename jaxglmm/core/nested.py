@@ -55,16 +55,15 @@ class Nested:
 
     def Z(self, effects: Effects) -> Array:
         """Each row's share of the linear predictor."""
-        total = None
-        for f in reversed(range(len(effects))):
-            own = self._place(f, effects[f])
-            total = spread(own if total is None else own + total, self.index[f])
-        assert total is not None
-        return (
-            total[0]
-            if self.covariates is None
-            else sum(total[k] * self.covariates[k] for k in range(self._width))
-        )
+        total = self._place(len(effects) - 1, effects[-1])
+        for f in reversed(range(len(effects) - 1)):
+            total = self._place(f, effects[f]) + spread(total, self.index[f + 1])
+        if self.covariates is None:
+            return spread(total[0], self.index[0])
+        terms = [
+            spread(own, self.index[0]) * column for own, column in zip(total, self.covariates, strict=True)
+        ]
+        return sum(terms[1:], terms[0])
 
     def Zt(self, rows: Array) -> Effects:
         total, found = rows[None] if self.covariates is None else rows * self.covariates, []

@@ -76,7 +76,7 @@ def integrate(model: Model, at: Expansion, loadings: Array, rules: tuple[Rule, .
             total, share = _log_add(state[0], term)
             share = spread(share, level_of_row[f])
             return total, jax.tree.map(
-                lambda m, new: jnp.where(share > 0, m + share * (new - m), m), state[1], moments
+                lambda m, new: jnp.where(share > 0, (1 - share) * m + share * new, m), state[1], moments
             )
 
         total, moments = blank(at_node, jnp.int32(0))

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from ..core import glmm
+from ..core import effects, glmm
 from ..numerics.rules import Rule, hermite, legendre, trapezoid
 from ..numerics.status import Status
 from .problem import Problem, Solution
@@ -30,6 +30,14 @@ def _ladder(dimensions: int) -> list[tuple[Rule, Rule]]:
         (trapezoid(1601, 1000.0, 2.0), legendre(340, 1000.0, 1.5)),
     ]
     return [rung for rung in rungs[dimensions == 1 :] if int(rung[1].count) ** dimensions <= MAX_POINTS]
+
+
+def rungs(problem: Problem) -> list[tuple[tuple[Rule, ...], tuple[Rule, ...]]]:
+    """The ladder for this problem, with a rule for each factor that is integrated over."""
+    return [
+        ((rule,) * _depth(problem), (other,) * _depth(problem))
+        for rule, other in _ladder(_dimensions(problem))
+    ]
 
 
 def check_nodes(problem: Problem, nodes: int) -> None:
@@ -89,9 +97,7 @@ def _assess(
 
 def checkable(problem: Problem) -> bool:
     layout = problem.layout
-    return (
-        layout is not None and not problem.inputs.likelihood.quadratic and bool(_ladder(_dimensions(problem)))
-    )
+    return layout is not None and not problem.inputs.likelihood.quadratic and bool(rungs(problem))
 
 
 def _depth(problem: Problem) -> int:
@@ -108,21 +114,47 @@ def _dimensions(problem: Problem) -> int:
 def by_need(problem: Problem, laplace: Solution) -> Solution:
     """Keep each member's Laplace estimates if they are close enough, and else go on to the accurate optimum."""
     assert problem.layout is not None
-    depth, dimensions = _depth(problem), _dimensions(problem)
-    levels = problem.inputs.factors[problem.layout.order[0]].levels
-    tolerance = (1e-3 + 2e-5 * levels) * (1 if dimensions == 1 else 20)
-    largest = LARGEST_SD if problem.inputs.likelihood.family.name == "binomial" else np.inf
-    several = len(problem.layout.order) > 1
-    result, start = laplace.take(np.arange(len(laplace.x))), _tempered(problem, laplace)
-    # A single factor's accurate likelihood may well have a maximum where Laplace's search found none.
-    moved = ~laplace.converged
+    result, several = laplace.take(np.arange(len(laplace.x))), len(problem.layout.order) > 1
+    exact = laplace.converged & (
+        np.abs(laplace.x[:, problem.theta]).max(1) < 1e-6 * laplace.unit
+    )  # no variance
+    result.error[exact] = result.move[exact] = 0.0
     at_wall = laplace.converged & np.isnan(laplace.covariance).any((1, 2))
-    pending = ~at_wall & (laplace.converged | (not several))
+    # A single factor's accurate likelihood may well have a maximum where Laplace's search found none.
+    pending = ~exact & ~at_wall & (laplace.converged | (not several))
     if several:
-        pending &= ~_fails(problem, laplace, result, np.flatnonzero(pending), levels)
+        pending &= ~_fails(problem, laplace, result, np.flatnonzero(pending))
+    result = _climb(problem, result, laplace, _tempered(problem, laplace), pending, ~laplace.converged)
+    return (
+        result
+        if several or problem.options.concave
+        else _challenge(problem, result, ~at_wall & (exact | np.isnan(laplace.optima[..., 0]).any(1)))
+    )
 
-    for rule, other in _ladder(dimensions):
-        rules, others = (rule,) * depth, (other,) * depth
+
+def _challenge(problem: Problem, result: Solution, doubted: np.ndarray) -> Solution:
+    """Without log-concavity, Laplace can miss a better optimum at a large variance altogether. Look there."""
+    assert problem.layout is not None
+    start = result.x.copy()
+    start[:, problem.theta] = 4 * result.unit[:, None] * effects.identity(problem.layout.structure.blocks)
+    found = _climb(problem, result.take(np.arange(len(start))), result, start, doubted, np.ones_like(doubted))
+    wins = doubted & found.converged & (found.loglik > result.loglik + 0.01)
+    return result.put(wins, found._replace(error=result.error, move=result.move + np.nan).take(wins))
+
+
+def _climb(
+    problem: Problem,
+    result: Solution,
+    laplace: Solution,
+    start: np.ndarray,
+    pending: np.ndarray,
+    moved: np.ndarray,
+) -> Solution:
+    """Take each pending member up the ladder until two rules agree, refitting it once it has `moved`."""
+    dimensions, pending = _dimensions(problem), pending.copy()
+    tolerance = (1e-3 + 2e-5 * _levels(problem)) * (1 if dimensions == 1 else 20)
+    largest = LARGEST_SD if problem.inputs.likelihood.family.name == "binomial" else np.inf
+    for rules, others in rungs(problem):
         if len(members := np.flatnonzero(pending & ~moved)):
             loglik, move, disagreement = _assess(problem.take(members), laplace.take(members), rules, others)
             result.error[members], result.move[members] = loglik - laplace.loglik[members], move
@@ -133,7 +165,6 @@ def by_need(problem: Problem, laplace: Solution) -> Solution:
             part = problem.take(members)
             again = _refit(part, start[members], rules, largest)
             agreed = again.converged & (_assess(part, again, rules, others)[2] <= tolerance)
-            # A coarse rule can run off to a false optimum, which makes a poor start for the next.
             start[members] = np.where(again.converged[:, None], again.x, start[members])
             again = again._replace(error=result.error[members], move=result.move[members])
             result, pending[members[agreed]] = result.put(members[agreed], again.take(agreed)), False
@@ -141,11 +172,16 @@ def by_need(problem: Problem, laplace: Solution) -> Solution:
     return result
 
 
-def _fails(
-    problem: Problem, laplace: Solution, result: Solution, members: np.ndarray, levels: int
-) -> np.ndarray:
+def _levels(problem: Problem) -> int:
+    """Of the biggest factor."""
+    assert problem.layout is not None
+    return problem.layout.covariances.levels[0]
+
+
+def _fails(problem: Problem, laplace: Solution, result: Solution, members: np.ndarray) -> np.ndarray:
     """Flag the members whose error on the biggest factor, given the others, is beyond correcting."""
     assert problem.layout is not None
+    levels = _levels(problem)
     failed, outer = np.zeros(len(laplace.x), bool), (hermite(1),) * (_depth(problem) - 1)
     for rule, other in _ladder(sum(problem.layout.structure.blocks[0])):
         if not len(members):

@@ -12,6 +12,7 @@ from ..families import Family, Likelihood, Response
 from ..runtime import Batched, bucket
 from .structure import Factor, operand, take
 
+_ONE_FIT_ROWS = 512  # padding costs one fit microseconds, and a compilation seconds
 _BLOCK = 1 << 18  # entries checked at a time, so that a huge batch is never copied whole
 
 
@@ -28,6 +29,7 @@ class Inputs:
     factors: tuple[Factor, ...]
     size: int
     batched: bool  # whether any input came with a batch axis
+    least_rows: int = 64
 
     @property
     def n(self) -> int:
@@ -40,7 +42,7 @@ class Inputs:
     @property
     def rows(self) -> int:
         """The padded number of rows."""
-        return bucket(self.n)
+        return bucket(self.n, self.least_rows)
 
     @property
     def nobs(self) -> np.ndarray:
@@ -175,7 +177,18 @@ def check_inputs(
             f"No rows are left: every row has zero {'weight' if trials is None else 'weight or trials'}."
         )
     size = max(sizes.values(), default=1)
-    return Inputs(likelihood, X, y, weights, trials, vectors.get("offset"), tuple(factors), size, bool(sizes))
+    return Inputs(
+        likelihood,
+        X,
+        y,
+        weights,
+        trials,
+        vectors.get("offset"),
+        tuple(factors),
+        size,
+        bool(sizes),
+        64 if size > 1 else _ONE_FIT_ROWS,
+    )
 
 
 def _binomial(

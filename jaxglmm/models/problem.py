@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from ..core import effects, glm, glmm
-from ..core.basis import orthonormalise, orthonormalise_shared
+from ..core.basis import Basis, orthonormalise
 from ..core.model import Estimate, Model
 from ..numerics.rules import Rule
 from ..numerics.status import Status
@@ -16,6 +16,7 @@ from ..runtime import Derived, pad, run
 from .inputs import Inputs, likelihood_operand
 from .structure import Layout, lay_out, operand
 
+_GLM_STARTS = 24
 _LANES_ROWS = 8192  # a GLM block's rows, over all its lanes, that still fit the CPU's cache
 _PAIRS_ENTRIES = 1 << 19
 
@@ -98,15 +99,21 @@ class Problem:
         likelihood = inputs.likelihood
         if options.reml and not (inputs.factors and likelihood.quadratic):
             raise ValueError("reml=True needs a Gaussian mixed model with the identity link.")
+        if options.firth and (likelihood.family.name != "binomial" or likelihood.link.free or inputs.factors):
+            raise ValueError("firth=True needs a binomial GLM whose link has no parameters to estimate.")
         for factor in inputs.factors:
             if likelihood.quadratic and factor.levels >= inputs.n:
                 raise ValueError(
                     f"{factor.name} has a level for every row, so its variance cannot be told from the residual one."
                 )
-        layout = lay_out(inputs.factors, inputs.used, inputs.rows) if inputs.factors else None
+        # One small fit pads its levels fully, so that every grouping of its rows shares compiled code.
+        least = inputs.rows if inputs.size == 1 and inputs.rows <= 1024 else 32
+        layout = lay_out(inputs.factors, inputs.used, inputs.rows, least) if inputs.factors else None
         return cls(inputs, options.checked(), layout)
 
     def take(self, members: Any) -> "Problem":
+        if isinstance(members, np.ndarray) and np.array_equal(members, np.arange(self.inputs.size)):
+            return self  # which copies nothing, and keeps the model
         return replace(
             self, inputs=self.inputs.take(members), layout=self.layout and self.layout.take(members)
         )
@@ -129,7 +136,14 @@ class Problem:
     @property
     def method(self) -> glmm.Method:
         expected = self.options.curvature == "expected" and not self.inputs.likelihood.canonical
-        return glmm.Method(expected, self.options.concave, self.options.reml)
+        link = self.inputs.likelihood.link
+        sure = link.shape is not None or not link.free  # a user's link was probed at its starting values only
+        return glmm.Method(expected, self.options.concave and sure, self.options.reml)
+
+    @property
+    def n_starts(self) -> int:
+        """Of a GLM."""
+        return self.options.n_starts or (1 if self.options.concave else _GLM_STARTS)
 
     @property
     def shares_basis(self) -> bool:
@@ -139,16 +153,13 @@ class Problem:
     def model(self) -> Model:
         """The kernels' first argument, to pass to `run`."""
         inputs, response = self.inputs, self.inputs.response()
-        used = (
-            pad(inputs.used, (inputs.rows,))
-            if self.shares_basis and len(inputs.weights) > 1
-            else response.weights
-        )
-        with_pairs = self.shares_basis and self.lanes > 1 and inputs.rows * inputs.p**2 < 2 * _PAIRS_ENTRIES
-        basis = Derived(
-            orthonormalise_shared if with_pairs else orthonormalise,
-            (operand(inputs.X, (inputs.rows, inputs.p)), used),
-        )
+        X = operand(inputs.X, (inputs.rows, inputs.p))
+        if self.shares_basis:  # once, and by a kernel that every model on this many rows and columns shares
+            with_pairs = self.lanes > 1 and inputs.rows * inputs.p**2 < 2 * _PAIRS_ENTRIES
+            found = run(_shared_basis, X, pad(inputs.used, (inputs.rows,)), with_pairs=with_pairs)
+            basis: Any = jax.tree.map(lambda part: part[0], found)._replace(X=X)
+        else:
+            basis = Derived(orthonormalise, (X, response.weights))
         structure = self.layout and self.layout.structure
         return Model(
             likelihood_operand(inputs.likelihood), response, basis, inputs.by_row(inputs.offset), structure
@@ -157,8 +168,9 @@ class Problem:
     @property
     def lanes(self) -> int:
         """Only GLMs on one design gain from running side by side on a CPU."""
-        together = self.inputs.size > 1 and self.layout is None and self.shares_basis and self.inputs.p < 48
-        return min(max(_LANES_ROWS // self.inputs.rows, 1), 32) if together else 1
+        # Batched LAPACK calls, which Firth's penalty and wide designs would make, can deadlock in JAX 0.10.
+        small = self.inputs.p < 40 and not self.options.firth
+        together = self.inputs.size > 1 and self.layout is None and self.shares_basis and smallreturn min(max(_LANES_ROWS // self.inputs.rows, 1), 32) if together else 1
 
     def run(self, kernel: Any, *args: Any, **options: Any) -> Any:
         """`kernel(model, *args, **options)` for each member."""
@@ -187,19 +199,17 @@ class Problem:
     def fit(
         self,
         start: np.ndarray | None = None,
-        spread: float = 1.0,
         rules: tuple[Rule, ...] = (),
         largest: float = np.inf,
     ) -> Solution:
         """One run of the optimiser (of `n_starts`, in a GLM). `start` is like `Solution.x`, NaN for the default."""
         x = self.each(np.full((1, self.n_parameters), np.nan) if start is None else start)
         if self.layout is not None:
-            begin = glmm.Start(x, np.float64(spread))  # type: ignore[arg-type]
             return self._solution(
-                self.run(glmm.fit, begin, rules, np.float64(largest), method=self.method), rules
+                self.run(glmm.fit, x, rules, np.float64(largest), method=self.method), rules
             )
         observed = self.options.information == "observed"
-        estimate, optima = self.run(glm.fit, x, n_starts=self.options.n_starts or 1, observed=observed)
+        estimate, optima = self.run(glm.fit, x, n_starts=self.n_starts, observed=observed, firth=self.options.firth)
         solution = self._solution(estimate, ())
         return solution if optima is None else solution._replace(optima=np.dstack([optima.loglik, optima.x]))
 
@@ -233,6 +243,11 @@ class Problem:
         return fixed_part(inputs.X, solution.x[:, : inputs.p], inputs.offset) + random_part(
             inputs.factors, modes
         )
+
+
+def _shared_basis(X: Any, used: Any, with_pairs: bool) -> Basis:
+    basis = orthonormalise(X, used)
+    return (basis.with_pairs() if with_pairs else basis)._replace(X=None)  # type: ignore[arg-type]
 
 
 def fixed_part(X: np.ndarray, coef: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:

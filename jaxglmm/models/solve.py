@@ -10,9 +10,9 @@ from ..core import effects
 from ..numerics.status import Status
 from . import accuracy, edges
 from .problem import Problem, Solution
+from .search import search
 from .traits import Traits, traits_of
 
-_GLM_STARTS = 24
 _MEMBERS_A_TASK = 2048
 _SINGULAR = 1e-4  # as in lme4, but of standardised effects in eta's natural unit
 
@@ -41,22 +41,23 @@ def _merged(parts: list[np.ndarray], solutions: list[Solution]) -> Solution:
 
 def with_defaults(problem: Problem, concave: bool) -> Problem:
     """With the options that depend on whether the log-likelihood is concave in eta."""
-    options, link = problem.options, problem.inputs.likelihood.link
+    options = problem.options
     options = options._replace(
         curvature=options.curvature or ("observed" if concave else "expected"),
-        n_starts=options.n_starts or (1 if concave else _GLM_STARTS),
-        concave=concave and (link.shape is not None or not link.free),  # probed at its starting values only
+        concave=concave,
     )
     return replace(problem, options=options)
 
 
 def _solve_alike(problem: Problem, traits: Traits) -> Solution:
     problem = with_defaults(problem, bool(traits.concave[0]))
-    solution = _search(problem)
+    solution = search(problem)
     doubtful = edges.doubtful(problem, solution)
     if len(doubtful) and problem.shares_basis and len(problem.inputs.weights) > 1:
         problem = replace(problem, own_basis=True)
-        solution = solution.put(doubtful, _search(problem.take(doubtful)))
+        solution = solution.put(doubtful, search(problem.take(doubtful)))
+    if problem.options.firth:
+        return _finish(problem, solution, traits)
     separated, direction = edges.separated_rows(
         problem.inputs.take(doubtful), solution.take(doubtful), traits
     )
@@ -80,40 +81,13 @@ def _solve_alike(problem: Problem, traits: Traits) -> Solution:
 def _limit(problem: Problem, separated: np.ndarray, traits: Traits) -> Solution:
     """In the limit the separated rows are fitted perfectly, so the rest decide all that is finite."""
     rest = replace(problem.changed(weights=problem.inputs.weights * ~separated), own_basis=True)
-    solution = _finish(rest, _search(rest), traits)
+    solution = _finish(rest, search(rest), traits)
     nothing_left = rest.inputs.nobs == 0
     solution.loglik[nothing_left] = 0.0
     solution.covariance[nothing_left] = np.nan
     solution.x[nothing_left, problem.theta] = 0.0
     solution.flag(slice(None), Status.separation)
     return solution
-
-
-def _search(problem: Problem) -> Solution:
-    """The best optimum that the starts lead to, by Laplace's method in a mixed model."""
-    solution = problem.fit()
-    if problem.layout is None or problem.options.n_starts == 1:
-        return solution
-    p, n_starts = problem.inputs.p, problem.options.n_starts
-    fixed = (
-        Problem(replace(problem.inputs, factors=()), problem.options, None, problem.own_basis).fit().x[:, :p]
-    )
-    found = [solution]
-    for stretch, spread in [(1.0, 1.0), (1.0, 0.05), (2.0, 4.0)][: (n_starts or 1) - 1]:
-        start = np.pad(stretch * fixed, ((0, 0), (0, problem.n_parameters - p)), constant_values=np.nan)
-        found.append(problem.fit(start, spread))
-    optima = np.stack(
-        [np.column_stack([np.where(s.converged, s.loglik, np.nan), s.x[:, :p]]) for s in found], 1
-    )
-    for other in found[1:]:
-        solution = _better(solution, np.arange(problem.inputs.size), other)
-    return solution._replace(optima=optima)
-
-
-def _better(solution: Solution, members: np.ndarray, other: Solution) -> Solution:
-    """Take another start's result where it converged to a higher likelihood, or is the first to converge."""
-    wins = other.converged & ~(solution.converged[members] & (other.loglik < solution.loglik[members] + 1e-7))
-    return solution.put(members[wins], other.take(wins))
 
 
 def _finish(problem: Problem, solution: Solution, traits: Traits) -> Solution:
@@ -125,7 +99,7 @@ def _finish(problem: Problem, solution: Solution, traits: Traits) -> Solution:
         rounded = edges.rounded_off(problem, solution)
         if len(rounded):
             part = edges.with_tails(problem.take(rounded))
-            again = _finish(part, _search(part), traits)
+            again = _finish(part, search(part), traits)
             again.flag(~edges.tails_agree(part, again), Status.not_converged)
             others = np.setdiff1d(np.arange(problem.inputs.size), rounded)
             if len(others):

@@ -101,8 +101,8 @@ class Layout:
         return sum(map(sum, self.structure.blocks[: self.depth]))
 
 
-def lay_out(factors: Sequence[Factor], used: np.ndarray, rows: int) -> Layout:
-    """`used` marks the rows that count, and `rows` is the padded length."""
+def lay_out(factors: Sequence[Factor], used: np.ndarray, rows: int, least_levels: int = 32) -> Layout:
+    """`used` marks the rows that count. `rows` and `least_levels` are what to pad rows and levels to."""
     for factor in factors:
         if factor.levels < 2:
             raise ValueError(f"{factor.name} has a single level, so it has no variance to estimate.")
@@ -116,7 +116,9 @@ def lay_out(factors: Sequence[Factor], used: np.ndarray, rows: int) -> Layout:
     chosen = [
         replace(factors[f], Z=factors[f].Z @ scaling) for f, scaling in zip(order, scalings, strict=True)
     ]
-    structure = _chain(chosen, parents, rows, 32) if nested else _crossed(chosen, rows)
+    structure = (
+        _chain(chosen, parents, rows, least_levels) if nested else _crossed(chosen, rows, least_levels)
+    )
     levels = tuple(factor.levels for factor in chosen)
     return Layout(structure, Covariances(tuple(order), structure.blocks, levels, scalings))
 
@@ -187,8 +189,8 @@ def _padded_levels(levels: int, least: int) -> int:
     return bucket(levels, least) if least else -(-levels // 8) * 8
 
 
-def _crossed(factors: Sequence[Factor], rows: int) -> Crossed:
-    parts = tuple(_chain([factor], [], rows, 0 if f else 32) for f, factor in enumerate(factors))
+def _crossed(factors: Sequence[Factor], rows: int, least: int) -> Crossed:
+    parts = tuple(_chain([factor], [], rows, 0 if f else least) for f, factor in enumerate(factors))
     starts = np.cumsum([0] + [part.levels[0] for part in parts[1:] for _ in part.uses[0]])
     size, members = int(starts[-1]), max(len(factor.codes) for factor in factors)
     found = []
@@ -204,7 +206,9 @@ def _crossed(factors: Sequence[Factor], rows: int) -> Crossed:
             f"The levels of {factors[0].name} link {n_pairs:,} pairs of other random effects; "
             f"the limit is {_MAX_ENTRIES:,}."
         )
-    n_cells = bucket(max(len(level) for _, level, _ in found) + 1)  # the spare cell stays 0, for padding
+    n_cells = bucket(
+        max(len(level) for _, level, _ in found) + 1, 2 * least
+    )  # the spare cell stays 0, for padding
     of_entry, level, column = zip(*found, strict=True)
     pairs = None
     if _PRODUCT_SPEEDUP * n_pairs < n_full * size or n_full > _MAX_ENTRIES:

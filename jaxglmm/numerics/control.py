@@ -24,6 +24,11 @@ def blank(function: Callable[..., T], *args: object) -> T:
     return jax.tree.map(lambda s: jnp.zeros(s.shape, s.dtype), jax.eval_shape(function, *args))
 
 
+def stored(x: Array) -> Array:
+    """x, computed once. XLA would repeat cheap arithmetic inside every broadcast, but never a division."""
+    return x / jnp.where(jnp.isnan(x), 2.0, 1.0)
+
+
 def require_float64() -> None:
     if not jax.config.jax_enable_x64:
         raise ValueError("jaxglmm.core computes in float64: call it inside `with jax.enable_x64():`.")

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.scipy.linalg import solve_triangular
@@ -10,6 +11,7 @@ from jax.scipy.linalg import solve_triangular
 from .control import when
 
 _LAPACK_FROM = 48
+_SMALLEST_HALF = 200
 _SMALLEST_PIVOT = 1e-14
 
 
@@ -28,11 +30,21 @@ class Elimination(NamedTuple):
         return root.T @ root
 
 
+def diagonal(matrix: Array) -> Array:
+    """Of the first two axes. This and `apply` fuse with their neighbours, where a gather or a dot would not."""
+    on = np.eye(len(matrix), dtype=bool).reshape(matrix.shape[:2] + (1,) * (matrix.ndim - 2))
+    return jnp.where(on, matrix, 0.0).sum(0) if len(matrix) < _LAPACK_FROM else jnp.diagonal(matrix).T
+
+
+def apply(matrix: Array, vector: Array) -> Array:
+    return (matrix * vector).sum(-1)
+
+
 def eliminate(matrix: Array) -> Elimination:
     if len(matrix) < _LAPACK_FROM:
         return _eliminate_small(matrix)
     lower = jnp.linalg.cholesky(matrix)
-    scale = jnp.diag(lower)
+    scale = diagonal(lower)
     fast = Elimination(solve_triangular(lower / scale, jnp.eye(len(matrix)), lower=True), scale**2)
     return when(~jnp.all(scale > 0), lambda: _eliminate_small(matrix), fast)
 
@@ -40,9 +52,8 @@ def eliminate(matrix: Array) -> Elimination:
 def _eliminate_stack(matrix: Array) -> Elimination:
     """Any trailing axes are a batch, so that vector instructions run across it."""
     size, stack = len(matrix), (1,) * (matrix.ndim - 2)
-    index = jnp.arange(size)
-    row, column = index.reshape(size, 1, *stack), index.reshape(1, size, *stack)
-    floor = _SMALLEST_PIVOT * jnp.abs(matrix[index, index]) + 1e-150
+    row, column = (lax.broadcasted_iota(np.int32, (size, size, *stack), axis) for axis in (0, 1))
+    floor = _SMALLEST_PIVOT * jnp.abs(diagonal(matrix)) + 1e-150
 
     def step(j: Array, work: Array) -> Array:
         # W grows below the diagonal as A is cleared, and each pivot stays on the diagonal.
@@ -54,8 +65,8 @@ def _eliminate_stack(matrix: Array) -> Elimination:
         cleared = jnp.where(row == j, pivot, jnp.where(row > j, -multiple, work))
         return jnp.where(column == j, cleared, work - multiple * top)
 
-    work = lax.fori_loop(0, size, step, matrix) if size else matrix
-    return Elimination(jnp.where(row > column, work, row == column), work[index, index])
+    work = lax.fori_loop(np.int32(0), np.int32(size), step, matrix) if size else matrix
+    return Elimination(jnp.where(row > column, work, row == column), diagonal(work))
 
 
 _eliminate_small = custom_vmap(_eliminate_stack)
@@ -65,6 +76,30 @@ _eliminate_small = custom_vmap(_eliminate_stack)
 def _(_size: int, _batched: list[bool], matrix: Array) -> tuple[Elimination, Elimination]:
     operator, pivots = _eliminate_small(jnp.moveaxis(matrix, 0, -1))
     return Elimination(jnp.moveaxis(operator, -1, 0), jnp.moveaxis(pivots, -1, 0)), Elimination(True, True)  # type: ignore[arg-type]
+
+
+def inverse_from_cholesky(lower: Array) -> Array:
+    return _triangle_gram(_triangle_inverse(lower))
+
+
+# By halves, which skips the zeros and leaves the work to matrix products: a third of `cho_solve`'s time.
+def _triangle_inverse(lower: Array) -> Array:
+    half = len(lower) // 2
+    if half < _SMALLEST_HALF:
+        return solve_triangular(lower, jnp.eye(len(lower)), lower=True)
+    top, bottom = _triangle_inverse(lower[:half, :half]), _triangle_inverse(lower[half:, half:])
+    return jnp.block([[top, jnp.zeros((half, len(bottom)))], [-bottom @ (lower[half:, :half] @ top), bottom]])
+
+
+def _triangle_gram(lower: Array) -> Array:
+    half = len(lower) // 2
+    if half < 2 * _SMALLEST_HALF:
+        return lower.T @ lower
+    side, bottom = lower[half:, :half], lower[half:, half:]
+    mixed = bottom.T @ side
+    return jnp.block(
+        [[_triangle_gram(lower[:half, :half]) + side.T @ side, mixed.T], [mixed, _triangle_gram(bottom)]]
+    )
 
 
 def small_product(left: Array, right: Array) -> Array:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from .control import blank, choose, when
-from .linalg import eliminate
+from .linalg import apply, eliminate
 
 _APPROXIMATE_STEPS = 3
 _QUASI_NEWTON_STEPS = 16
@@ -136,11 +136,11 @@ def _newton_step(matrix: Array, point: Point, limits: Limits) -> tuple[Array, Ar
     free = ~_held(point, limits)
     elimination = eliminate(jnp.where(free[:, None] & free, matrix, jnp.eye(len(matrix))))
     root = jnp.where(free, elimination.root(), 0.0)
-    slope = root @ jnp.where(free, point.gradient, 0.0)
+    slope = apply(root, jnp.where(free, point.gradient, 0.0))
     # The gradient vanishes at a saddle, so leave by a fixed distance along the negative curvature.
     concave = elimination.pivots * limits.reach**2 < -_FLAT
     slope = jnp.where(concave & (jnp.abs(slope) < 0.3), jnp.where(slope < 0, -0.3, 0.3), slope)
-    return -slope @ root, root.T @ root, ~concave.any()
+    return -apply(root.T, slope), root.T @ root, ~concave.any()
 
 
 def _descend(
@@ -157,7 +157,7 @@ def _descend(
         move = jnp.where(stalled, 0.0, state.step * jnp.exp2(-halvings) / overreach)
         new = evaluate(jnp.clip(old.x + move, limits.lower, limits.upper), old.warm)
         slope = old.gradient @ move
-        noise = 1e-13 * (1 + jnp.abs(old.value))
+        noise = 1e-12 * (1 + jnp.abs(old.value))
         better = (new.value <= old.value + 1e-4 * slope + noise) & jnp.isfinite(new.gradient).all()
         accepted = better | stalled | (state.steps == 0)
         state = state._replace(
@@ -187,10 +187,10 @@ def _quasi_newton(
     """The BFGS step from a newly accepted point, and whether to take it."""
     new = state.point
     s, y = new.x - old.x, new.gradient - old.gradient
-    sy, hy = s @ y, state.inverse @ y
+    sy, hy = s @ y, apply(state.inverse, y)
     v = (s * (1 + y @ hy / sy) / 2 - hy) / sy
     inverse = state.inverse + jnp.outer(s, v) + jnp.outer(v, s)
-    step = -inverse @ new.gradient
+    step = -apply(inverse, new.gradient)
     in_phase = ~state.exact & (state.steps > _APPROXIMATE_STEPS) & (state.steps < _QUASI_NEWTON_STEPS)
     sound = (sy > 0) & (_held(new, limits) == _held(old, limits)).all() & ~state.stalled
     more = accepted & in_phase & sound & (-new.gradient @ step > tolerance / 3)

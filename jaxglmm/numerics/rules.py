@@ -17,8 +17,9 @@ class Rule(NamedTuple):
 
 
 def _rule(nodes: np.ndarray, log_weights: np.ndarray) -> Rule:
-    padding = (0, MAX_NODES - len(nodes))
-    log_weights = log_weights - np.logaddexp.reduce(log_weights)
+    # Centre first: a running mean that began in a far tail would carry its huge values as rounding error.
+    padding, order = (0, MAX_NODES - len(nodes)), np.argsort(np.abs(nodes), kind="stable")
+    nodes, log_weights = nodes[order], log_weights[order] - np.logaddexp.reduce(log_weights)
     return Rule(np.pad(nodes, padding), np.pad(log_weights, padding), np.int32(len(nodes)))
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from .devices import compiler_options, cores, devices, free_memory, in_threads
-from .shapes import pad
+from .shapes import aligned, pad
 
 _CPU_CHUNK_BYTES = 8 << 20
 _CPU_CHUNK_MEMBERS = 256
@@ -37,7 +37,7 @@ class Batched:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Derived:
-    """An argument computed on the device as `function(*args)`: once a chunk if none of `args` is batched."""
+    """An argument computed on the device as `function(*args)`, a member at a time."""
 
     function: Callable[..., Any] = field(metadata={"static": True})
     args: tuple[Any, ...]
@@ -92,7 +92,7 @@ def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, *
             parts = [np.asarray(part)[:count] for part in parts]
         with allocating:
             if not results:
-                results.extend(np.empty((size, *part.shape[1:]), part.dtype) for part in parts)
+                results.extend(aligned((size, *part.shape[1:]), part.dtype) for part in parts)
         for result, part in zip(results, parts, strict=True):
             result[start : start + count] = part
         return layout
@@ -141,23 +141,19 @@ def _executable(program: _Program) -> Callable[..., Any]:
                 )
             count = jax.ShapeDtypeStruct((), np.int32, sharding=place)
             lowered = jax.jit(partial(_over_chunk, program)).lower(count, *shapes)
-            held.append(lowered.compile(compiler_options(program.device)))
+            small = program.capacity == 1 and all(
+                max(shape, default=0) <= 2048 for _, shape, _ in program.leaves
+            )
+            held.append(lowered.compile(compiler_options(program.device, small)))
     return held[0]
 
 
-class _Member(NamedTuple):
-    """Stands for a batched argument until the loop over members fills it in."""
-
-    position: int
-
-
 def _over_chunk(program: _Program, count: jax.Array, shared: list[jax.Array], chunk: list[jax.Array]) -> Any:
-    sources = iter(shared), map(_Member, range(len(chunk)))
-    args = _derive(jax.tree.unflatten(program.tree, [next(sources[leaf[0]]) for leaf in program.leaves]))
-
     def one(*member: jax.Array) -> Any:
-        filled = jax.tree.map(lambda a: member[a.position] if _is_member(a) else a, args, is_leaf=_is_member)
-        return program.kernel(*_derive(filled), **dict(program.options))
+        sources = iter(shared), iter(member)
+        args = jax.tree.unflatten(program.tree, [next(sources[batched]) for batched, *_ in program.leaves])
+        args = jax.tree.map(lambda a: a.function(*a.args) if _is_derived(a) else a, args, is_leaf=_is_derived)
+        return program.kernel(*args, **dict(program.options))
 
     @jax.jit
     def block(*members: jax.Array) -> Any:
@@ -183,15 +179,5 @@ def _over_chunk(program: _Program, count: jax.Array, shared: list[jax.Array], ch
     return lax.fori_loop(0, -(-count // program.lanes), store, empty)
 
 
-def _is_member(node: Any) -> bool:
-    return isinstance(node, _Member)
-
-
-def _derive(args: Any) -> Any:
-    """Compute each `Derived` argument whose own arguments are all at hand."""
-
-    def compute(node: Any) -> Any:
-        ready = isinstance(node, Derived) and not any(map(_is_member, jax.tree.leaves(node, _is_member)))
-        return node.function(*node.args) if ready else node
-
-    return jax.tree.map(compute, args, is_leaf=lambda node: isinstance(node, Derived | _Member))
+def _is_derived(node: Any) -> bool:
+    return isinstance(node, Derived)

@@ -11,7 +11,8 @@ import jax
 T = TypeVar("T")
 R = TypeVar("R")
 
-_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+# Tree reduction splits every sum in two kernels, which compile and run slower than one vectorised loop.
+_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "tree_reduction_rewriter"}
 
 
 def cores() -> int:
@@ -37,8 +38,14 @@ def free_memory(device: Any) -> int:
     return (stats.get("bytes_limit", 4 << 30) - stats.get("bytes_in_use", 0)) // 4
 
 
-def compiler_options(device: Any) -> dict[str, Any]:
-    return _CPU_OPTIONS if device.platform == "cpu" else {}
+def compiler_options(device: Any, small: bool) -> dict[str, Any]:
+    """`small` marks a program that takes far longer to compile than to run."""
+    if device.platform != "cpu":
+        return {}
+    # JAX 0.10 still has XLA's older code generator, which compiles in half the time but vectorises less.
+    return _CPU_OPTIONS | (
+        {"xla_cpu_use_fusion_emitters": False} if small and jax.__version_info__ < (0, 11) else {}
+    )
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> list[R]:

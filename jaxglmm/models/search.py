@@ -1,0 +1,54 @@
+"""Several starts, where one cannot be trusted to find the best optimum."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core import effects
+from .problem import Problem, Solution
+
+_WEAK = 0.5  # a standard error of theta, in eta's unit, above which a second optimum is likely enough
+# A factor on the coefficients, the standard deviations, and the tilt that correlates the effects.
+_NEAR = ((1.0, 0.05, 0.0), (1.0, 1.0, -1.5), (1.5, 1.5, 1.5))
+_FAR = ((2.0, 3.0, -0.5), (3.0, 5.0, 0.5), (5.0, 12.0, -1.0), (8.0, 20.0, 1.0))
+
+
+def search(problem: Problem) -> Solution:
+    """The best optimum that the starts lead to, by Laplace's method in a mixed model."""
+    solution, options = problem.fit(), problem.options
+    if problem.layout is None or options.n_starts == 1:
+        return solution
+    variances = np.diagonal(solution.covariance, 0, 1, 2)[:, problem.theta]
+    weak = ~solution.converged | (variances.max(1) > (_WEAK * solution.unit) ** 2)
+    members = np.flatnonzero(weak | (options.n_starts is not None) | (not options.concave))
+    if not len(members):
+        return solution
+    return solution.put(members, _restart(problem.take(members), solution.take(members)))
+
+
+def _restart(problem: Problem, first: Solution) -> Solution:
+    assert problem.layout is not None
+    p, options, centre = (
+        problem.inputs.p,
+        problem.options,
+        np.where(first.converged[:, None], first.x, np.nan),
+    )
+    if not options.concave:  # the fixed effects have optima of their own
+        plain = Problem(
+            replace(problem.inputs, factors=()), options._replace(n_starts=None), None, problem.own_basis
+        )
+        centre[:, :p] = plain.fit().x[:, :p]
+    # Optima at huge variances are artefacts of Laplace's method, worth finding only if that is the objective.
+    starts = _NEAR + _FAR if options.n_agq == 1 else _NEAR
+    diagonal, found = effects.identity(problem.layout.structure.blocks), [first]
+    for stretch, sd, tilt in starts[: options.n_starts and options.n_starts - 1]:
+        start = centre.copy()
+        start[:, :p] *= stretch if problem.inputs.likelihood.family.name == "binomial" else 1.0
+        start[:, problem.theta] = first.unit[:, None] * sd * np.where(diagonal, 1.0, tilt)
+        found.append(problem.fit(start))
+    logliks = np.column_stack([np.where(s.converged, s.loglik, np.nan) for s in found])
+    optima = np.dstack([logliks, np.stack([s.x[:, :p] for s in found], 1)])
+    for other in found[1:]:
+        wins = other.converged & ~(first.converged & (other.loglik < first.loglik + 1e-6))
+        first = first.put(wins, other.take(wins))
+    return first._replace(optima=optima)
