@@ -170,7 +170,8 @@ class Problem:
         """Only GLMs on one design gain from running side by side on a CPU."""
         # Batched LAPACK calls, which Firth's penalty and wide designs would make, can deadlock in JAX 0.10.
         small = self.inputs.p < 40 and not self.options.firth
-        together = self.inputs.size > 1 and self.layout is None and self.shares_basis and smallreturn min(max(_LANES_ROWS // self.inputs.rows, 1), 32) if together else 1
+        together = self.inputs.size > 1 and self.layout is None and self.shares_basis and small
+        return min(max(_LANES_ROWS // self.inputs.rows, 1), 32) if together else 1
 
     def run(self, kernel: Any, *args: Any, **options: Any) -> Any:
         """`kernel(model, *args, **options)` for each member."""
@@ -209,7 +210,9 @@ class Problem:
                 self.run(glmm.fit, x, rules, np.float64(largest), method=self.method), rules
             )
         observed = self.options.information == "observed"
-        estimate, optima = self.run(glm.fit, x, n_starts=self.n_starts, observed=observed, firth=self.options.firth)
+        estimate, optima = self.run(
+            glm.fit, x, n_starts=self.n_starts, observed=observed, firth=self.options.firth
+        )
         solution = self._solution(estimate, ())
         return solution if optima is None else solution._replace(optima=np.dstack([optima.loglik, optima.x]))
 
