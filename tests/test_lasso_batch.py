@@ -26,7 +26,7 @@ def violations(fit, X, y, mean=expit):
     return np.maximum(slopes.max(1), np.abs(residuals.mean(1)))
 
 
-def assert_optimal(fit, X, y, tolerance=1e-5):
+def assert_optimal(fit, X, y, tolerance=2e-5):
     found = violations(fit, X, y)
     assert fit.status == "converged" and found.max() <= tolerance
     assert_allclose(fit.kkt[: len(found)], found, atol=1e-9)

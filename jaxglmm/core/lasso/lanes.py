@@ -1,5 +1,6 @@
 """The penalised problems of a block of lanes, and their optimality conditions."""
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ from ...families import Likelihood, Response
 from ...numerics.derivatives import derivatives, with_slope
 
 AnyArray = Any  # NumPy on the host, and JAX inside a kernel
+UNROLLED = 64  # the longest sum that is written out term by term
 
 
 def product(left: Array, right: Array, transpose: bool = False) -> Array:
@@ -23,6 +25,14 @@ def product(left: Array, right: Array, transpose: bool = False) -> Array:
     else:
         result = jnp.einsum(f"{matrix},bl->al", left, narrow, precision=lax.Precision.HIGHEST)
     return result.astype(right.dtype)
+
+
+def across(operation: jnp.ufunc, values: Array) -> Array:
+    """Each lane's sum or maximum. Left to itself, XLA fuses such a reduction into scalar code."""
+    values = lax.optimization_barrier(values)
+    if len(values) > UNROLLED or values.shape[1] == 1:
+        return operation.reduce(values)
+    return lax.optimization_barrier(reduce(operation, list(values)))
 
 
 def unit_extras(likelihood: Likelihood) -> Array:
@@ -68,18 +78,19 @@ class Lanes(NamedTuple):
 
     def evaluate(self, coef: Array) -> Point:
         losses, slopes = with_slope(self._losses, self.predictor(coef))
-        return Point(coef, product(self.columns, slopes), losses.sum(0))
+        return Point(coef, product(self.columns, slopes), across(jnp.add, losses))
 
     def curvature(self, coef: Array) -> Array:
-        """Each row's second derivative, or its expectation if that could be negative."""
+        """Each row's second derivative, kept positive by a share of its expectation if it need not be."""
         likelihood, eta = self.likelihood, self.predictor(coef)
+        observed = derivatives(self._losses, eta, 2)[2]
         if likelihood.link.shape and likelihood.family.name in likelihood.link.shape.concave_for:
-            return derivatives(self._losses, eta, 2)[2]
-        return likelihood.information(eta, unit_extras(likelihood), self.response)
+            return observed
+        return jnp.fmax(observed, likelihood.information(eta, unit_extras(likelihood), self.response) / 10)
 
     def objective(self, point: Point, strength: Array) -> Array:
         size = jnp.abs(point.coef)
-        return point.loss + strength * (size * (self.l1 + self.l2 * size / 2)).sum(0)
+        return point.loss + strength * across(jnp.add, size * (self.l1 + self.l2 * size / 2))
 
     def centred(self, gradient: Array) -> Array:
         """The gradient as if the columns were centred on the lane's own rows."""
@@ -93,6 +104,10 @@ class Lanes(NamedTuple):
         return jnp.where(point.coef != 0, active, jnp.abs(smooth) - bound) * self.precision
 
     def _losses(self, eta: Array) -> Array:
+        if self.likelihood.canonical and self.likelihood.family.name == "binomial":
+            # The logit needs none of the family's guards, which would take a logarithm in every slope.
+            y, (log_p, log_q) = self.response.y, self.likelihood.link.log_of_probs(eta)
+            return -self.response.weights * (y * log_p + (1 - y) * log_q)
         return -self.likelihood.kernel(eta, unit_extras(self.likelihood), self.response)
 
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ...numerics.control import choose, require_float64
-from .lanes import AnyArray, Lanes, Point
+from .lanes import AnyArray, Lanes, Point, across
 
 
 class Schedule(NamedTuple):
@@ -119,7 +119,7 @@ def _iterate(lanes: Lanes, schedule: Schedule, method: Method, state: _State) ->
     accepted = (value <= state.ceiling + rounding) & (value < jnp.inf)
     base = choose(accepted, trial, state.base)
     violations = lanes.violations(base, strength)
-    residual = jnp.where(jnp.isnan(violations), jnp.inf, violations).max(0)
+    residual = across(jnp.maximum, jnp.where(jnp.isnan(violations), jnp.inf, violations))
     solved = state.running & (base.loss < jnp.inf) & (residual <= _at(schedule.tolerance, path.length, lane))
 
     failed = state.running & ~solved & (state.tries >= method.patience(len(base.coef)))

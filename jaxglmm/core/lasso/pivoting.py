@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from . import tableau
-from .lanes import Lanes, Point
+from .lanes import Lanes, Point, across
 from .path import Turn
 
 _INDEX_BITS = 0x3FF
@@ -93,7 +93,7 @@ def _pivot(memory: _Memory, target: Array, bound: Array, urgency: Array) -> tupl
     index, lane = (jnp.arange(size, dtype=jnp.int32) for size in target.shape)
     # With its index in its lowest bits, a plain maximum finds the winner, far faster than `argmax`.
     bits = lax.bitcast_convert_type(jnp.where(urgency > _SLACK, urgency, 0).astype(jnp.float32), jnp.int32)
-    best = ((bits & ~_INDEX_BITS) | index[:, None]).max(0)
+    best = across(jnp.maximum, (bits & ~_INDEX_BITS) | index[:, None])
     k, pivoted = best & _INDEX_BITS, best > _INDEX_BITS
 
     def pick(array: Array, *where: Array | slice) -> Array:

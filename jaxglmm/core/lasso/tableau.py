@@ -10,10 +10,9 @@ import numpy as np
 from jax import Array, lax
 
 from ...numerics.linalg import eliminate, small_product
-from .lanes import product
+from .lanes import UNROLLED, product
 
 _BLOCK = 4  # indices swept in one pass over the tableau
-_UNROLLED = 64
 _PAIRS = 1 << 22  # the most numbers spent on the rows' outer products
 
 
@@ -36,7 +35,7 @@ def gram(columns: Array, pairs: Array | None, weights: Array) -> Array:
 
 def multiply(tableau: Array, vector: Array) -> Array:
     narrow = vector.astype(tableau.dtype)
-    if len(vector) > _UNROLLED or vector.shape[1] == 1:
+    if len(vector) > UNROLLED or vector.shape[1] == 1:
         return (tableau * narrow).sum(1).astype(vector.dtype)
     terms = [lax.index_in_dim(tableau, k, 1, False) * narrow[k] for k in range(len(vector))]
     return sum(terms[1:], terms[0]).astype(vector.dtype)  # XLA's own reduction is several times slower

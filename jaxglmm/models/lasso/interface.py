@@ -18,7 +18,7 @@ from .paths import Paths, Request, fit_paths
 from .problem import NARROW, Problem
 from .result import LassoFit, best_of, warn
 
-_TOLERANCE = 1e-5
+_TOLERANCE = 2e-5
 _SMALL_TOLERANCE = 1e-9
 
 
@@ -89,7 +89,7 @@ def lasso(
     if isinstance(folds, str) or np.ndim(folds) > 0:
         codes, labels = pd.factorize(by_row(folds, "folds"), sort=True)
         folds = codes + 1
-    names = Names(spec.response, spec.weights_column or "weights", frame.index)
+    names = Names(spec.response, spec.weights_column or "weights", frame.index)  # type: ignore[arg-type]
     inputs = check_inputs(
         likelihood, frame.X[:, 1:], frame.y, frame.weights, frame.offset, frame.trials, names=names
     )

@@ -18,8 +18,9 @@ _COARSE = 1e-6  # float32 products serve if the tolerance is at least this share
 def follow_wide(lanes: Lanes, schedule: Schedule, coef: np.ndarray) -> Path:
     """Like `follow`, with the lanes in step. Losses and residuals come from the float64 check."""
     walk = _Walk(lanes, schedule, coef)
-    while walk.position < walk.end.max():
-        walk.advance()
+    with np.errstate(invalid="ignore"):  # a lane that has ended may sit outside the mean's range
+        while walk.position < walk.end.max():
+            walk.advance()
     return walk.path
 
 
@@ -46,7 +47,7 @@ class _Walk:
         solutions[:, chosen] = found.coef[:, : len(strengths)].transpose(1, 2, 0)
         points, violations = _inspect(self.lanes, solutions, strengths)
         reached = np.arange(len(strengths))[:, None] < found.length
-        wrong = (violations > tolerance[:, None]) & reached[:, None]
+        wrong = ~(violations <= tolerance[:, None]) & reached[:, None]
         good = int(np.append(wrong.any((1, 2)), True).argmax())
         self.required = wrong.any((0, 2)) | (self.required & (good == 0))
         rounded = wrong[:, chosen].any() or found.failed.any()
