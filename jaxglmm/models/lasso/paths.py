@@ -44,7 +44,8 @@ def fit_paths(problem: Problem, request: Request) -> tuple[Paths, np.ndarray]:
     solver = Solver(problem, start, grid, request.tolerance, len(jobs.member) * folds)
     path = solver.solve(jobs, lambda _, path: path)
     null, least = start.null_loss[jobs.member, None], start.least_loss[jobs.member, None]
-    explained = (null - path.loss) / np.where(null > least, null - least, np.inf)
+    loss = np.where(np.arange(len(request.strengths)) < path.length[:, None], path.loss, np.nan)
+    explained = (null - loss) / np.where(null > least, null - least, np.inf)
     length = path.length
     if request.relative:
         length = np.minimum(length, stopping_length(explained, problem.likelihood.family.name))
