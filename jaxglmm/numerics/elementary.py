@@ -14,7 +14,7 @@ from jax import Array, lax
 LOG_2PI = math.log(2 * math.pi)
 
 _ATANH = tuple(2 / (2 * k + 1) for k in range(10))
-_EXPM1 = tuple(1 / math.factorial(k + 1) for k in range(11))
+_EXPM1 = tuple(1 / math.factorial(k + 1) for k in range(20))
 _LOG1P = tuple((-1) ** k / (k + 1) for k in range(22))
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400)
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
@@ -63,7 +63,7 @@ def log1p(x: Array) -> Array:
 
 @jax.custom_jvp
 def expm1(x: Array) -> Array:
-    return jnp.where(jnp.abs(x) < 0.2, x * _horner(_EXPM1, x), jnp.exp(x) - 1)
+    return jnp.where(jnp.abs(x) < 0.2, x * _horner(_EXPM1[:11], x), jnp.exp(x) - 1)
 
 
 log.defjvps(lambda dx, _, x: dx * (1 / x))
@@ -80,8 +80,20 @@ def log1mexp(x: Array) -> Array:
 def log1p_ratio(x: Array, one_plus_x: Array) -> Array:
     """log(1 + x) / x, smooth through zero. `one_plus_x` carries the digits that x loses near -1."""
     small = jnp.abs(x) < 0.1
-    series = polynomial(_LOG1P, jnp.where(small, x, 0.0))
+    series = log1p_series(jnp.where(small, x, 0.0))
     return jnp.where(small, series, log(one_plus_x) / jnp.where(small, 1.0, x))
+
+
+def log1p_series(x: Array) -> Array:
+    """log(1 + x) / x, for |x| < 0.1."""
+    return polynomial(_LOG1P, x)
+
+
+def expm1_ratio(x: Array) -> Array:
+    """(exp(x) - 1) / x, smooth through zero."""
+    small = jnp.abs(x) < 1
+    series, away = polynomial(_EXPM1, jnp.where(small, x, 0.0)), jnp.where(small, 1.0, x)
+    return jnp.where(small, series, (jnp.exp(away) - 1) / away)
 
 
 def stirling_error(reciprocal: Array) -> Array:
@@ -103,4 +115,4 @@ def log_factorial_excess(x: Array) -> Array:
 
 def times(count: Array, log_value: Array) -> Array:
     """count * log_value, where no occurrences of an impossible event cost nothing. NaN stays NaN."""
-    return jnp.where((count == 0) & ~jnp.isnan(log_value), 0.0, count * log_value)
+    return jnp.where(count == 0, 0.0, count * log_value) + jnp.where(jnp.isnan(log_value), jnp.nan, 0.0)
