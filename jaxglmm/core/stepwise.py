@@ -4,6 +4,7 @@ Moves are fitted from the most promising on, each from the current fit, until a 
 the rest can win.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -28,23 +29,21 @@ class Position(NamedTuple):
     """Where a search stands."""
 
     active: Array  # (p,): the columns in the model
-    eta: Array
+    eta: Array  # a guess at its fit; a poor one costs only time
     criterion: Array
     allowed: Array  # (terms,): which may enter or leave
 
 
 class Moves(NamedTuple):
-    """What each term's move gives. The criterion is infinite where it is not allowed or cannot win."""
+    """Each term's move. Its criterion is infinite if it is barred or cannot win, and NaN if its fit failed."""
 
     criterion: Array
     rank: Array
-    converged: Array  # whether every fit did
     eta: Array  # of the best move
-    evaluations: Array
 
 
 def step(
-    model: Model, X: Array, terms: Array, costs: Array, at: Position, *, capacity: int, prune: bool = True
+    model: Model, X: Array, terms: Array, costs: Array, at: Position, prune: Array, *, capacity: int
 ) -> Moves:
     """`terms` (terms, width) lists columns of X, padded with p; a term with none refits the current model.
 
@@ -53,39 +52,40 @@ def step(
     """
     model, p = model.prepared(), X.shape[1]
     columns = jnp.where(model.response.weights > 0, jnp.pad(X.T, ((0, 1), (0, 0))), 0.0)
-    index = jnp.nonzero(at.active, size=capacity, fill_value=p)[0]
+    index = _positions(at.active, capacity)
     model = model._replace(basis=_basis(columns, index, model.response.weights))
     rank, leaving = jnp.sum(~model.basis.aliased), jnp.append(at.active, False)[terms[:, 0]]
-    lowest, shifts = _prospects(model, columns, index, terms, leaving, costs, at.eta)
-    order = TIE * jnp.arange(len(terms))
-    lowest = jnp.where(at.allowed, lowest + order if prune else -jnp.inf, jnp.inf)
-    flat = model.fixed(flat_start(model))
+    flat, order = model.fixed(flat_start(model)), TIE * jnp.arange(len(terms))
+    loglik = _loglik(model, flat)
+    highest, least_rank, shifts = _prospects(model, columns, index, terms, leaving, at.eta)
+    lowest = costs[least_rank] - 2 * jax.vmap(loglik)(highest) + order
+    # Where a column is aliased, a term may leave at no cost, which only fitting shows.
+    unknown = ~prune | jnp.isnan(lowest) | (terms[:, 0] == p) | (leaving & (rank < at.active.sum()))
+    lowest = jnp.where(at.allowed, jnp.where(unknown, -jnp.inf, lowest), jnp.inf)
 
     def fit_next(state: tuple[Array, Array, Moves]) -> tuple[Array, Array, Moves]:
         lowest, best, moves = state
         term = jnp.argmin(lowest)
         active = at.active ^ (jnp.arange(p)[:, None] == terms[term]).any(1)
-        basis = _basis(columns, jnp.nonzero(active, size=capacity, fill_value=p)[0], model.response.weights)
-        moved = model._replace(basis=basis)
+        moved = model._replace(basis=_basis(columns, _positions(active, capacity), model.response.weights))
         start = _start(moved, at.eta, shifts[term], flat)
-        optimum = minimize(glm.objective(moved), start, None, limits(basis, ()), _TOLERANCE)
-        eta, new_rank = moved.fixed(optimum.x), jnp.sum(~basis.aliased)
-        criterion = costs[new_rank] - 2 * _loglik(model, _density(model, eta).sum(), flat)
+        optimum = minimize(glm.objective(moved), start, None, limits(moved.basis, ()), _TOLERANCE)
+        eta, new_rank = moved.fixed(optimum.x), jnp.sum(~moved.basis.aliased)
+        criterion = costs[new_rank] - 2 * loglik(_density(model, eta).sum())
+        criterion = jnp.where(optimum.converged, criterion, jnp.nan)
         idle = ~leaving[term] & (terms[term, 0] < p) & (new_rank == rank)
         wins = ~idle & (criterion + order[term] < best)
-        moves = Moves(
-            moves.criterion.at[term].set(criterion),
-            moves.rank.at[term].set(new_rank),
-            moves.converged & optimum.converged,
-            choose(wins, eta, moves.eta),
-            moves.evaluations + jnp.array([1, optimum.evaluations]),
-        )
-        return lowest.at[term].set(jnp.inf), jnp.where(wins, criterion + order[term], best), moves
+        best, eta = choose(wins, (criterion + order[term], eta), (best, moves.eta))
+        moves = Moves(moves.criterion.at[term].set(criterion), moves.rank.at[term].set(new_rank), eta)
+        return lowest.at[term].set(jnp.inf), best, moves
 
-    blank = Moves(
-        jnp.full(len(terms), jnp.inf), jnp.full(len(terms), -1), jnp.array(True), at.eta, jnp.zeros(2, int)
-    )
-    return lax.while_loop(lambda s: s[0].min() < s[1], fit_next, (lowest, at.criterion, blank))[2]
+    untried = Moves(jnp.full(len(terms), jnp.inf), jnp.full(len(terms), -1), at.eta)
+    return lax.while_loop(lambda s: s[0].min() < s[1], fit_next, (lowest, at.criterion, untried))[2]
+
+
+def _positions(active: Array, capacity: int) -> Array:
+    """Of the active columns, padded with p."""
+    return (jnp.cumsum(active) <= jnp.arange(capacity)[:, None]).sum(1)
 
 
 def _basis(columns: Array, index: Array, weights: Array) -> Basis:
@@ -103,37 +103,37 @@ def _density(model: Model, eta: Array) -> Array:
     return -model.likelihood.deviance(eta, jnp.zeros(len(model.likelihood.extras)), model.response) / 2
 
 
-def _loglik(model: Model, total: Array, flat: Array) -> Array:
-    """The log-likelihood that a sum of `_density` stands for."""
-    likelihood, response = model.likelihood, model.response
+def _loglik(model: Model, flat: Array) -> Callable[[Array], Array]:
+    """From a sum of `_density` to the log-likelihood, with a GLM's convention for the dispersion."""
+    likelihood, response, null = model.likelihood, model.response, _density(model, flat).sum()
     if likelihood.family.discrete:
         none = jnp.zeros(0)
-        return (
-            total
-            + (likelihood.varying(flat, none, response) - _density(model, flat)).sum()
-            + likelihood.remainder(none, response)
+        saturated = (
+            likelihood.kernel(flat, none, response).sum() - null + likelihood.remainder(none, response)
         )
+        return lambda total: saturated + total
     rows = (response.weights > 0 if likelihood.family.name == "gaussian" else response.weights).sum()
-    deviance = -2 * jnp.minimum(total, 1e-20 * _density(model, flat).sum() - 1e-200)  # perfect fits tie
-    return likelihood.constant(jnp.log(deviance / rows)[None], response).sum() - rows / 2
+
+    def profiled(total: Array) -> Array:
+        deviance = -2 * jnp.minimum(total, 1e-20 * null - 1e-200)  # perfect fits tie
+        return likelihood.constant(jnp.log(deviance / rows)[None], response).sum() - rows / 2
+
+    return profiled
 
 
 def _prospects(
-    model: Model, columns: Array, index: Array, terms: Array, leaving: Array, costs: Array, eta: Array
-) -> tuple[Array, Array]:
-    """The lowest criterion that each move could have, and its first step in eta."""
-    basis, p = model.basis, len(columns) - 1
+    model: Model, columns: Array, index: Array, terms: Array, leaving: Array, eta: Array
+) -> tuple[Array, Array, Array]:
+    """The highest sum of `_density` and the lowest rank that each move could give, and its first step."""
+    basis, p, coordinates = model.basis, len(columns) - 1, _coordinates(model, eta)
     slots = (terms[..., None] == index) & (index < p)
     candidates = Candidates(columns[terms], leaving, slots.any(1), slots @ basis.transform.T)
-    total, rank = _density(model, eta).sum(), jnp.sum(~basis.aliased)
+    eta = model.fixed(coordinates)
+    total = _density(model, eta).sum()
     scale = 1.0 if model.likelihood.family.discrete else -2 * total / basis.rows
-    found = screen(lambda eta: _density(model, eta) / scale, eta, basis, _coordinates(model, eta), candidates)
-    highest = jnp.minimum(total + scale * (found.gain + _MARGIN), 0.0)
-    ranks = rank + jnp.where(leaving, -slots.sum((1, 2)), jnp.maximum(found.new_columns, 1))
-    lowest = costs[jnp.clip(ranks, 0, p)] - 2 * jax.vmap(lambda t: _loglik(model, t, eta))(highest)
-    # Where a column is aliased, a term may leave at no cost, which only fitting shows.
-    unknown = (terms[:, 0] == p) | (leaving & (rank < jnp.sum(index < p))) | jnp.isnan(lowest)
-    return jnp.where(unknown, -jnp.inf, lowest), found.shift
+    found = screen(lambda eta: _density(model, eta) / scale, eta, basis, coordinates, candidates)
+    rank = jnp.sum(~basis.aliased) + jnp.where(leaving, -slots.sum((1, 2)), jnp.maximum(found.new_columns, 1))
+    return jnp.minimum(total + scale * (found.gain + _MARGIN), 0.0), jnp.clip(rank, 0, p), found.shift
 
 
 def _coordinates(model: Model, eta: Array) -> Array:

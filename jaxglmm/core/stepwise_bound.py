@@ -7,20 +7,22 @@ The excess is convex in s, so chords between a few tangents bound it for any lin
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ..numerics.control import choose, stored
 from ..numerics.derivatives import derivatives, with_slope
 from ..numerics.linalg import eliminate
 from .basis import Basis
 
 Density = Callable[[Array], Array]
 
-_TANGENTS = np.array([0.0, 0.7, 1.6, 3.5, 8.0, 20.0, 200.0])  # distances from eta, in its standard errors
+_TANGENTS = np.array([0.7, 1.6, 3.5, 8.0, 20.0, 200.0])  # distances from eta, in its standard errors
 _RIDGE = 1e-13
 _INDEPENDENT = 1e-7
 _ORTHOGONAL = 1e-9
@@ -49,26 +51,25 @@ def screen(density: Density, eta: Array, basis: Basis, coordinates: Array, terms
     _, score, bend = derivatives(density, eta, 2)
     weights = jnp.where(bend < _SETTLED * bend.sum() / basis.rows, -bend, 0.0)
     # A well-fitted row's score is near the end of its range, so it is asked to move less.
-    weights = jnp.minimum(weights, 2 * jnp.abs(score) * jnp.sqrt(weights))
-    above, below = (_chords(density, eta, side * _TANGENTS / jnp.sqrt(-bend.sum())) for side in (1, -1))
+    score, weights = stored(score), stored(jnp.minimum(weights, 2 * jnp.abs(score) * jnp.sqrt(weights)))
+    chords = _chords(density, eta, score, lax.rsqrt(-bend.sum()))
+    least, most = chords.least, chords.most
     steps = _least_squares(weights, basis, terms)
     release = steps.along(jnp.where(terms.leaving[:, None], -terms.readers @ coordinates, 0.0))
     shift = release + steps.absorbing(score)
 
     def inwards(_: Array, falls: tuple[Array, Array]) -> tuple[Array, Array]:
         """Pull scores back well inside their range, and make them orthogonal again."""
-        fall = jnp.clip(falls[1], -_INSIDE * below.reach, _INSIDE * above.reach)
+        fall = jnp.clip(falls[1], _INSIDE * least, _INSIDE * most)
         return falls[1], fall + weights * steps.absorbing(score - fall)
 
     before, after = lax.fori_loop(0, _ROUNDS, inwards, (weights * shift,) * 2)
     fall = 2 * after - before  # of each row's score; the rounds creep, so go one further
     # A leaving term's scores stay orthogonal when the step is cut short, so it can always be kept in range.
-    overshoot = jnp.where(fall == 0, 0.0, jnp.abs(fall) / jnp.where(fall > 0, above.reach, below.reach)).max(
-        1
-    )
+    overshoot = jnp.where(fall == 0, 0.0, jnp.abs(fall / jnp.where(fall > 0, most, least))).max(1)
     fall *= jnp.where(terms.leaving, 1 / jnp.maximum(overshoot, 1), 1.0)[:, None]
     scores = score - fall
-    gain = (above.excess(fall) + below.excess(-fall)).sum(1) - scores @ (coordinates @ basis.columns)
+    gain = chords.excess(fall).sum(1) - scores @ (coordinates @ basis.columns)
     proved = (terms.leaving | (overshoot <= 1)) & _orthogonal(scores, score, basis, terms) & ~jnp.isnan(gain)
     return Screen(jnp.where(proved, gain, jnp.inf), steps.new_columns, shift)
 
@@ -116,26 +117,30 @@ def _orthogonal(scores: Array, score: Array, basis: Basis, terms: Candidates) ->
 
 
 class _Chords(NamedTuple):
-    """The excess on one side of eta, as a broken line in the distance of a score from the current one."""
+    """Each row's excess, as a convex broken line in the fall of its score."""
 
-    starts: Array  # (chords, n)
-    widths: Array
+    least: Array  # the ends of the line
+    most: Array
+    levels: Array  # (chords, n)
     slopes: Array
 
-    @property
-    def reach(self) -> Array:
-        return self.widths.sum(0)
-
-    def excess(self, distance: Array) -> Array:
-        pieces = zip(*self, strict=True)
-        return sum(slope * jnp.clip(distance - start, 0, width) for start, width, slope in pieces)  # type: ignore[return-value]
+    def excess(self, fall: Array) -> Array:
+        return reduce(jnp.maximum, (self.levels[k] + self.slopes[k] * fall for k in range(len(self.levels))))
 
 
-def _chords(density: Density, eta: Array, moves: Array) -> _Chords:
-    values, scores = jax.vmap(lambda move: with_slope(density, eta + move))(moves)
-    excess = values - values[0] - scores * moves[:, None]
-    distance = (scores[0] - scores) * jnp.sign(moves[-1])
-    widths, rises = jnp.diff(distance, axis=0), jnp.diff(excess, axis=0)
-    # The line ends where the link overflows or rounds off.
-    sound = jnp.cumprod(jnp.isfinite(rises) & jnp.isfinite(widths) & (widths > 0), 0) > 0
-    return _Chords(*(jnp.where(sound, part, 0.0) for part in (distance[:-1], widths, rises / widths)))
+def _chords(density: Density, eta: Array, score: Array, unit: Array) -> _Chords:
+    value, zero = density(eta), jnp.zeros((2, len(eta)))
+
+    def extend(end: tuple[Array, Array, Array], distance: Array) -> tuple[Any, tuple[Array, Array]]:
+        """One more chord on each side. The line ends where the link overflows or rounds off."""
+        fall, excess, sound = end
+        moves = jnp.array([[-1.0], [1.0]]) * distance * unit
+        values, scores = jax.vmap(lambda move: with_slope(density, eta + move))(moves)
+        new_fall, new_excess = stored(jnp.stack([score - scores, values - value - scores * moves]))
+        slope = (new_excess - excess) / (new_fall - fall)
+        sound &= jnp.isfinite(slope) & jnp.isfinite(new_fall) & ((new_fall - fall) * moves > 0)
+        chord = choose(sound, (excess - slope * fall, slope), (zero, zero))
+        return (*choose(sound, (new_fall, new_excess), (fall, excess)), sound), chord
+
+    (ends, _, _), lines = lax.scan(extend, (zero, zero, zero == 0), _TANGENTS)
+    return _Chords(*ends, *(part.reshape(-1, len(eta)) for part in lines))

@@ -32,7 +32,7 @@ def stepwise(
     keep: str | Iterable[str] = (),
     weights: Any = None,
     offset: Any = None,
-    max_steps: int = 1000,
+    max_steps: int | None = None,
     n_starts: int | None = None,
     prune: bool = True,
 ) -> StepwiseFit:
@@ -110,7 +110,7 @@ def fit_stepwise(
     weights: Any = None,
     offset: Any = None,
     trials: Any = None,
-    max_steps: int = 1000,
+    max_steps: int | None = None,
     n_starts: int | None = None,
     prune: bool = True,
 ) -> Selections:
@@ -132,8 +132,8 @@ def fit_stepwise(
     return selections
 
 
-def _search(problem: Problem, scope: Scope, max_steps: int, prune: bool) -> Search:
-    if not isinstance(max_steps, int | np.integer) or max_steps < 0:
+def _search(problem: Problem, scope: Scope, max_steps: int | None, prune: bool) -> Search:
+    if max_steps is not None and (not isinstance(max_steps, int | np.integer) or max_steps < 0):
         raise ValueError(f"max_steps must be a whole number that is not negative, not {max_steps!r}.")
     found = search(problem, scope, max_steps, prune)
     if found.unsure.any():

@@ -13,8 +13,13 @@ from .inputs import Inputs
 from .problem import Problem, Solution
 from .report import Report
 from .solve import solve
-from .stepwise_search import CRITERIA, Scope, Search, Steps, narrowed
+from .stepwise_moves import narrowed
+from .stepwise_search import CRITERIA, Scope, Search, Steps
 
+_AS_IN_A_FIT = (
+    "status", "loglik", "aic", "aicc", "bic", "caic", "criteria", "nobs", "n_parameters", "columns", "se", "cov",
+    "diverging", "dispersion", "link_params",
+)  # fmt: skip
 _CAVEAT = "The terms were chosen on these rows, so standard errors and p-values are too small."
 
 
@@ -67,23 +72,7 @@ class Selections:
         return cls(fits, inputs, scope, search)
 
     def __getattr__(self, name: str) -> Any:
-        if name in (
-            "status",
-            "loglik",
-            "aic",
-            "aicc",
-            "bic",
-            "caic",
-            "nobs",
-            "n_parameters",
-            "columns",
-            "se",
-            "cov",
-            "diverging",
-            "dispersion",
-            "link_params",
-            "criteria",
-        ):
+        if name in _AS_IN_A_FIT:
             return getattr(self.fits, name)
         raise AttributeError(f"Stepwise selections have no attribute {name!r}.")
 
