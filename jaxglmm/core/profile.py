@@ -5,6 +5,7 @@ has its value of h, so it lies on h's profile; a pull past the edge of h's range
 is therefore a search for the c at which the objective has risen by a given amount.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +16,7 @@ from ..numerics.control import choose
 from ..numerics.newton import Limits, Objective, minimize, plus
 from ..numerics.rules import Rule
 from . import effects, glm, glmm, reml
+from .firth import penalty
 from .laplace import Marginal
 from .model import Model, limits, to_coordinates
 
@@ -73,11 +75,12 @@ class _Search(NamedTuple):
     pulls: Array
 
 
-def of_glm(model: Model, request: Request) -> Limit:
+def of_glm(model: Model, request: Request, *, firth: bool = False) -> Limit:
     model = model.prepared()
+    objective = plus(glm.objective(model), partial(penalty, model)) if firth else glm.objective(model)
     bounds = limits(model.basis, glm.free_extras(model))
     x = to_coordinates(model.basis, request.start)[: len(bounds.lower)]
-    end = _search(model, glm.objective(model), bounds, glm.TOLERANCE, x, None, request)
+    end = _search(model, objective, bounds, glm.TOLERANCE, x, None, request)
     return Limit(end.value, end.unbounded, jnp.zeros(()))
 
 
@@ -121,7 +124,7 @@ def _search(
     warm: Any,
     request: Request,
 ) -> _Search:
-    """Newton's method in c, within a bracket. The first pull has no force, and so finds the optimum itself."""
+    """Newton's method in c, within a bracket. The first pull has no force, so it finds the optimum."""
     objective, scale, z = objective._replace(approximate=None), request.scale, jnp.sqrt(2 * request.rise)
     separated, diverging = request.separated > 0, request.diverging > 0
 

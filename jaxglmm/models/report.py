@@ -17,7 +17,7 @@ _WIDTH = 100
 class Report(str):
     """The text of a summary. Users' names and labels stay text in its HTML."""
 
-    title: str
+    title: Any  # text, in place of the string method
     sections: tuple[Section, ...]
 
     def __new__(cls, title: str, sections: Iterable[Section] = ()) -> "Report":
@@ -57,6 +57,7 @@ def number(value: Any) -> str:
         return ""
     if not isinstance(value, float | np.floating):
         return str(value)
+    value = float(value)
     if not np.isfinite(value):
         return "NA" if np.isnan(value) else "Inf" if value > 0 else "-Inf"
     if value == 0 or 1e-3 <= abs(value) < 1e9:

@@ -39,7 +39,7 @@ def deviance(fit: "Fit") -> np.ndarray:
 def constant_columns(inputs: Inputs) -> np.ndarray:
     """(B or 1, p): the columns that are an intercept."""
     X = inputs.X[:, inputs.used]
-    return (X == X[:, :1]).all(1) & (X[:, 0] != 0)
+    return (X[:, :1] == X).all(1) & (X[:, 0] != 0)
 
 
 def null_deviance(fit: "Fit") -> np.ndarray:

@@ -121,9 +121,8 @@ def _sizes(fit: "Fit", data: Any, at: Rows, trials: Any, offset: Any) -> tuple[A
         frame = spec.apply(data, groups="ignore", response=True, offset=offset, weights=ones)
         if not frame.n_dropped:
             return ones, frame.trials
-    elif spec is not None and spec.weights_column is not None:
-        if counted or not fit.likelihood.family.discrete:
-            return _from_column(data, spec.weights_column, counted)
+    elif spec and spec.weights_column and (counted or not fit.likelihood.family.discrete):
+        return _from_column(data, spec.weights_column, counted)
     if counted:
         raise ValueError("The model was fitted to counts out of trials, so new rows need trials= too.")
     return ones, None

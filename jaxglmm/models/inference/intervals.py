@@ -38,7 +38,7 @@ def confint(
 def odds_ratios(
     fit: "Fit", level: float = 0.95, method: str = "wald", *, n: int = 1000, seed: int = 0
 ) -> Any:
-    """Exponentiated coefficients with their limits, as in `confint`. They are odds ratios under logit only."""
+    """Exponentiated coefficients with their limits, as in `confint`. They need the logit link."""
     if (fit.family, fit.link) != ("binomial", "logit"):
         raise ValueError(
             f"Odds ratios need a binomial fit with the logit link, not {fit.family} with {fit.link}."

@@ -64,12 +64,10 @@ def _effect(
     )
     moved = (change.after.X != change.before.X).any(1)
     aliased, diverging = ((moved & bad).any(1) for bad in (fit.solution.aliased, fit.solution.direction != 0))
+    # Under separation the mean is a step function: a difference has a limit, but a slope has none.
+    effect = np.where(aliased | (diverging & (change.label == "slope")), np.nan, after[0] - before[0])
     slopes = np.where((aliased | diverging)[:, None], np.nan, after[1] - before[1])
-    return (
-        np.where(aliased, np.nan, after[0] - before[0]),
-        slopes,
-        np.nan_to_num(slopes[:, : fit.raw.p]) * moved,
-    )
+    return effect, slopes, np.nan_to_num(slopes[:, : fit.raw.p]) * moved
 
 
 def _total(

@@ -1,6 +1,7 @@
 """Profile-likelihood intervals. Every member, parameter and side is one search, and they run as one batch."""
 
 from dataclasses import replace
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -25,8 +26,6 @@ _DISAGREEMENT = 2e-3  # in the log-likelihood, which moves a limit by a thousand
 
 def intervals(fit: "Fit", chosen: list[Target], level: float) -> np.ndarray:
     """(B, k, 2)."""
-    if fit.options.firth:
-        raise ValueError('A Firth fit has no profile here: use method="wald" or "bootstrap".')
     correlations = [target for target in chosen if target.kind == "cor"]
     sds = {target.at: target for target in targets.of(fit) if target.kind == "sd"}
     pairs = {target: [sds[target.at[0], effect] for effect in target.at[1:]] for target in correlations}
@@ -49,9 +48,8 @@ def _search_all(fit: "Fit", wanted: dict[Target, np.ndarray], level: float) -> d
     found = {target: np.full((len(fit.rows_used), 2), np.nan) for target in wanted}
     searched = [t for t in wanted if not (t.kind == "scale" and dispersion.is_separate(fit))]
     for target in set(wanted) - set(searched):
-        found[target][wanted[target]] = targets.from_vector(target, dispersion.log_limits(fit, level))[
-            wanted[target]
-        ]
+        limits = targets.from_vector(target, dispersion.log_limits(fit, level))
+        found[target] = np.where(wanted[target][:, None], limits, np.nan)
     plans = [requests.plan(fit, t, side, wanted[t], level) for t in searched for side in (0, 1)]
     if not sum(len(plan.members) for plan in plans):
         return found
@@ -79,7 +77,8 @@ def _run(fit: "Fit", plan: requests.Plan) -> Any:
     if may_round(fit.likelihood):
         rounded[edges.rounded_off(problem, solution)] = True
     kinds = np.column_stack([concave, rounded, solution.nodes])[plan.members]
-    found = profile.Limit(np.empty(size), np.empty(size, bool), np.empty(size))  # type: ignore[arg-type]
+    blanks: Any = np.empty(size), np.empty(size, bool), np.empty(size)
+    found = profile.Limit(*blanks)
     step = max(_SEARCHES_ENTRIES // (problem.inputs.X[0].size + 1), 2) if fit.batched else size
     for kind in np.unique(kinds, axis=0):
         alike = with_defaults(edges.with_tails(problem) if kind[1] else problem, bool(kind[0]))
@@ -98,8 +97,7 @@ def _rules(problem: Problem, nodes: int) -> list[Any]:
         return [((hermite(int(n_agq)),) * problem.layout.depth, ())]
     if not accuracy.checkable(problem):
         return [((), ())]
-    depth, ladder = accuracy._depth(problem), accuracy._ladder(accuracy._dimensions(problem))
-    return [((rule,) * depth, (other,) * depth) for rule, other in ladder if rule.count >= nodes]
+    return [rung for rung in accuracy.rungs(problem) if rung[0][0].count >= nodes]
 
 
 def _climb(problem: Problem, plan: requests.Plan, searches: np.ndarray, rungs: list[Any], found: Any) -> None:
@@ -110,9 +108,9 @@ def _climb(problem: Problem, plan: requests.Plan, searches: np.ndarray, rungs: l
     for rules in rungs:
         twice = np.resize(searches, max(len(searches), 2))  # a batch of one would be compiled anew
         part = problem.take(plan.members[twice])
-        request, restricted, unit = jax.tree.map(lambda a: part.each(a[twice]), plan[1:])  # noqa: B023
+        request, restricted, unit = jax.tree.map(part.each, jax.tree.map(itemgetter(twice), plan[1:]))
         if problem.layout is None:
-            limit = part.run(profile.of_glm, request)
+            limit = part.run(profile.of_glm, request, firth=problem.options.firth)
         else:
             limit = part.run(profile.of_glmm, request, restricted, rules, largest, unit, method=part.method)
         for whole, new in zip(found, limit, strict=True):
@@ -128,6 +126,5 @@ def _tolerance(problem: Problem) -> float:
     """The disagreement is summed over levels without regard to sign, and mostly that of the coarser rule."""
     if problem.layout is None:
         return np.inf
-    return (_DISAGREEMENT + 2e-5 * problem.layout.covariances.levels[0]) * (
-        1 if accuracy._dimensions(problem) == 1 else 20
-    )
+    slack = 1 if problem.layout.dimensions == 1 else 20
+    return slack * (_DISAGREEMENT + 2e-5 * problem.layout.covariances.levels[0])

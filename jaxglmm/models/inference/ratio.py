@@ -72,7 +72,7 @@ def statistic(small: "Fit", big: "Fit") -> np.ndarray:
 
 
 def by_chi_square(gain: np.ndarray, df: np.ndarray, edges: int = 0) -> dict[str, Any]:
-    """With one parameter on its boundary, the null is an even mixture of this chi-square and the one below."""
+    """With one parameter on its boundary, the null mixes this chi-square and the one below evenly."""
     from scipy.special import chdtrc
 
     p, test = np.where(df > 0, chdtrc(np.maximum(df, 1), gain), np.nan), "chi-square"
