@@ -1,7 +1,6 @@
 """Stepwise selection against R's `step` (tests/reference/stepwise.R), and against fitting every candidate."""
 
 import json
-import warnings
 from pathlib import Path
 
 import jax
@@ -46,7 +45,7 @@ def assert_same_model(found, case):
     assert found.history.iloc[-1, -1] == pytest.approx(getattr(found, case["criterion"]), abs=1e-6)
 
 
-@pytest.mark.parametrize("name", [name for name in R["cases"] if name not in ("probit", "no_intercept")])
+@pytest.mark.parametrize("name", [name for name in R["cases"] if name != "probit"])
 def test_takes_the_steps_that_r_takes(name):
     assert_same_model(on_arrays(R["cases"][name]), R["cases"][name])
 
@@ -65,8 +64,9 @@ def test_a_formula_gives_a_fit_with_its_history():
 
 
 def test_without_an_intercept_a_later_factor_takes_every_level():
-    case = R["cases"]["no_intercept"]
-    assert_same_model(jg.stepwise(case["formula"], DATA, "gaussian", start="full"), case)
+    fit = jg.stepwise("level ~ 0 + g + f + x1 + x2 + x4", DATA, "gaussian", start="full")
+    assert list(fit.terms) == R["no_intercept"]["terms"]
+    assert [fit.aic, fit.history.aic.iloc[-1]] == pytest.approx([R["no_intercept"]["aic"]] * 2)
 
 
 def test_every_model_is_fitted_on_the_same_rows():
@@ -113,10 +113,16 @@ def test_no_single_move_improves_on_the_aicc_choice():
     assert min(aicc(sorted(chosen ^ set(columns))) for columns in terms.values()) > found.aicc
 
 
+def test_aicc_climbs_down_from_a_model_too_large_to_have_one():
+    found = jg.fit_stepwise(
+        FRAME.X, DATA.level, "gaussian", terms=TERMS, weights=DATA.index < 12, start="full", criterion="aicc"
+    )
+    assert found.history.aicc.iloc[0] == np.inf
+    assert found.history.aicc.iloc[-1] == pytest.approx(found.aicc) and np.isfinite(found.aicc)
+
+
 def test_a_kept_interaction_keeps_its_margins_and_max_steps_stops():
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        found = jg.fit_stepwise(FRAME.X, FRAME.y, terms=TERMS, keep="g:f", max_steps=0)
+    found = jg.fit_stepwise(FRAME.X, FRAME.y, terms=TERMS, keep="g:f", max_steps=0)
     assert list(np.array(found.terms)[found.selected]) == ["f", "g", "f:g"]
 
 

@@ -35,7 +35,7 @@ class Position(NamedTuple):
 
 
 class Moves(NamedTuple):
-    """Each term's move. Its criterion is infinite if it is barred or cannot win, and NaN if its fit failed."""
+    """Each term's move. Its criterion is inf if it is barred or cannot win, and NaN if its fit failed."""
 
     criterion: Array
     rank: Array
@@ -89,7 +89,7 @@ def _positions(active: Array, capacity: int) -> Array:
 
 
 def _basis(columns: Array, index: Array, weights: Array) -> Basis:
-    """Of these columns. Each empty slot gets a row of its own, which keeps `orthonormalise` on its quick path."""
+    """Of these columns. Each empty slot gets its own row, which keeps `orthonormalise` on its quick path."""
     empty, n = index == len(columns) - 1, len(weights)
     X = columns[index]
     basis = orthonormalise(jnp.hstack([X, jnp.diag(empty * 1.0)]).T, jnp.append(weights, empty))

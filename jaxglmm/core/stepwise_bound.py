@@ -142,5 +142,5 @@ def _chords(density: Density, eta: Array, score: Array, unit: Array) -> _Chords:
         chord = choose(sound, (excess - slope * fall, slope), (zero, zero))
         return (*choose(sound, (new_fall, new_excess), (fall, excess)), sound), chord
 
-    (ends, _, _), lines = lax.scan(extend, (zero, zero, zero == 0), _TANGENTS)
+    (ends, _, _), lines = lax.scan(extend, (zero, zero, zero == 0), jnp.asarray(_TANGENTS))
     return _Chords(*ends, *(part.reshape(-1, len(eta)) for part in lines))

@@ -34,7 +34,7 @@ class Judge:
 
     @cached_property
     def concave(self) -> np.ndarray:
-        """The members whose every model has one optimum, inside the mean's range, and only coefficients to fit."""
+        """The members whose models have one optimum, inside the mean's range, and no extra parameter."""
         likelihood = self.problem.inputs.likelihood
         extras = likelihood.extras if likelihood.family.discrete else likelihood.link.free
         return np.broadcast_to(

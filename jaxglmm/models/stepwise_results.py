@@ -17,8 +17,8 @@ from .stepwise_moves import narrowed
 from .stepwise_search import CRITERIA, Scope, Search, Steps
 
 _AS_IN_A_FIT = (
-    "status", "loglik", "aic", "aicc", "bic", "caic", "criteria", "nobs", "n_parameters", "columns", "se", "cov",
-    "diverging", "dispersion", "link_params",
+    "status", "loglik", "aic", "aicc", "bic", "caic", "criteria", "nobs", "n_parameters", "columns", "se",
+    "cov", "diverging", "dispersion", "link_params",
 )  # fmt: skip
 _CAVEAT = "The terms were chosen on these rows, so standard errors and p-values are too small."
 

@@ -52,11 +52,12 @@ def run(data: str | PathLike[str] | None = None, splits: Any = 100, seed: int = 
         "coefficients": study.coef,
     }
     held_out = np.count_nonzero(study.splits[0] == 0)
+    trained = len(study.index) - held_out
     sections: list[Section] = [
         cohort.description,
-        f"{len(study.splits)} stratified splits of {len(study.index) - held_out} training and {held_out} test masses. "
-        "Stepwise selection goes both ways from the intercept, by AIC; lambda minimises the 10-fold deviance. "
-        "Bin edges, terms, lambda and the cut-off all come from the training rows.",
+        f"{len(study.splits)} stratified splits of {trained} training and {held_out} test "
+        "masses. Stepwise selection goes both ways from the intercept, by AIC; lambda minimises the 10-fold "
+        "deviance. Bin edges, terms, lambda and the cut-off all come from the training rows.",
         ("Means over the test sets", study.means.reset_index()),
         ("Published, on the paper's private cohort", PUBLISHED.reset_index()),
         ("Differences in AUC", readable(_of_interest(comparisons["auc"], cohort))),
@@ -100,8 +101,8 @@ def _separation(study: Resplits) -> str:
     counts = (stepwise.status == "separation").groupby(stepwise.covariates).sum()
     return (
         f"Stepwise selection ended in separation on {counts[SETS[0]]} splits with descriptors alone, and on "
-        f"{counts[SETS[1]]} with clinical data. Such coefficients have no finite estimate and show as Inf; the "
-        "paper's, which reach several thousand, are where its optimiser stopped."
+        f"{counts[SETS[1]]} with clinical data. Such coefficients have no finite estimate and show as Inf; "
+        "the paper's, which reach several thousand, are where its optimiser stopped."
     )
 
 

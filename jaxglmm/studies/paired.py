@@ -38,4 +38,4 @@ def paired_tests(first: np.ndarray, second: np.ndarray, test_to_train: float, le
     # As in R: exact for a few untied differences, else the normal approximation with its corrections.
     exact = splits < 50 and len(set(np.abs(differences)) - {0}) == splits
     ranks = stats.wilcoxon(differences, correction=True, method="exact" if exact else "approx")
-    return Paired(splits, mean, mean - half, mean + half, *p_values, ranks.pvalue)
+    return Paired(splits, mean, mean - half, mean + half, p_values[0], p_values[1], ranks.pvalue)

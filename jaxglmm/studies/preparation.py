@@ -42,8 +42,8 @@ def pool_readers(data: Any, ratings: Mapping[str, Sequence[str]], *, ties: str =
         pooled[name] = _pooled(readings, name, ties)
         if (split := pooled[name].isna() & readings.notna().any(axis=1)).any():
             warn_caller(
-                f"The readers split evenly on {name} in {split.sum()} rows ({listing(table.index[split])}), which "
-                'are left missing. Pass ties="higher" or "lower" to settle them.',
+                f"The readers split evenly on {name} in {split.sum()} rows, which are left missing: "
+                f'{listing(table.index[split])}. Pass ties="higher" or "lower" to settle them.',
                 UserWarning,
             )
     return pd.concat([table.drop(columns=read), pd.DataFrame(pooled)], axis=1)

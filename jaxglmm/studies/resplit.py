@@ -167,6 +167,6 @@ def _warn(table: pd.DataFrame) -> None:
         )
     if unscored := table.split[table.auc.isna()].nunique():
         messages.warn_caller(
-            f"{unscored} splits lack an AUC, for test rows of one class or a failed fit. Means leave them out.",
+            f"{unscored} splits lack an AUC (test rows of one class, or a failed fit); means skip them.",
             UserWarning,
         )

@@ -32,7 +32,7 @@ def formula_of(response: str, covariates: str | Sequence[str], data: Any) -> str
 
 
 def with_every_bin(data: Any, bins: Bins) -> Any:
-    """The table with stand-ins for the binned columns, which show a formula every level that a split can have."""
+    """The table with stand-ins for the binned columns, which hold every level that a split can have."""
     if not bins:
         return data
     table = as_pandas(data).copy()
@@ -46,7 +46,7 @@ def with_every_bin(data: Any, bins: Bins) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """A covariate set on every split. What a bin, a spline or a scaling learns, it learns from training rows."""
+    """A covariate set on every split. Bins, splines and scalings are learnt from its training rows."""
 
     frame: Frame  # of the stand-in table
     table: pd.DataFrame  # the kept rows, with the binned columns as they came

@@ -66,7 +66,7 @@ class Resplits:
 
     @property
     def coef(self) -> pd.DataFrame:
-        """Coefficients on all the rows: 0 if not selected, infinite if separated, NaN if no candidate or aliased."""
+        """On all the rows: 0 if not selected, infinite if separated, NaN if no candidate or aliased."""
         return self._side_by_side({arm: each.coef.iloc[-1] for arm, each in self.fitted.items()})
 
     def fits(self, method: str, covariates: str | None = None) -> Any:
@@ -98,10 +98,11 @@ class Resplits:
 
     def summary(self) -> Report:
         held_out = (self.splits == 0).sum(1).mean()
+        trained = len(self.index) - held_out
         facts = {
             "Rows": f"{len(self.index)}"
             + f" ({self.n_dropped} dropped for missing values)" * bool(self.n_dropped),
-            "Splits": f"{len(self.splits)}, of {len(self.index) - held_out:g} training and {held_out:g} test rows",
+            "Splits": f"{len(self.splits)}, of {trained:g} training and {held_out:g} test rows",
             "Status": messages.counts(self.table.status.dropna()),
         }
         sections: list[Section] = [facts, ("Means over the test sets", self.means.reset_index())]
@@ -138,8 +139,9 @@ class Resplits:
 
 
 OVERLAP = (
-    "The interval and p_corrected come from the corrected resampled t test (Nadeau and Bengio). The splits share "
-    "rows, so the paired t and Wilcoxon tests, which take them as independent, overstate significance."
+    "The interval and p_corrected come from the corrected resampled t test (Nadeau and Bengio). The "
+    "splits share rows, so the paired t and Wilcoxon tests, which take them as independent, overstate "
+    "significance."
 )
 
 

@@ -73,8 +73,8 @@ class Cohort(NamedTuple):
 
 
 def read_workbook(path: str | PathLike[str]) -> Cohort:
-    """The lesions of the BrEaST clinical workbook, with an indicator for each finding. Normal scans are left out."""
-    raw = read_table(path, missing=("",))
+    """The BrEaST clinical workbook's lesions, with an indicator for each finding, and no normal scans."""
+    raw = read_table(path, sheet=0, missing=("",))  # the second sheet is a data dictionary
     needed = ["Classification", "BIRADS", "Age", *_DESCRIPTORS, *_CLINICAL]
     if absent := [name for name in needed if name not in raw]:
         raise ValueError(f"{path} is not the BrEaST clinical workbook: it has no column {listing(absent)}.")
@@ -91,8 +91,9 @@ def read_workbook(path: str | PathLike[str]) -> Cohort:
     malignant = (text.Classification == "malignant").astype(int)
     head = pd.DataFrame({"malignant": malignant, "birads": text.BIRADS.map(_CATEGORIES.index), "age": age})
     return Cohort(
-        f"BrEaST: {len(text)} lesions, {malignant.sum()} malignant (Pawłowska et al. 2024, The Cancer Imaging Archive, "
-        "DOI 10.7937/9WKK-Q141, CC BY 4.0). The comparator is the radiologist's BI-RADS category.",
+        f"BrEaST: {len(text)} lesions, {malignant.sum()} malignant (Pawłowska et al. 2024, The Cancer "
+        "Imaging Archive, DOI 10.7937/9WKK-Q141, CC BY 4.0). The comparator is the radiologist's BI-RADS "
+        "category.",
         pd.concat([head, descriptors, clinical], axis=1).reset_index(drop=True),
         list(descriptors),
         ["age", *clinical],
@@ -134,7 +135,7 @@ def simulated(seed: int = 0) -> Cohort:
     clinical |= {
         name: mean + sd * noisy(shift * malignant) for name, (shift, mean, sd) in _SIMULATED_MEASURES.items()
     }
-    # A radiologist sees the whole image, and in a second reading knows the age and whether the mass is palpable.
+    # A reader sees the whole image, and in a second reading knows the age and whether the mass is palpable.
     impression = noisy(appearance, 0.45)
     informed = impression + 0.015 * (clinical["age"] - 50) + 0.25 * clinical["palpable"]
     latent |= {
@@ -148,8 +149,8 @@ def simulated(seed: int = 0) -> Cohort:
         for column in ratings[name]
     }
     return Cohort(
-        "SIMULATED data, in the shape of the paper's private cohort: 139 masses, 49 malignant, with three simulated "
-        "readers' ratings pooled. The figures show the protocol at work and say nothing about patients.",
+        "SIMULATED data, in the shape of the paper's private cohort: 139 masses, 49 malignant, with three "
+        "simulated readers' ratings pooled. The figures show the protocol and say nothing about patients.",
         pool_readers({"malignant": malignant} | readings | clinical, ratings),
         list(_SIMULATED_DESCRIPTORS),
         list(clinical),

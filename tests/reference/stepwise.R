@@ -47,9 +47,12 @@ cases <- list(
   cauchit = select("event", "binomial", "cauchit"),
   poisson = select("count", "poisson", "log", fixed = "offset(log(exposure))"),
   gaussian = select("level", "gaussian", "identity", weighted = TRUE),
-  no_intercept = select("level", "gaussian", "identity", "full", terms = "g + f + x1 + x2 + x4", fixed = "0"),
   gamma = select("cost", "gamma", "log"),
   negative_binomial = select("spread", "negative_binomial", "log")
 )
 splits <- lapply(1:12, function(i) select("event", "binomial", "logit", rows = sample(n) <= 100))
-jsonlite::write_json(list(cases = cases, splits = splits), "tests/reference/stepwise.json", digits = 12, auto_unbox = TRUE)
+# Here step() misjudges dropping g, as it does not recode f. So fit every subset.
+subsets <- unlist(lapply(1:5, combn, x = c("g", "f", "x1", "x2", "x4"), simplify = FALSE), recursive = FALSE)
+aic <- sapply(subsets, function(terms) AIC(glm(reformulate(terms, "level", FALSE), gaussian, d)))
+no_intercept <- list(terms = subsets[[which.min(aic)]], aic = min(aic))
+jsonlite::write_json(list(cases = cases, splits = splits, no_intercept = no_intercept), "tests/reference/stepwise.json", digits = 12, auto_unbox = TRUE)
