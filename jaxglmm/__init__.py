@@ -15,7 +15,12 @@ if TYPE_CHECKING:
     from .models.comparison import compare as compare
     from .models.comparison import grid as grid
     from .models.fit import Fit as Fit
+    from .models.folds import draw_folds as draw_folds
+    from .models.folds import draw_splits as draw_splits
     from .models.inference.ratio import anova as anova
+    from .models.lasso import LassoFit as LassoFit
+    from .models.lasso import fit_lasso as fit_lasso
+    from .models.lasso import lasso as lasso
     from .models.messages import FitWarning as FitWarning
     from .models.regression import fit_glm as fit_glm
     from .models.regression import fit_glmm as fit_glmm
@@ -40,6 +45,8 @@ _HOMES = {
     "models.comparison": ("compare", "grid"),
     "models.fit": ("Fit",),
     "models.inference.ratio": ("anova",),
+    "models.folds": ("draw_folds", "draw_splits"),
+    "models.lasso": ("LassoFit", "fit_lasso", "lasso"),
     "models.messages": ("FitWarning",),
     "models.regression": ("fit_glm", "fit_glmm", "glm", "glmm"),
     "models.stepwise": ("fit_stepwise", "stepwise"),

@@ -21,7 +21,7 @@ LARGEST_SD = 25.0  # of a binomial effect; beyond it outcomes are a step functio
 def _ladder(dimensions: int) -> list[tuple[Rule, Rule]]:
     """Ever finer rules, each with a check of another kind. The last ones resolve a cliff far from the mode."""
     rungs = [
-        (hermite(5), trapezoid(7, 3.7)),
+        (hermite(5), hermite(4)),  # cheap in several dimensions, but only for keeping Laplace's estimates
         (hermite(9), trapezoid(11, 5.0)),
         (hermite(15), trapezoid(21, 8.0, 6.0)),
         (trapezoid(41, 16.0, 3.0), legendre(7, 12.0, 2.0)),
@@ -29,7 +29,11 @@ def _ladder(dimensions: int) -> list[tuple[Rule, Rule]]:
         (trapezoid(401, 200.0, 2.0), legendre(100, 200.0, 1.5)),
         (trapezoid(1601, 1000.0, 2.0), legendre(340, 1000.0, 1.5)),
     ]
-    return [rung for rung in rungs[dimensions == 1 :] if int(rung[1].count) ** dimensions <= MAX_POINTS]
+    return [
+        rung
+        for rung in rungs[dimensions == 1 :]
+        if int(max(rung[0].count, rung[1].count)) ** dimensions <= MAX_POINTS
+    ]
 
 
 def rungs(problem: Problem) -> list[tuple[tuple[Rule, ...], tuple[Rule, ...]]]:
@@ -151,8 +155,7 @@ def _climb(
     moved: np.ndarray,
 ) -> Solution:
     """Take each pending member up the ladder until two rules agree, refitting it once it has `moved`."""
-    dimensions, pending = _dimensions(problem), pending.copy()
-    tolerance = (1e-3 + 2e-5 * _levels(problem)) * (1 if dimensions == 1 else 20)
+    pending, tolerance = pending.copy(), allowed_disagreement(problem)
     largest = LARGEST_SD if problem.inputs.likelihood.family.name == "binomial" else np.inf
     for rules, others in rungs(problem):
         if len(members := np.flatnonzero(pending & ~moved)):
@@ -161,7 +164,7 @@ def _climb(
             moved[members] = move >= LARGEST_MOVE
             kept = (disagreement <= tolerance) & (move < LARGEST_MOVE)
             result.loglik[members[kept]], pending[members[kept]] = loglik[kept], False
-        if len(members := np.flatnonzero(pending & moved)):
+        if rules[0].count > 5 and len(members := np.flatnonzero(pending & moved)):
             part = problem.take(members)
             again = _refit(part, start[members], rules, largest)
             agreed = again.converged & (_assess(part, again, rules, others)[2] <= tolerance)
@@ -170,6 +173,11 @@ def _climb(
             result, pending[members[agreed]] = result.put(members[agreed], again.take(agreed)), False
     result.flag(pending, Status.approximation_failed)
     return result
+
+
+def allowed_disagreement(problem: Problem) -> float:
+    """Between two rules' log-likelihoods. Each extra node costs more in several dimensions."""
+    return (1e-3 if _dimensions(problem) == 1 else 2e-2) + 2e-5 * _levels(problem)
 
 
 def _levels(problem: Problem) -> int:

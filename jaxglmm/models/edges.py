@@ -4,6 +4,7 @@ The kernels settle ordinary members quickly. The few that look doubtful come her
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -111,8 +112,6 @@ def _follow_barrier(problem: Problem) -> Solution:
 
 def _feasible_start(problem: Problem) -> np.ndarray:
     """Coefficients that keep every mean inside its range, which an offset can make hard to guess."""
-    from scipy.optimize import linprog
-
     inputs, start = problem.inputs, np.full((problem.inputs.size, problem.n_parameters), np.nan)
     if inputs.offset is None and (np.ptp(inputs.X, axis=1) == 0).any(1).all():
         return start  # with an intercept the default is feasible
@@ -126,13 +125,21 @@ def _feasible_start(problem: Problem) -> np.ndarray:
         used = take(inputs.weights, [member])[0] > 0
         X = take(inputs.X, [member])[0, used].astype(float)
         offset = np.zeros(len(X)) if inputs.offset is None else take(inputs.offset, [member])[0, used]
-        # The largest margin, up to 1, from both ends of the valid interval.
-        walls = np.column_stack([np.vstack([X, -X]), np.ones(2 * len(X))])
-        room = np.concatenate([valid.max() - offset, offset - valid.min()])
-        found = linprog(-np.eye(inputs.p + 1)[-1], walls, room, bounds=[(None, None)] * inputs.p + [(0, 1)])
-        if found.success:
-            start[member, : inputs.p] = found.x[:-1]
+        start[member, : inputs.p] = _between(X, offset, valid.min(), valid.max())
     return start
+
+
+def _between(X: np.ndarray, offset: np.ndarray, lowest: float, highest: float) -> Any:
+    """Coefficients that keep eta inside an interval by the largest margin up to 1, and near 0 if possible."""
+    from scipy.optimize import linprog
+
+    walls, p = np.column_stack([np.vstack([X, -X]), np.ones(2 * len(X))]), X.shape[1]
+    for reach in (1e1, 1e2, 1e4, 1e8):
+        room = np.concatenate([min(highest, reach) - offset, offset - max(lowest, -reach)])
+        found = linprog(-np.eye(p + 1)[-1], walls, room, bounds=[(None, None)] * p + [(0, 1)])
+        if found.success and found.x[-1] > 0:
+            return found.x[:-1]
+    return np.nan
 
 
 def rounded_off(problem: Problem, solution: Solution) -> np.ndarray:

@@ -62,6 +62,7 @@ class _State(NamedTuple):
     point: Point
     step: Array
     inverse: Array
+    decrement: Array
     steps: Array
     evaluations: Array
     exact: Array
@@ -79,11 +80,16 @@ def minimize(objective: Objective, x: Array, warm: Any, limits: Limits, toleranc
         point = state.point._replace(warm=warm, local=None)
         step, inverse, convex = _newton_step(matrix, point, limits)
         decrement = -point.gradient @ step
-        # Rounding error in the objective can stall the line search just short of the tolerance.
+        # Rounding error can stop the decrement from falling just short of the tolerance.
+        converged = (
+            exact & convex & (decrement < jnp.where(decrement > 0.9 * state.decrement, 1e-6, tolerance))
+        )
         stalled = state.stalled & state.exact
-        converged = exact & convex & (decrement < jnp.where(stalled, 1e-6, tolerance))
         stalled |= ~jnp.isfinite(point.value) | (exact & ~jnp.isfinite(decrement))
-        return _State(point, step, inverse, state.steps, state.evaluations, exact, stalled, converged)
+        decrement = jnp.where(exact, decrement, jnp.inf)
+        return _State(
+            point, step, inverse, decrement, state.steps, state.evaluations, exact, stalled, converged
+        )
 
     def unfinished(state: _State) -> Array:
         return ~state.converged & ~state.stalled & (state.steps < _MAX_STEPS)
@@ -91,7 +97,7 @@ def minimize(objective: Objective, x: Array, warm: Any, limits: Limits, toleranc
     x = jnp.clip(x, limits.lower, limits.upper)
     zero, no = jnp.zeros_like(x), jnp.array(False)
     start = Point(x, jnp.array(jnp.inf, x.dtype), zero, warm)
-    first = _State(start, zero, jnp.diag(zero), jnp.int32(0), jnp.int32(0), no, no, no)
+    first = _State(start, zero, jnp.outer(zero, zero), start.value, jnp.int32(0), jnp.int32(0), no, no, no)
     end = lax.while_loop(unfinished, iterate, first)
     last_step = jnp.where(end.converged, end.step, 0.0)
     return Optimum(

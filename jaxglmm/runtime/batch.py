@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .devices import compiler_options, cores, devices, free_memory, in_threads
+from .devices import compiler_options, cores, devices, free_memory, in_threads, single_device
 from .shapes import aligned, pad
 
 _CPU_CHUNK_BYTES = 8 << 20
@@ -67,8 +67,9 @@ def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, *
     leaves = [leaf if isinstance(leaf, Batched) else np.asarray(leaf) for leaf in leaves]
     batched = [leaf for leaf in leaves if isinstance(leaf, Batched)]
     size = len(batched[0].array) if batched else 1
-    pool = devices()
     member_bytes = sum(math.prod(leaf.member_shape) * np.dtype(leaf.dtype).itemsize for leaf in batched)
+    shared = [leaf for leaf in leaves if not isinstance(leaf, Batched)]
+    pool = devices(size * (member_bytes + work) + sum(leaf.nbytes for leaf in shared))
     lanes, capacity, workers = _plan(pool, size, lanes, member_bytes, work)
     signature = tuple(
         (True, leaf.member_shape, np.dtype(leaf.dtype))
@@ -79,7 +80,7 @@ def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, *
     program = partial(_Program, kernel, tuple(sorted(options.items())), tree, signature, lanes, capacity)
     # Several chunks a worker, so that a slow one does not leave the others idle.
     step = min(capacity, lanes * math.ceil(size / (4 * workers * lanes)))
-    shared = [leaf for leaf in leaves if not isinstance(leaf, Batched)]
+
     results: list[np.ndarray] = []
     allocating = Lock()
 
@@ -133,7 +134,7 @@ def _executable(program: _Program) -> Callable[..., Any]:
         compiling, held = _slot(program)
     with compiling:
         if not held:
-            place = jax.sharding.SingleDeviceSharding(program.device)
+            place = single_device(program.device)
             shapes: tuple[list[Any], list[Any]] = ([], [])
             for batched, shape, dtype in program.leaves:
                 shapes[batched].append(
@@ -141,10 +142,8 @@ def _executable(program: _Program) -> Callable[..., Any]:
                 )
             count = jax.ShapeDtypeStruct((), np.int32, sharding=place)
             lowered = jax.jit(partial(_over_chunk, program)).lower(count, *shapes)
-            small = program.capacity == 1 and all(
-                max(shape, default=0) <= 2048 for _, shape, _ in program.leaves
-            )
-            held.append(lowered.compile(compiler_options(program.device, small)))
+            small = all(max(shape, default=0) <= 2048 for _, shape, _ in program.leaves)
+            held.append(lowered.compile(compiler_options(program.device, program.capacity > 1, small)))
     return held[0]
 
 

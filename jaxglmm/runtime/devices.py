@@ -1,5 +1,6 @@
 """Where work runs."""
 
+import math
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,20 +12,34 @@ import jax
 T = TypeVar("T")
 R = TypeVar("R")
 
+_WORTH_SENDING = 48 << 20
 # Tree reduction splits every sum in two kernels, which compile and run slower than one vectorised loop.
 _CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "tree_reduction_rewriter"}
+# A batch's chunks already fill the cores.
+_ONE_THREAD = {
+    "xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner",
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def devices() -> list[Any]:
-    """All local devices, or the one chosen with `jax.default_device`."""
+def devices(work: float = math.inf) -> list[Any]:
+    """All local devices, or those chosen with `jax.default_device`. Little `work`, in bytes, stays on the CPU."""
     chosen = jax.config.jax_default_device
+    if chosen is None and work < _WORTH_SENDING and "cpu" in (jax.config.jax_platforms or "cpu"):
+        chosen = "cpu"
     if chosen is None or isinstance(chosen, str):
         return jax.local_devices(backend=chosen)
     return [chosen]
+
+
+def single_device(device: Any) -> Any:
+    # The first name arrived after JAX 0.10, and the second is on its way out.
+    make = getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
+    return make(device)
 
 
 def on_cpu() -> bool:
@@ -38,10 +53,12 @@ def free_memory(device: Any) -> int:
     return (stats.get("bytes_limit", 4 << 30) - stats.get("bytes_in_use", 0)) // 4
 
 
-def compiler_options(device: Any, small: bool) -> dict[str, Any]:
+def compiler_options(device: Any, batch: bool, small: bool) -> dict[str, Any]:
     """`small` marks a program that takes far longer to compile than to run."""
     if device.platform != "cpu":
         return {}
+    if batch:
+        return _CPU_OPTIONS | _ONE_THREAD
     # JAX 0.10 still has XLA's older code generator, which compiles in half the time but vectorises less.
     return _CPU_OPTIONS | (
         {"xla_cpu_use_fusion_emitters": False} if small and jax.__version_info__ < (0, 11) else {}

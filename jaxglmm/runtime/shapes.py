@@ -10,9 +10,9 @@ def bucket(size: int, least: int = 128) -> int:
     """The padded size. Steps shrink from the whole size to an eighth, as waste starts to cost time."""
     if size <= least:
         return least
-    octave = 1 << ((size - 1).bit_length() - 1)
+    octave = 1 << (int(size - 1).bit_length() - 1)
     step = max(octave // (1 if size <= 256 else 2 if size <= 1024 else 4 if size <= 8192 else 8), 1)
-    return -(-size // step) * step
+    return int(-(-size // step) * step)
 
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

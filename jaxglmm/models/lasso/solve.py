@@ -106,5 +106,6 @@ class Solver:
 def _pivot(lanes: Lanes, schedule: Schedule, coef: np.ndarray, method: Pivoting) -> Path:
     points = -(-(len(schedule.strengths) + 1) // 104) * 104
     tables = (pad(table, (points, *table.shape[1:])) for table in schedule[:3])
-    path = run(follow, lanes, Schedule._make([*tables, *schedule[3:]]), coef, method=method)
+    work = 16 * coef.size * (len(lanes.response.y) + len(coef) + 100)
+    path = run(follow, lanes, Schedule._make([*tables, *schedule[3:]]), coef, work=work, method=method)
     return Path(*(part[0] for part in path))
