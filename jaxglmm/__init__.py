@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from .models.lasso import LassoFit as LassoFit
     from .models.lasso import fit_lasso as fit_lasso
     from .models.lasso import lasso as lasso
+    from .models.link_check import check_link as check_link
+    from .models.link_goodness import goodness_of_link as goodness_of_link
+    from .models.link_learning import learn_link as learn_link
     from .models.messages import FitWarning as FitWarning
     from .models.regression import fit_glm as fit_glm
     from .models.regression import fit_glmm as fit_glmm
@@ -31,6 +34,9 @@ if TYPE_CHECKING:
     from .studies.preparation import pool_readers as pool_readers
     from .studies.preparation import quantile_bins as quantile_bins
     from .studies.resplit import resplit as resplit
+    from .studies.scan import scan_link as scan_link
+    from .studies.screening import risk_factors as risk_factors
+    from .studies.screening import screen as screen
 
 __version__ = "0.1.0"
 
@@ -47,11 +53,16 @@ _HOMES = {
     "models.inference.ratio": ("anova",),
     "models.folds": ("draw_folds", "draw_splits"),
     "models.lasso": ("LassoFit", "fit_lasso", "lasso"),
+    "models.link_check": ("check_link",),
+    "models.link_goodness": ("goodness_of_link",),
+    "models.link_learning": ("learn_link",),
     "models.messages": ("FitWarning",),
     "models.regression": ("fit_glm", "fit_glmm", "glm", "glmm"),
     "models.stepwise": ("fit_stepwise", "stepwise"),
     "studies.preparation": ("pool_readers", "quantile_bins"),
     "studies.resplit": ("resplit",),
+    "studies.scan": ("scan_link",),
+    "studies.screening": ("risk_factors", "screen"),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import jax.numpy as jnp
 from jax import Array
@@ -11,18 +10,8 @@ from ..numerics import elementary, tails
 from .link import Link, Shape
 
 
-@dataclass(frozen=True)
-class Probability:
-    """The inverse link that belongs to a function for log-probabilities."""
-
-    log_probs: Callable[..., tails.Pair]
-
-    def __call__(self, eta: Array, **values: Array) -> Array:
-        return jnp.exp(self.log_probs(eta, **values)[0])
-
-
 def _distribution(name: str, log_probs: Callable[[Array], tails.Pair], *concave_for: str) -> Link:
-    return Link(Probability(log_probs), name, log_probs=log_probs, shape=Shape((0.0, 1.0), concave_for))
+    return Link(None, name, log_probs=log_probs, shape=Shape((0.0, 1.0), concave_for))
 
 
 # Wrappers with names of their own, so that links pickle by reference.

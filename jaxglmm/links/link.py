@@ -1,24 +1,16 @@
 """What a link is."""
 
-import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ..numerics.elementary import log, log1p
-
-
-class Parameter(NamedTuple):
-    """A link parameter. It is estimated from `start`, within its bounds, unless the link fixes it."""
-
-    name: str
-    start: float
-    lower: float = -math.inf
-    upper: float = math.inf
+from .parameter import Parameter, as_parameters
 
 
 class Shape(NamedTuple):
@@ -26,6 +18,16 @@ class Shape(NamedTuple):
 
     limits: tuple[float, float]  # the mean as eta falls, and as it rises, without bound
     concave_for: tuple[str, ...]  # the families whose log-likelihood is concave in eta
+
+
+@dataclass(frozen=True)
+class Probability:
+    """The inverse link that belongs to a function for log-probabilities."""
+
+    log_probs: Callable[..., tuple[Array, Array]]
+
+    def __call__(self, eta: Array, **values: Array) -> Array:
+        return jnp.exp(self.log_probs(eta, **values)[0])
 
 
 def _static(default: Any = None) -> Any:
@@ -37,12 +39,12 @@ def _static(default: Any = None) -> Any:
 class Link:
     """A link, given by its inverse: `inverse(eta, **parameters)` is the mean.
 
-    `log_probs` (log p and log(1 - p)) and `log_mean` take the same arguments. They are optional, and keep
-    the tails accurate where the mean itself rounds off. `values` fixes parameters, to numbers or to one
-    number for each member of a batch.
+    `parameters` maps each name to its start or to (start, lower, upper). They are estimated unless `fix`
+    gives them `values`. `log_probs` (log p and log(1 - p)) and `log_mean` take the same arguments. They keep
+    the tails accurate where the mean itself rounds off, and `log_probs` can stand in for `inverse`.
     """
 
-    inverse: Callable[..., Array] = field(metadata={"static": True})
+    inverse: Any = _static()
     name: str = _static("custom")
     parameters: tuple[Parameter, ...] = _static(())
     log_probs: Callable[..., tuple[Array, Array]] | None = _static()
@@ -50,8 +52,32 @@ class Link:
     shape: Shape | None = _static()
     values: Mapping[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if self.inverse is None and self.log_probs is not None:
+            object.__setattr__(self, "inverse", Probability(self.log_probs))
+        for part, function in (
+            ("inverse", self.inverse),
+            ("log_probs", self.log_probs),
+            ("log_mean", self.log_mean),
+        ):
+            if not callable(function) and (function is not None or part == "inverse"):
+                raise ValueError(f"A link's {part} must be a function of eta, not {function!r}.")
+        if not isinstance(self.name, str):
+            raise ValueError(f"A link's name must be text, not {self.name!r}. Pass parameters by keyword.")
+        object.__setattr__(self, "parameters", as_parameters(self.parameters))
+        known = [p.name for p in self.parameters]
+        if unknown := sorted(set(self.values) - set(known)):
+            raise ValueError(
+                f"The {self.name} link has no parameter {unknown[0]!r}; it has {known or 'none'}."
+            )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .resolve import resolve  # a lambda pickles only as a snapshot
+
+        return Link, tuple(getattr(resolve(self), part.name) for part in fields(self))
+
     def __repr__(self) -> str:
-        settings = [f"{p.name}={self.values.get(p.name, '?')}" for p in self.parameters]
+        settings = [f"{p.name}={_shown(self.values.get(p.name, '?'))}" for p in self.parameters]
         return f"{self.name}({', '.join(settings)})" if settings else self.name
 
     @property
@@ -60,13 +86,20 @@ class Link:
         return tuple(p for p in self.parameters if p.name not in self.values)
 
     def fix(self, **values: Any) -> "Link":
-        """The same link with these parameters held at the given values."""
-        known = [p.name for p in self.parameters]
-        if unknown := sorted(set(values) - set(known)):
-            raise ValueError(
-                f"The {self.name} link has no parameter {unknown[0]!r}; it has {known or 'none'}."
-            )
+        """The same link with these parameters held, each at a number or at one for each member of a batch."""
         return replace(self, values={**self.values, **values})
+
+    def __call__(self, eta: Any) -> np.ndarray:
+        """The mean in float64, with the link's values broadcast against eta. Kernels use `mean`."""
+        if self.free:
+            raise ValueError(
+                f"Give {self.free[0].name} a value first, as in link.fix({self.free[0].name}=...)."
+            )
+        from .resolve import resolve
+
+        values = {name: np.asarray(value, float) for name, value in self.values.items()}
+        with jax.enable_x64():
+            return np.asarray(_mean(replace(resolve(self), values=values), np.asarray(eta, float)))
 
     def mean(self, eta: Array) -> Array:
         return self.inverse(eta, **self.values)
@@ -86,3 +119,12 @@ class Link:
         p = self.mean(eta)
         # Where an outcome is certain to rounding, a plain formula's derivatives are 0 * infinity.
         return jnp.where(p == 1, 0.0, self.log_of_mean(eta)), jnp.where(p < 1e-30, 0.0, log1p(-p))
+
+
+_mean = jax.jit(Link.mean)
+
+
+def _shown(value: Any) -> str:
+    if not isinstance(value, np.ndarray | list | tuple):
+        return str(value)
+    return str(np.ravel(value)[0]) if np.size(value) == 1 else f"<{np.size(value)} values>"

@@ -1,85 +1,92 @@
-"""From whatever a user passes as a link to one that is safe to key compiled code on.
+"""From whatever a user passes as a link to one that is safe to key compiled code on."""
 
-JAX keys on a function's identity. A re-created lambda would then compile again, and a reused one whose
-global changed would give stale results. So a user's function is traced once a call, the trace stands in
-for it, and two traces are equal when they lower to the same program.
-"""
-
-import hashlib
+import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from .builtin import BUILTIN
-from .link import Link
+from .link import Link, Probability
+from .parametric import PARAMETRIC
+from .snapshot import Snapshot, Unsupported
 
 LinkLike = str | Link | Callable[[Array], Array]
 
-
-class Snapshot:
-    """A function of eta and named parameters, as it computed when it was traced."""
-
-    def __init__(self, function: Callable[..., Any], names: tuple[str, ...]) -> None:
-        self.function, self.names = function, names
-        arguments = [np.float64(0)] * (1 + len(names))
-
-        def scalar(eta: Array, *values: Array) -> Any:
-            result = function(eta, **dict(zip(names, values, strict=True)))
-            return jax.tree.map(lambda value: jnp.asarray(value, jnp.float64).reshape(()), result)
-
-        with jax.enable_x64():
-            self._trace = jax.make_jaxpr(scalar)(*arguments)
-            # With the derivative, since custom rules can differ where the values agree.
-            program = jax.jit(lambda *args: jax.jvp(self._evaluate, args, args)).lower(*arguments).as_text()
-        self._digest = hashlib.sha256(repr(names).encode() + program.encode()).digest()
-
-    def _evaluate(self, *args: Array) -> Any:
-        results = jax.core.eval_jaxpr(self._trace.jaxpr, self._trace.consts, *args)
-        return results[0] if len(results) == 1 else tuple(results)
-
-    def __call__(self, eta: Array, **values: Array) -> Any:
-        arguments = (eta, *(values[name] for name in self.names))
-        return jnp.vectorize(self._evaluate)(*(jnp.asarray(a, jnp.float64) for a in arguments))
-
-    def __hash__(self) -> int:
-        return hash(self._digest)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Snapshot) and self._digest == other._digest
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Snapshot, (self.function, self.names)
+_OUTPUTS = {
+    "inverse": (1, "one number, the mean"),
+    "log_probs": (2, "a pair, log(p) and log(1 - p)"),
+    "log_mean": (1, "one number, the log of the mean"),
+}
 
 
 def resolve(link: LinkLike) -> Link:
-    """The link of that name, or a user's link with its functions traced as they compute now."""
+    """The link of that name, or a user's link with its functions frozen as they compute now."""
     if isinstance(link, str):
-        if link not in BUILTIN:
-            raise ValueError(f"Unknown link {link!r}: choose from {', '.join(BUILTIN)}, or pass a function.")
-        return BUILTIN[link]
+        if link not in BUILTIN and link not in PARAMETRIC:
+            known = ", ".join([*BUILTIN, *PARAMETRIC])
+            raise ValueError(f"Unknown link {link!r}: choose from {known}, or pass a function.")
+        return BUILTIN[link] if link in BUILTIN else PARAMETRIC[link]()
     if not isinstance(link, Link):
         if not callable(link):
             raise ValueError(f"link must be a name, a Link or a function of eta, not {type(link).__name__}.")
-        link = Link(link)
-    if link.shape is not None:
-        return link
+        link = link() if link in PARAMETRIC.values() else Link(link)  # type: ignore[call-arg, arg-type]
     names = tuple(p.name for p in link.parameters)
-    functions = {part: getattr(link, part) for part in ("inverse", "log_probs", "log_mean")}
-    return replace(link, **{part: _snapshot(function, names) for part, function in functions.items()})
+    return replace(link, **{part: _frozen(getattr(link, part), part, names) for part in _OUTPUTS})
 
 
-def _snapshot(function: Callable[..., Any] | None, names: tuple[str, ...]) -> Any:
-    if function is None or isinstance(function, Snapshot):
+def _frozen(function: Any, part: str, names: tuple[str, ...]) -> Any:
+    if isinstance(function, Probability):
+        return Probability(_frozen(function.log_probs, "log_probs", names))
+    if function is None or _is_ours(function):
         return function
+    subject = "This link" if part == "inverse" else f"This link's {part}"
     try:
-        return Snapshot(function, names)
-    except jax.errors.JAXTypeError as error:
-        raise ValueError(
-            "JAX cannot trace this link. Write it with jax.numpy or jax.scipy in place of math, NumPy or "
-            "SciPy, and with jnp.where in place of `if`."
-        ) from error
+        snapshot = Snapshot.of(function, names)
+    except Exception as error:
+        raise ValueError(f"{subject} {_advice(error, function, names)}") from error
+    count, wanted = _OUTPUTS[part]
+    if snapshot.outputs != count:
+        raise ValueError(f"{subject} must return {wanted}; it returns {snapshot.outputs}.")
+    return snapshot
+
+
+def _is_ours(function: Any) -> bool:
+    """This package's functions, snapshots among them, read nothing that changes."""
+    return str(getattr(function, "__module__", "")).startswith(f"{__package__}.")
+
+
+def _advice(error: Exception, function: Any, names: tuple[str, ...]) -> str:
+    if isinstance(error, Unsupported):
+        return f"cannot be used: {error}."
+    if isinstance(error, jax.errors.TracerBoolConversionError):
+        return (
+            "cannot be traced by JAX, since it branches on a value. Use jnp.where(condition, a, b) in place "
+            "of `if`, jnp.maximum and jnp.minimum in place of max and min, and & and | in place of `and` and `or`."
+        )
+    if isinstance(error, jax.errors.JAXTypeError):
+        return (
+            "cannot be traced by JAX, since it turns its argument into a plain number or array. Use jax.numpy "
+            "(jnp.exp) and jax.scipy in place of math, NumPy and SciPy, and leave out float() and int()."
+        )
+    if (mismatch := _mismatch(function, names)) is not None:
+        return (
+            f"cannot be called with ({', '.join(['eta', *names])}): {mismatch}. Its arguments are eta and "
+            'the declared parameters, as in Link(lambda eta, m: ..., parameters={"m": 2.0}).'
+        )
+    return (
+        f"failed when JAX traced it ({type(error).__name__}: {str(error).rstrip('.')}). It is given one eta at "
+        "a time, as a JAX scalar: use jnp.where in place of masks and assignment, and eta[..., None] for a new axis."
+    )
+
+
+def _mismatch(function: Any, names: tuple[str, ...]) -> str | None:
+    try:
+        inspect.signature(function).bind(0.0, **dict.fromkeys(names))
+    except TypeError as error:
+        return str(error)
+    except ValueError:  # it has no signature to read
+        pass
+    return None

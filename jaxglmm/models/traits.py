@@ -1,18 +1,20 @@
 """What the fitting strategy needs to know of a link: declared for the built-in ones, probed for users'."""
 
+from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..core.model import starts
 from ..families import Likelihood, Response
 from ..numerics.derivatives import derivatives
 from ..runtime import run
 from .inputs import likelihood_operand
 
 _GRID = np.sinh(np.linspace(-6, 6, 384))
+_SHARES = np.array([0.02, 0.1, 0.5, 0.95])  # of the way to a bound
 _FAR = np.array([[-1e15, -500.0, -30.0], [1e15, 500.0, 30.0]])
 
 
@@ -50,7 +52,24 @@ def traits_of(likelihood: Likelihood) -> Traits:
 
 
 def _probe(likelihood: Likelihood) -> tuple[Array, Array, Array]:
-    family, extra, eta = likelihood.family, starts(likelihood.extras), jnp.asarray(_GRID)
+    """With parameters to estimate, concavity must hold wherever they are likely to go."""
+    concave, far, usable = jax.vmap(partial(_probe_at, likelihood))(_settings(likelihood))
+    return concave.all(), far[0], usable[0]
+
+
+def _settings(likelihood: Likelihood) -> np.ndarray:
+    """The extra parameters at their starts, then with each of the link's moved in turn."""
+    start = np.array([p.start for p in likelihood.extras])
+    settings = [start]
+    for k, p in enumerate(likelihood.link.free):
+        down, up = (min(abs(bound - p.start), 8 * max(abs(p.start), 1)) for bound in (p.lower, p.upper))
+        moves = np.concatenate([-down * _SHARES, up * _SHARES])
+        settings += [start + move * (np.arange(len(start)) == k) for move in moves]
+    return np.array(settings)
+
+
+def _probe_at(likelihood: Likelihood, extra: Array) -> tuple[Array, Array, Array]:
+    family, eta = likelihood.family, jnp.asarray(_GRID)
     link = likelihood.at(extra)[0]
     mean, slope = derivatives(link.mean, eta, 1)
     # Nearer an edge than this, rounding in a plain formula shows as false curvature.

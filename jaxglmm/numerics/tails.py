@@ -1,10 +1,12 @@
 """log F(x) and log(1 - F(x)) of the usual latent distributions, accurate to the fourth derivative."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from .elementary import LOG_2PI, log, log1p, polynomial
+from .elementary import LOG_2PI, log, log1p, log1p_series, polynomial
 
 Pair = tuple[Array, Array]
 
@@ -74,9 +76,14 @@ def _log_normal_tail(z: Array) -> Array:
 _log_normal_tail.defjvps(lambda dz, _, z: -_normal_hazard(z) * dz)
 
 
-def log_normal(x: Array) -> Pair:
-    tail = _log_normal_tail(_distance(x))
+def symmetric(log_tail: Callable[[Array], Array], x: Array) -> Pair:
+    """For a symmetric distribution, from log(1 - F(z)) at z >= 0."""
+    tail = log_tail(_distance(x))
     return _by_side(x, log1p(-jnp.exp(tail)), tail)
+
+
+def log_normal(x: Array) -> Pair:
+    return symmetric(_log_normal_tail, x)
 
 
 def log_cauchy(x: Array) -> Pair:
@@ -92,12 +99,28 @@ def _cauchy_tail(z: Array) -> Array:
 _cauchy_tail.defjvps(lambda dz, _, z: -1 / (jnp.pi * (1 + z * z)) * dz)
 
 
+def _from_hazard(total: Array, log_total: Array) -> Pair:
+    """For F = 1 - exp(-total). `log_total` is read only where the total is small."""
+    left = total < 0.6
+    low = jnp.where(left, total, 0.0)
+    series = log_total - low / 2 + low * low * polynomial(_LOG_SINHC, low * low)
+    # Past 1100 the survival probability and its derivatives underflow; stopping there avoids 0 * infinity.
+    high = jnp.where(left, 1.0, jnp.where(total > 1100, 1100.0, total))
+    return jnp.where(left, series, log1p(-jnp.exp(-high))), -total
+
+
 def log_gumbel(x: Array) -> Pair:
     """For F(x) = 1 - exp(-exp(x))."""
-    rate = jnp.exp(x)
-    left = x < -0.5
-    low = jnp.where(left, rate, 0.0)
-    series = x - low / 2 + low * low * polynomial(_LOG_SINHC, low * low)
-    # Past 7 the survival probability and its derivatives underflow; stopping there avoids 0 * infinity.
-    high = jnp.where(left, 1.0, jnp.where(x > 7, 1100.0, rate))
-    return jnp.where(left, series, log1p(-jnp.exp(-high))), -rate
+    return _from_hazard(jnp.exp(x), x)
+
+
+def log_burr(x: Array, a: Array) -> Pair:
+    """For F(x) = 1 - (1 + a exp(x))^(-1 / a), smooth through the Gumbel distribution at a = 0."""
+    rate = jnp.exp(jnp.where(x > 700, 700.0, x))
+    near = a * rate < 0.1
+    ratio = log1p_series(jnp.where(near, a * rate, 0.0))
+    positive = jnp.where(a > 0, a, 1.0)
+    far = -log_logistic(x + log(positive))[1] / positive
+    return _from_hazard(
+        jnp.where(near, rate * ratio, far), jnp.where(near, x, 0.0) + log(jnp.where(near, ratio, far))
+    )
