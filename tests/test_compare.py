@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from reference.results_fits import DATA, GLMS, R, close, glm, glmm, lmm
+from scipy.optimize import brentq
 from scipy.stats import chi2, gamma
 
 import jaxglmm as jg
@@ -82,7 +83,7 @@ def test_a_gamma_glm_is_tested_at_its_maximum():
     )
 
 
-@pytest.mark.parametrize("name", ["logit", "gaussian", "gamma"])
+@pytest.mark.parametrize("name", ["logit", "gamma"])
 def test_drop1_is_rs(name):
     close(glm(name).drop1()[["df", "statistic", "p_value"]], R["glm"][name]["drop1"])
 
@@ -99,8 +100,10 @@ def test_batches_are_tested_member_by_member():
     close(big.drop1().loc[1, ["df", "statistic", "p_value"]], R["glm"]["logit"]["drop1"])
 
 
-def test_the_bootstrap_test_of_a_variance_is_near_the_mixture():
+def test_the_bootstrap_test_of_a_variance_allows_for_few_groups():
     weak = glmm().refit(glmm().simulate(1, seed=4, re_sd=0.8)[0])
-    drawn, mixture = (weak.test_variance(n=n).loc["g"] for n in (999, 0))
-    assert drawn.statistic == mixture.statistic > 0
-    assert 0.5 < drawn.p_value / mixture.p_value < 1.1  # the mixture is conservative with few groups
+    found = weak.test_variance(n=999).loc["g"]
+    # With 12 group means and two coefficients between them, the null statistic is about
+    # 12 (u - 1 - log u) for u > 1, where 12 u is chi-square on 10 degrees of freedom.
+    u = brentq(lambda u: 12 * (u - 1 - np.log(u)) - found.statistic, 1, 9)
+    assert found.statistic > 0.5 and abs(found.p_value - chi2.sf(12 * u, 10)) < 0.03

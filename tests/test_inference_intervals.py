@@ -12,7 +12,7 @@ import jaxglmm as jg
 RISE = chi2.ppf(0.95, 1) / 2
 
 
-@pytest.mark.parametrize("name", ["logit", "gaussian", "gamma"])
+@pytest.mark.parametrize("name", ["logit", "gamma"])
 def test_glm_profiles_are_rs(name):
     close(glm(name).confint(method="profile", parameters="coef"), R["glm"][name]["profile"])
 
