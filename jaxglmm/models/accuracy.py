@@ -157,7 +157,9 @@ def _climb(
     """Take each pending member up the ladder until two rules agree, refitting it once it has `moved`."""
     pending, tolerance = pending.copy(), allowed_disagreement(problem)
     largest = LARGEST_SD if problem.inputs.likelihood.family.name == "binomial" else np.inf
-    for rules, others in rungs(problem):
+    # Where the effects reach the edge of the mean's range the integrand jumps, and no rule settles.
+    walled = problem.options.walled
+    for rules, others in rungs(problem)[: 3 if walled else None]:
         if len(members := np.flatnonzero(pending & ~moved)):
             loglik, move, disagreement = _assess(problem.take(members), laplace.take(members), rules, others)
             result.error[members], result.move[members] = loglik - laplace.loglik[members], move
@@ -171,7 +173,7 @@ def _climb(
             start[members] = np.where(again.converged[:, None], again.x, start[members])
             again = again._replace(error=result.error[members], move=result.move[members])
             result, pending[members[agreed]] = result.put(members[agreed], again.take(agreed)), False
-    result.flag(pending, Status.approximation_failed)
+    result.flag(pending, Status.boundary if walled else Status.approximation_failed)
     return result
 
 

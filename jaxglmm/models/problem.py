@@ -29,7 +29,8 @@ class Options(NamedTuple):
     n_starts: int | None = None
     firth: bool = False
     test: str = "auto"
-    concave: bool = True
+    concave: bool = True  # this and the next are the link's traits, filled in by `solve`
+    walled: bool = False
 
     def checked(self) -> "Options":
         choices = {

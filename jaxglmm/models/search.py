@@ -19,7 +19,8 @@ def search(problem: Problem) -> Solution:
     if problem.layout is None or options.n_starts == 1:
         return solution
     variances = np.diagonal(solution.covariance, 0, 1, 2)[:, problem.theta]
-    weak = ~solution.converged | (variances.max(1) > (_WEAK * solution.unit) ** 2)
+    # A fit stuck against the edge of the mean's range is a case for the barrier, not for more starts.
+    weak = np.where(solution.converged, variances.max(1) > (_WEAK * solution.unit) ** 2, not options.walled)
     members = np.flatnonzero(weak | (options.n_starts is not None) | (not options.concave))
     if not len(members):
         return solution
