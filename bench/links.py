@@ -23,11 +23,12 @@ richards <- function(m) {
   a <- m - 1
   mean <- if (a == 0) function(eta) exp(-exp(-eta)) else function(eta) (1 + a * exp(-eta))^(-1 / a)
   tiny <- .Machine$double.eps
-  binomial(structure(class = "link-glm", list(
+  link <- structure(class = "link-glm", list(
     linkfun = function(mu) if (a == 0) -log(-log(mu)) else -log((mu^-a - 1) / a),
     linkinv = function(eta) pmin(pmax(mean(eta), tiny), 1 - tiny),
     mu.eta = function(eta) pmax(mean(eta) / (exp(eta) + a), tiny),
-    valideta = function(eta) TRUE, name = "richards")))
+    valideta = function(eta) TRUE, name = "richards"))
+  binomial(link)
 }
 families <- lapply(grid$m, richards)
 X <- cbind(1, as.matrix(data[names(data) != "y"]))

@@ -57,6 +57,10 @@ def frozen(link: Link, grid: Grid, eta: Array, outcomes: tuple[Outcomes, Outcome
     return jax.vmap(lambda values: score(link.fix(**values), eta, outcomes, cutoff))(grid)
 
 
+def log_probs(link: Link, grid: Grid, eta: Array) -> tuple[Array, Array]:
+    return jax.vmap(lambda values: link.fix(**values).log_of_probs(eta))(grid)
+
+
 def refitted(
     model: Model,
     grid: Grid,

@@ -44,7 +44,7 @@ class LinkCheck(Reported):
         facts = {
             "Range of the mean": "{:g} to {:g}".format(*self.range),
             "Direction": self.direction,
-            "Log-concave": "yes" if self.log_concave else "no, so fits use several starts",
+            "Log-concave": "yes" if self.log_concave else "no, so a fit can have several optima",
         }
         stretch = (
             "Where the log-density and its derivatives in eta are accurate",
@@ -70,13 +70,19 @@ def check_link(link: LinkLike, family: str | Family = "binomial") -> LinkCheck:
         raise ValueError("check_link takes one value of each link parameter.")
     held = likelihood.link.fix(**{p.name: np.array([p.start]) for p in likelihood.link.free})
     likelihood = replace(likelihood, link=held)
-    traits = traits_of(likelihood)
+    traits = traits_of(replace(likelihood, link=replace(held, shape=None)))
     found = _Probed(*(part[0] for part in run(_probe, likelihood_operand(likelihood))))
     means = found.mean[:, 1, 0]
-    seen = np.concatenate([means, traits.limits])
+    limits = (
+        held.shape.limits
+        if held.shape
+        else [end * np.inf if abs(end) > 1e6 else end for end in traits.limits]
+    )
+    seen, (low, high) = np.concatenate([means, limits]), traits.range
     span = float(np.nanmin(seen)), float(np.nanmax(seen))
     with np.errstate(all="ignore"):
-        steps = np.diff(means) / np.abs(means[1:])
+        allowed = np.where((means >= low) & (means <= high), means, np.nan)
+        steps = np.diff(allowed) / np.abs(allowed[1:])
         rises, falls = (steps > 1e-12).any(), (steps < -1e-12).any()
         direction = "not monotone" if rises and falls else "increasing" if rises else "decreasing"
         accurate = _accurate(found)
@@ -87,7 +93,7 @@ def check_link(link: LinkLike, family: str | Family = "binomial") -> LinkCheck:
 
 
 def _probe(likelihood: Likelihood) -> _Probed:
-    offsets = _STEP * np.arange(1, _STENCIL + 1)
+    offsets = _STEP * np.arange(_STENCIL)
     eta, link, family = (
         jnp.asarray(_ETAS[:, None, None] + [-offsets, offsets]),
         likelihood.link,
@@ -114,6 +120,8 @@ def _accurate(found: _Probed) -> pd.DataFrame:
     still = (np.diff(found.densities[0]) == 0).any(-1).all(0).all(-1)
     rows = []
     for good in (relative.min(-1) < _DIGITS).all(1) & ~still:
+        if rows:  # a derivative is no better than the one below it
+            good &= (_ETAS >= rows[-1][0]) & (_ETAS <= rows[-1][1])
         starts, stops = np.flatnonzero(np.diff(good, prepend=False, append=False)).reshape(-1, 2).T
         longest = np.argmax(stops - starts) if len(starts) else None
         rows.append([np.nan] * 2 if longest is None else _ETAS[[starts[longest], stops[longest] - 1]])
@@ -128,7 +136,7 @@ def _problems(
     change = np.diff(found.mean[..., 3:6:2])[..., 0] * [-1, 1] / (2 * _STEP)
     error = np.abs(change - found.slope[..., 4]) / (np.abs(change) + 1e-6 * np.abs(found.mean[..., 4]) + 1e-6)
     wrong_slope = (error > 0.02).all(-1) & (np.abs(_ETAS) > 0.05)
-    first, last = accurate["from"].max(skipna=False), accurate["to"].min(skipna=False)
+    first, last = accurate.iloc[-1]
     remedy = "log_probs" if likelihood.family.name == "binomial" else "log_mean"
     problems = {
         f"The mean leaves the family's range, {low:g} to {high:g}, so a fit may end on a boundary.": leaves,

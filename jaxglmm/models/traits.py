@@ -75,7 +75,9 @@ def _probe_at(likelihood: Likelihood, extra: Array) -> tuple[Array, Array, Array
     # Nearer an edge than this, rounding in a plain formula shows as false curvature.
     inside = (mean > family.range[0] + 1e-6) & (mean < family.range[1] - 1e-6) & (slope != 0)
     outcomes = [mean * 0, mean * 0 + 1] if family.name == "binomial" else [mean / 100, mean * 100]
-    convex = jnp.array(False)
+    convex = (inside & (slope > 0)).any() & (
+        inside & (slope < 0)
+    ).any()  # a link that turns has mirror optima
     for y in outcomes:
         response = family.prepare(Response(y, jnp.ones_like(y)))
         _, score, bend = derivatives(lambda eta, r=response: likelihood.kernel(eta, extra, r), eta, 2)  # type: ignore[misc]

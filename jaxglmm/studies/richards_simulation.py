@@ -81,7 +81,7 @@ def _analyse(
         inputs = check_inputs(check_likelihood("binomial", link), X, y, train)
         return Fit.of(Problem.of(inputs, Options()), ("",) * X.shape[2])
 
-    logit, true, free = fit(links.richards(2)), fit(links.richards(m)), fit(links.richards())
+    logit, true, free = fit(links.logit), fit(links.richards(m)), fit(links.richards())
     correct = Batch(grid, logit, test[None], 0.5).frozen().correct
     frozen, plain = (correct[np.arange(len(X)), at, 1] for at in (grid.best(correct[..., 0]), -1))
     probability = prediction.means(free, linear_predictor(free)).value

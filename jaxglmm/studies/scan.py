@@ -106,7 +106,7 @@ def _inputs(frame: Frame, grid: Grid, likelihood_only: bool) -> Inputs:
         raise ValueError(f"The response {frame.spec.response} holds labels, which need the binomial family.")
     names = Names(frame.spec.response, frame.spec.weights_column or "weights", frame.index)
     arrays = frame.X, frame.y, frame.weights, frame.offset, frame.trials
-    return check_inputs(grid.at(-1), *arrays, factors_of(frame), names)
+    return check_inputs(grid.reference, *arrays, factors_of(frame), names)
 
 
 def _without_dropped(inputs: Inputs, frame: Frame, kept: np.ndarray) -> Inputs:

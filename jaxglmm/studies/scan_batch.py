@@ -20,6 +20,7 @@ from ..models.traits import traits_of
 from ..numerics.status import Status
 from ..runtime import Batched, bucket, run
 from .scan_grid import Grid
+from .scan_table import tabulated
 
 _ROUNDED = np.log(1e-10)  # a log-probability below this, from a plain formula, may have lost its digits
 _ENTRIES = 1 << 22  # of the data that is copied for the fits of one call
@@ -68,12 +69,22 @@ class Batch:
         """The cases (splits, 2) to classify."""
         return (self.weights * self.trials[:, None]).sum(-1)
 
+    @cached_property
+    def crossings(self) -> np.ndarray:
+        return self.grid.crossings(self.cutoff)
+
     def frozen(self) -> Scores:
-        everyone, shape = np.arange(self.inputs.size), (self.inputs.size, len(self.grid.points))
-        found = self._score(everyone, self.grid.padded, linear_predictor(self.base))
-        status = np.broadcast_to(self.base.solution.status[:, None], shape)
-        coef = np.broadcast_to(self.base.raw.coef[:, None], (*shape, self.inputs.p))
-        return self._finished(Scores(found.correct[:, : shape[1]], found.loglik[:, : shape[1]], status, coef))
+        """From a table of the link, or row by row where it is too rough or eta too large for that."""
+        eta, size, y = linear_predictor(self.base), len(self.grid.points), self.inputs.y
+        every, held_out = self.inputs.weights + self.test, self.test > 0
+        counts = tuple(np.broadcast_to(every * part, eta.shape) for part in (y, self.trials - y))
+        correct, loglik, trusted = tabulated(self.grid, self.crossings, eta, counts, held_out)
+        if len(rest := np.flatnonzero(~trusted)):
+            found = self._score(rest, self.grid.padded, eta[rest])
+            correct[rest], loglik[rest] = found.correct[:, :size], found.loglik[:, :size]
+        status, coef = self.base.solution.status, self.base.raw.coef
+        status, coef = (np.broadcast_to(a[:, None], (len(a), size, *a.shape[1:])) for a in (status, coef))
+        return self._finished(Scores(correct, loglik, status, coef))
 
     def refitted(self) -> Scores:
         """Ordinary fits follow the grid in one kernel. The rest get the engine's every safeguard."""

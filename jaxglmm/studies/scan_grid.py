@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core import scan
 from ..families import Likelihood
-from ..links import Link, LinkLike
+from ..links import Link, LinkLike, logit
 from ..models.inputs import check_likelihood, likelihood_operand, numbers
 from ..runtime import bucket, run
 
@@ -65,6 +65,11 @@ class Grid:
         values = dict(zip(self.names, self.points[np.atleast_1d(positions)].T, strict=True))
         return replace(self.likelihood, link=self.likelihood.link.fix(**values))
 
+    @property
+    def reference(self) -> Likelihood:
+        """The built-in logit where it applies, which is faster and has odds ratios."""
+        return replace(self.likelihood, link=logit) if self.is_logit else self.at(-1)
+
     def label(self, position: int) -> str:
         return ", ".join(f"{name} = {v:g}" for name, v in zip(self.names, self.points[position], strict=True))
 
@@ -99,10 +104,10 @@ class Grid:
             weights[order:, :order][usable] = lagrange[usable]
         return weights
 
-    def cutoffs(self, cutoff: float) -> np.ndarray:
-        """For each point, the reference link's cutoff that classifies a frozen linear predictor alike."""
-        eta = run(scan.crossing, self.link, self.padded, np.float64(cutoff))[0, : len(self.points)]
-        return self.means(-1, eta)
+    def crossings(self, cutoff: float) -> np.ndarray:
+        """For each point, the eta at which the probability passes the cutoff."""
+        bar = np.float64(cutoff * (1 + scan.TIE))
+        return run(scan.crossing, self.link, self.padded, bar)[0, : len(self.points)]
 
     def means(self, position: Any, eta: np.ndarray) -> np.ndarray:
         """The link at one point, or at one for each eta (n,)."""

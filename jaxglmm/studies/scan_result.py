@@ -215,7 +215,8 @@ class Scan(Reported):
 
     @cached_property
     def _cutoffs(self) -> np.ndarray:
-        return self.grid.cutoffs(self.batch.cutoff)
+        """For each point, the reference link's cutoff that classifies a frozen linear predictor alike."""
+        return self.grid.means(-1, self.batch.crossings).round(10)
 
     def _rows(self, members: np.ndarray, points: np.ndarray) -> pd.DataFrame:
         held_out, columns = bool(members[0] >= 0), list[tuple[str, Any]]()

@@ -34,7 +34,7 @@ def report(scan: "Scan") -> Report:
     if not np.isnan(scan.scores.loglik[-1, :, 0]).all():
         sections += (profile if scan.refit else frozen)(scan) + held_out(scan)
     mode = "refitted at each point" if scan.refit else "with frozen coefficients"
-    return Report(f"Scan of the {base.link} link, {mode}", sections)
+    return Report(f"Scan of the {grid.link.name} link, {mode}", sections)
 
 
 def frozen(scan: "Scan") -> list[Section]:
