@@ -1,7 +1,25 @@
-"""Runs a kernel written for one member over a batch: float64, shape buckets, chunks, threads and devices."""
+"""Runs a kernel written for one member over a batch: float64, shape buckets, chunks, devices and executors."""
 
-from .batch import Batched, Derived, run
+from .batch import Batched, Derived, run, task_slices
 from .devices import in_threads, on_cpu
+from .executors import current_executor, each, mapped, on_executor, takes_executor
+from .progress import Progress, ProgressLike
 from .shapes import bucket, pad
 
-__all__ = ["Batched", "Derived", "bucket", "in_threads", "on_cpu", "pad", "run"]
+__all__ = [
+    "Batched",
+    "Derived",
+    "Progress",
+    "ProgressLike",
+    "bucket",
+    "current_executor",
+    "each",
+    "in_threads",
+    "mapped",
+    "on_cpu",
+    "on_executor",
+    "pad",
+    "run",
+    "takes_executor",
+    "task_slices",
+]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from threading import Lock
 from typing import Any, NamedTuple
@@ -13,12 +13,14 @@ import numpy as np
 from jax import lax
 
 from .devices import compiler_options, cores, devices, free_memory, in_threads, single_device
+from .executors import current_executor, mapped
 from .shapes import aligned, pad
 
 _CPU_CHUNK_BYTES = 8 << 20
 _CPU_CHUNK_MEMBERS = 256
 _GPU_CHUNK_BYTES = 256 << 20
 _GPU_CHUNK_MEMBERS = 16384
+_TASK_MEMBERS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,7 @@ class _Program(NamedTuple):
     options: tuple[tuple[str, Any], ...]
     tree: Any
     leaves: tuple[tuple[bool, tuple[int, ...], np.dtype], ...]  # whether batched, a member's shape, the type
+    sent: tuple[np.dtype, ...]  # the batched leaves' types on their way to the device
     lanes: int
     capacity: int
     device: Any
@@ -67,6 +70,8 @@ def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, *
     leaves = [leaf if isinstance(leaf, Batched) else np.asarray(leaf) for leaf in leaves]
     batched = [leaf for leaf in leaves if isinstance(leaf, Batched)]
     size = len(batched[0].array) if batched else 1
+    if current_executor():
+        return _on_executor(partial(run, kernel, lanes=lanes, work=work, **options), args, size)
     member_bytes = sum(math.prod(leaf.member_shape) * np.dtype(leaf.dtype).itemsize for leaf in batched)
     shared = [leaf for leaf in leaves if not isinstance(leaf, Batched)]
     pool = devices(size * (member_bytes + work) + sum(leaf.nbytes for leaf in shared))
@@ -77,7 +82,10 @@ def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, *
         else (False, leaf.shape, leaf.dtype)
         for leaf in leaves
     )
-    program = partial(_Program, kernel, tuple(sorted(options.items())), tree, signature, lanes, capacity)
+    sent = tuple(_sent_type(leaf, pool[0]) for leaf in batched)
+    program = partial(
+        _Program, kernel, tuple(sorted(options.items())), tree, signature, sent, lanes, capacity
+    )
     # Several chunks a worker, so that a slow one does not leave the others idle.
     step = min(capacity, lanes * math.ceil(size / (4 * workers * lanes)))
 
@@ -86,7 +94,7 @@ def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, *
 
     def run_chunk(start: int) -> Any:
         count = min(step, size - start)
-        chunk = [_chunk(leaf, start, count, lanes, capacity) for leaf in batched]
+        chunk = [_chunk(*pair, start, count, lanes, capacity) for pair in zip(batched, sent, strict=True)]
         with jax.enable_x64():
             executable = _executable(program(pool[start // step % len(pool)]))
             parts, layout = jax.tree.flatten(executable(np.int32(count), shared, chunk))
@@ -99,6 +107,31 @@ def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, *
         return layout
 
     return jax.tree.unflatten(in_threads(run_chunk, range(0, size, step), workers)[0], results)
+
+
+def task_slices(size: int) -> list[slice]:
+    """A batch in pieces for an executor: enough to keep its workers busy, and none of them huge."""
+    count = max(-(-size // _TASK_MEMBERS), min(size // 2, 8), 1)
+    return [slice(size * k // count, size * (k + 1) // count) for k in range(count)]
+
+
+def _on_executor(call: Callable[..., Any], args: tuple[Any, ...], size: int) -> Any:
+    def piece(members: slice) -> Any:
+        return jax.tree.map(
+            lambda leaf: replace(leaf, array=leaf.array[members]) if isinstance(leaf, Batched) else leaf, args
+        )
+
+    results = mapped(partial(_apply, call), map(piece, task_slices(size)))
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
+
+
+def _apply(call: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    return call(*args)
+
+
+def _sent_type(leaf: Batched, device: Any) -> np.dtype:
+    """Bytes travel to an accelerator as they are, and are widened there."""
+    return leaf.array.dtype if device.platform != "cpu" and leaf.array.itemsize == 1 else np.dtype(leaf.dtype)
 
 
 def _plan(pool: list[Any], size: int, lanes: int, member_bytes: int, work: int) -> tuple[int, int, int]:
@@ -114,8 +147,8 @@ def _plan(pool: list[Any], size: int, lanes: int, member_bytes: int, work: int) 
     return lanes, lanes, 3 * len(pool)  # some threads copy while another's chunk runs
 
 
-def _chunk(leaf: Batched, start: int, count: int, lanes: int, capacity: int) -> np.ndarray:
-    chunk = pad(leaf.array[start : start + count], (capacity, *leaf.member_shape), leaf.dtype)
+def _chunk(leaf: Batched, dtype: np.dtype, start: int, count: int, lanes: int, capacity: int) -> np.ndarray:
+    chunk = pad(leaf.array[start : start + count], (capacity, *leaf.member_shape), dtype)
     chunk[count : count + -count % lanes] = chunk[0]  # idle lanes get a member that is known to be valid
     return chunk
 
@@ -136,7 +169,8 @@ def _executable(program: _Program) -> Callable[..., Any]:
         if not held:
             place = single_device(program.device)
             shapes: tuple[list[Any], list[Any]] = ([], [])
-            for batched, shape, dtype in program.leaves:
+            for batched, shape, own in program.leaves:
+                dtype = program.sent[len(shapes[True])] if batched else own
                 shapes[batched].append(
                     jax.ShapeDtypeStruct((program.capacity,) * batched + shape, dtype, sharding=place)
                 )
@@ -148,8 +182,10 @@ def _executable(program: _Program) -> Callable[..., Any]:
 
 
 def _over_chunk(program: _Program, count: jax.Array, shared: list[jax.Array], chunk: list[jax.Array]) -> Any:
+    types = [dtype for batched, _, dtype in program.leaves if batched]
+
     def one(*member: jax.Array) -> Any:
-        sources = iter(shared), iter(member)
+        sources = iter(shared), (part.astype(dtype) for part, dtype in zip(member, types, strict=True))
         args = jax.tree.unflatten(program.tree, [next(sources[batched]) for batched, *_ in program.leaves])
         args = jax.tree.map(lambda a: a.function(*a.args) if _is_derived(a) else a, args, is_leaf=_is_derived)
         return program.kernel(*args, **dict(program.options))

@@ -1,8 +1,10 @@
 """Keep compiled code between processes."""
 
+import atexit
 import os
 import stat
 import warnings
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
@@ -15,8 +17,8 @@ MAX_BYTES = 500 * 2**20
 def enable_cache(folder: str | PathLike[str] | None = None, max_bytes: int = MAX_BYTES) -> Path | None:
     """Turn on JAX's persistent cache for this process, and return where it is, or None if it is off.
 
-    It goes under `folder`, by default $JAXGLMM_CACHE_DIR or ~/.cache/jaxglmm, and drops the code used longest
-    ago to stay within `max_bytes`. A cache that JAX already has, or was told not to use, is left as it is.
+    It goes under `folder`, by default $JAXGLMM_CACHE_DIR or ~/.cache/jaxglmm. Now and at exit, the code used
+    longest ago is dropped to fit `max_bytes`. If JAX has a cache, or was told to use none, nothing changes.
     """
     if not isinstance(max_bytes, int) or max_bytes <= 0:
         raise ValueError(f"max_bytes must be a positive whole number, not {max_bytes!r}.")
@@ -31,8 +33,9 @@ def enable_cache(folder: str | PathLike[str] | None = None, max_bytes: int = MAX
         warnings.warn(f"Compiled code is not kept: {error}. Set JAXGLMM_CACHE_DIR.", stacklevel=2)
         return None
     jax.config.update("jax_compilation_cache_dir", str(place))
-    if settings["jax_compilation_cache_max_size"] < 0:
-        jax.config.update("jax_compilation_cache_max_size", max_bytes)
+    # JAX's own cap needs a locking library, whose mere presence slows every import of JAX by a fifth.
+    _trim(place, max_bytes)
+    atexit.register(_trim, place, max_bytes)
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)  # the small kernels add up
     compilation_cache.reset_cache()  # JAX looks for its cache once, at the first compilation
@@ -68,3 +71,12 @@ def _others_can_rename_in(folder: Path) -> bool:
     writers = stat.S_IWOTH if status.st_gid == os.getegid() else stat.S_IWOTH | stat.S_IWGRP
     shared = status.st_mode & writers and not status.st_mode & stat.S_ISVTX
     return bool(shared) or status.st_uid not in (0, os.geteuid())
+
+
+def _trim(folder: Path, max_bytes: int) -> None:
+    with suppress(OSError):  # another process is trimming it
+        entries = {path: path.stat() for path in folder.glob("*-cache")}
+        for path in sorted(entries, key=lambda path: -max(entries[path].st_atime, entries[path].st_mtime)):
+            max_bytes -= entries[path].st_size
+            if max_bytes < 0 or not entries[path].st_size:  # JAX never replaces what a full disk left empty
+                path.unlink(missing_ok=True)

@@ -4,14 +4,18 @@ import math
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
 import jax
 
+from .executors import current_executor
+
 T = TypeVar("T")
 R = TypeVar("R")
 
+_WAITING_THREADS = 64  # under an executor, threads only wait for it
 _WORTH_SENDING = 48 << 20
 # Tree reduction splits every sum in two kernels, which compile and run slower than one vectorised loop.
 _CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "tree_reduction_rewriter"}
@@ -68,14 +72,14 @@ def compiler_options(device: Any, batch: bool, small: bool) -> dict[str, Any]:
 def in_threads(function: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> list[R]:
     """`map` over the cores. JAX releases the interpreter lock while it compiles and runs."""
     items = list(items)
-    workers = min(workers or cores(), len(items))
+    workers = min(_WAITING_THREADS if current_executor() else workers or cores(), len(items))
     if workers <= 1:
         return [function(item) for item in items]
-    device = jax.config.jax_default_device  # thread-local, so handed on
+    device, context = jax.config.jax_default_device, copy_context()  # thread-local, so handed on
 
     def call(item: T) -> R:
         with jax.default_device(device):
-            return function(item)
+            return context.copy().run(function, item)
 
     with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(call, items))
