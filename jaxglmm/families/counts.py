@@ -12,11 +12,11 @@ from .family import Family, Response
 
 
 def _against_outcome(link: Link, eta: Array, response: Response) -> tuple[Array, Array, Array]:
-    """y log(mean / y), mean - y and the mean."""
+    """log(mean / y), mean - y and the mean."""
     y = response.y
     log_ratio = link.log_of_mean(eta) - response.log_y
     mean = jnp.where(y > 0, y, 1.0) * jnp.exp(log_ratio)
-    return times(y, log_ratio), jnp.where(y > 0, y * expm1(log_ratio), mean), mean
+    return log_ratio, jnp.where(y > 0, y * expm1(log_ratio), mean), mean
 
 
 def _poisson_draws(key: Array, mean: Array) -> Array:
@@ -36,8 +36,8 @@ class Poisson(Family):
         return response._replace(log_y=log(jnp.where(response.y > 0, response.y, 1.0)))
 
     def kernel(self, link: Link, eta: Array, dispersion: Any, response: Response) -> Array:
-        gain, gap, _ = _against_outcome(link, eta, response)
-        return response.weights * (gain - gap)
+        log_ratio, gap, _ = _against_outcome(link, eta, response)
+        return response.weights * (times(response.y, log_ratio) - gap)
 
     def constant(self, dispersion: Any, response: Response) -> Array:
         return -response.weights * log_factorial_excess(response.y)
@@ -57,10 +57,19 @@ class NegativeBinomial(Poisson):
     dispersion = Parameter("alpha", start=0.3, lower=0.0)
 
     def kernel(self, link: Link, eta: Array, dispersion: Any, response: Response) -> Array:
-        gain, gap, mean = _against_outcome(link, eta, response)
+        log_ratio, gap, mean = _against_outcome(link, eta, response)
         scale = 1 / (1 + dispersion * response.y)
         damping = log1p_ratio(dispersion * gap * scale, (1 + dispersion * mean) * scale)
-        return response.weights * (gain - gap * damping)
+        # Both terms are of the size of y * scale, so a large count with a large dispersion cancels nothing.
+        capped = jnp.where(log_ratio < -100, -100.0, log_ratio)  # below this the first is linear
+        excess = scale * expm1(-capped)
+        whole = scale * (jnp.exp(-capped) + dispersion * response.y)
+        beyond = jnp.where(log_ratio < -100, log_ratio + 100, 0.0)
+        gain = times(
+            response.y,
+            beyond - jnp.where(excess < -0.5, log(whole), log1p(jnp.where(excess < -0.5, 0.0, excess))),
+        )
+        return response.weights * (gain - gap * scale * damping)
 
     def constant(self, dispersion: Any, response: Response) -> Array:
         spread = dispersion * response.y

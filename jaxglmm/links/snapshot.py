@@ -51,8 +51,7 @@ class Snapshot:
                     trace = _trace(function, names)
             digest = _digest(trace, names)
             if (snapshot := _known.get(digest)) is None:
-                if _rules(trace):  # JAX reads a rule when it first needs it, and then remembers it
-                    list(_derivatives(trace))
+                _freeze_rules(trace.jaxpr, _HIGHEST_ORDER)
                 snapshot = _known[digest] = cls(function, names, trace, digest)
         return snapshot
 
@@ -151,15 +150,29 @@ def _digest(trace: Any, names: tuple[str, ...]) -> bytes:
     return hashlib.sha256(repr(parts).encode()).digest()
 
 
+def _with_rules(jaxpr: Any) -> Iterator[Any]:
+    """The calls of functions that bring a derivative rule. JAX's own rules read nothing that changes."""
+    for eqn in _equations(jaxpr):
+        rule = eqn.params.get("jvp_jaxpr_fun")
+        if rule is not None and not str(rule.debug_info.func_filename).startswith(_JAX_FUNCTIONS):
+            yield eqn
+
+
 def _rules(trace: Any) -> set[str]:
-    """The functions that bring a derivative rule. JAX's own rules read nothing that changes."""
-    custom = (eqn.params for eqn in _equations(trace.jaxpr) if eqn.primitive.name == "custom_jvp_call")
-    pairs = ((params["jvp_jaxpr_fun"].debug_info, params["call_jaxpr"]) for params in custom)
+    pairs = ((eqn.params["jvp_jaxpr_fun"], eqn.params["call_jaxpr"]) for eqn in _with_rules(trace.jaxpr))
     return {
-        repr((rule.func_src_info, body.jaxpr.debug_info.func_src_info, _described(body)))
+        repr((rule.debug_info.func_src_info, body.jaxpr.debug_info.func_src_info, _described(body)))
         for rule, body in pairs
-        if not str(rule.func_filename).startswith(_JAX_FUNCTIONS)
     }
+
+
+def _freeze_rules(jaxpr: Any, orders: int) -> None:
+    """JAX traces a rule when it first needs it, and keeps that trace with views of the arrays it read."""
+    for eqn in _with_rules(jaxpr) if orders else ():
+        no_zeros = [False] * (len(eqn.invars) - eqn.params["num_consts"])
+        rule, constants, _ = eqn.params["jvp_jaxpr_fun"].call_wrapped(*no_zeros)
+        constants[:] = [np.array(constant) for constant in constants]
+        _freeze_rules(rule, orders - 1)
 
 
 def _equations(jaxpr: Any) -> Iterator[Any]:

@@ -5,7 +5,7 @@ cohort and on the Wisconsin data. It then runs the simulation that their paper a
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -24,20 +24,26 @@ HELD_OUT = 255 / 1005  # as in the paper
 
 
 def run(
-    splits: int = 100, replicates: int = 100, seed: int = 0, design: Mapping[str, Any] | None = None
+    splits: int = 100,
+    replicates: int = 100,
+    seed: int = 0,
+    cohorts: Sequence[str] = ("simulated_copd", "wisconsin"),
+    design: Mapping[str, Any] | None = None,
 ) -> Findings:
     """`replicates` is for each cell of the simulation, whose factors `design` can replace."""
-    wisconsin = datasets.wisconsin().drop(columns=["id", "group"])
+    models = {
+        "simulated_copd": ("copd ~ .", copd.simulated_cohort(seed)),
+        "wisconsin": ("diagnosis ~ .", datasets.wisconsin().drop(columns=["id", "group"])),
+    }
+    if not set(cohorts) <= set(models):
+        raise ValueError(f"cohorts must be some of {list(models)}, not {cohorts!r}.")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)  # every status is in the tables
-        parts = [
-            _analysis("simulated_copd", "copd ~ .", copd.simulated_cohort(seed), splits, seed),
-            _analysis("wisconsin", "diagnosis ~ .", wisconsin, splits, seed),
-            _simulation(replicates, seed, design or {}),
-        ]
+        parts = [_analysis(name, *models[name], splits, seed) for name in cohorts]
+        parts.append(_simulation(replicates, seed, design or {}))
     return Findings(
         "The Richards link: frozen and refitted scans of m",
-        [section for part in parts for section in (part.title, *part.sections)],
+        [section for k, part in enumerate(parts, 1) for section in (f"{k}. {part.title}", *part.sections)],
         {name: table for part in parts for name, table in part.tables.items()},
         {name: draw for part in parts for name, draw in part.plots.items()},
     )
@@ -45,14 +51,14 @@ def run(
 
 _INTRODUCTIONS = {
     "simulated_copd": (
-        "1. A SIMULATED COPD cohort",
+        "A SIMULATED COPD cohort",
         f"These {copd.CASES} cases and {copd.CONTROLS} controls are not patients. They are drawn from a logistic model "
         "with the published odds ratios, so the true m is 2 and any gain is chance. The predictors' distributions are "
         "invented. On its own data the paper classified 93% correctly, and gained 2 of 1,005 cases on all rows and "
         "1 of 255 on a test set.",
     ),
     "wisconsin": (
-        "2. The Wisconsin breast cancer data",
+        "The Wisconsin breast cancer data",
         "The complete rows and all nine scores, collected and labelled by Dr. William H. Wolberg. Malignant is the "
         "positive class.",
     ),
@@ -109,7 +115,7 @@ def _analysis(name: str, formula: str, data: pd.DataFrame, splits: int, seed: in
         title,
         sections,
         {f"{name}_{key}": table for key, table in tables.items()},
-        {f"{name}_{key}": partial(_titled, draw, title[3:]) for key, draw in plots.items()},
+        {f"{name}_{key}": partial(_titled, draw, title) for key, draw in plots.items()},
     )
 
 
@@ -148,5 +154,5 @@ def _simulation(replicates: int, seed: int, design: Mapping[str, Any]) -> Findin
         ),
     }
     return Findings(
-        "3. Simulation", sections, {"simulation": summarise(), "simulation_replicates": results}, plots
+        "Simulation", sections, {"simulation": summarise(), "simulation_replicates": results}, plots
     )
