@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from .models.regression import glmm as glmm
     from .models.stepwise import fit_stepwise as fit_stepwise
     from .models.stepwise import stepwise as stepwise
+    from .models.storage import load as load
     from .runtime.cache import enable_cache as enable_cache
     from .studies.preparation import pool_readers as pool_readers
     from .studies.preparation import quantile_bins as quantile_bins
@@ -60,6 +61,7 @@ _HOMES = {
     "models.messages": ("FitWarning",),
     "models.regression": ("fit_glm", "fit_glmm", "glm", "glmm"),
     "models.stepwise": ("fit_stepwise", "stepwise"),
+    "models.storage": ("load",),
     "runtime.cache": ("enable_cache",),
     "studies.preparation": ("pool_readers", "quantile_bins"),
     "studies.resplit": ("resplit",),

@@ -17,14 +17,15 @@ from .inputs import Inputs, Names, check_inputs, take_link
 from .problem import Options, Problem
 from .report import Report, Reported
 from .solve import solve
+from .storage import NO_ROWS, Saveable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Estimates, Reported):
+class Fit(Estimates, Reported, Saveable):
     """One fit or a batch, with its training rows. `fits[i]` is one member, and `fits[mask]` several.
 
-    Without the rows, `problem` is None and `known` holds what was computed from them: "df" (B, p),
-    "deviance" and "null_deviance" (B,), and "n_dropped". `robust` leaves its own entries there.
+    Without the rows, `problem` is None and `known` holds what was computed from them (see
+    `storage.facts`). `robust` leaves its own entries there.
     """
 
     problem: Problem | None = None
@@ -62,7 +63,7 @@ class Fit(Estimates, Reported):
     @property
     def training(self) -> Problem:
         if self.problem is None:
-            raise ValueError("This needs the training rows, and the fit was saved without them.")
+            raise ValueError(NO_ROWS)
         return self.problem
 
     @property
@@ -74,6 +75,30 @@ class Fit(Estimates, Reported):
     def n_dropped(self) -> int:
         """The rows left out for a missing value."""
         return self.known.get("n_dropped", self.frame.n_dropped if self.frame else 0)
+
+    @property
+    def has_offset(self) -> bool:
+        return self.problem.inputs.offset is not None if self.problem else self.known.get("has_offset", False)
+
+    @property
+    def has_trials(self) -> bool:
+        """Whether the responses were counts out of trials."""
+        return self.problem.inputs.trials is not None if self.problem else self.known.get("has_trials", False)
+
+    @property
+    def has_intercept(self) -> bool:
+        if self.spec is not None:
+            return self.spec.has_intercept
+        if self.problem is None:
+            return self.known.get("has_intercept", True)
+        return bool(residuals.constant_columns(self.problem.inputs).any())
+
+    @property
+    def integrated(self) -> tuple[str, ...]:
+        """The factors that quadrature covers where it is used, the biggest first."""
+        if (layout := self.problem and self.problem.layout) is None:
+            return self.known.get("integrated", ())
+        return tuple(self.groups[f].name for f in layout.order[: layout.depth])
 
     def __bool__(self) -> bool:
         return True

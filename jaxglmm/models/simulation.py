@@ -115,7 +115,7 @@ def _sizes(fit: "Fit", data: Any, at: Rows, trials: Any, offset: Any) -> tuple[A
         return ones, trials
     if data is None:
         return fit.training.inputs.weights, fit.training.inputs.trials
-    counted = fit.problem is not None and fit.problem.inputs.trials is not None
+    counted = fit.has_trials
     spec = at.frame.spec if at.frame else None
     if spec is not None and spec.response.startswith("cbind"):
         frame = spec.apply(data, groups="ignore", response=True, offset=offset, weights=ones)

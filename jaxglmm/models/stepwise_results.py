@@ -15,6 +15,7 @@ from .report import Report
 from .solve import solve
 from .stepwise_moves import narrowed
 from .stepwise_search import CRITERIA, Scope, Search, Steps
+from .storage import NO_ROWS, Saveable
 
 _AS_IN_A_FIT = (
     "status", "loglik", "aic", "aicc", "bic", "caic", "criteria", "nobs", "n_parameters", "columns", "se",
@@ -23,14 +24,14 @@ _AS_IN_A_FIT = (
 _CAVEAT = "The terms were chosen on these rows, so standard errors and p-values are too small."
 
 
-def history_of(steps: Steps, scope: Scope, inputs: Inputs, batched: bool) -> pd.DataFrame:
+def history_of(steps: Steps, scope: Scope, model: Inputs | Fit, batched: bool) -> pd.DataFrame:
     """A row for the start and for each step."""
     table = {
         "member": steps.member,
         "step": np.arange(len(steps.member)) - np.searchsorted(steps.member, steps.member),
         "action": np.where(steps.term < 0, "start", np.where(steps.entered, "add", "drop")),
         "term": np.array([*scope.labels, ""], object)[steps.term],
-        "n_parameters": steps.rank + len(inputs.likelihood.extras),
+        "n_parameters": steps.rank + len(model.likelihood.extras),
         scope.criterion: steps.criterion,
     }
     return pd.DataFrame(table).drop(columns=[] if batched else "member")
@@ -53,11 +54,11 @@ class StepwiseFit(Fit):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selections:
+class Selections(Saveable):
     """Each member's chosen model. Arrays have the batch axis first if any input had one."""
 
     fits: Fit  # over all of X's columns, where those left out count as aliased
-    inputs: Inputs
+    inputs: Inputs | None  # None if saved without rows
     scope: Scope
     search: Search
 
@@ -69,7 +70,14 @@ class Selections:
         fits = Fit(
             inputs.likelihood, problem.options, solution, inputs.nobs, columns, (), None, inputs.batched, None
         )
-        return cls(fits, inputs, scope, search)
+        known = {"has_offset": inputs.offset is not None, "has_trials": inputs.trials is not None}
+        return cls(replace(fits, known=known), inputs, scope, search)
+
+    @property
+    def training(self) -> Inputs:
+        if self.inputs is None:
+            raise ValueError(NO_ROWS)
+        return self.inputs
 
     def __getattr__(self, name: str) -> Any:
         if name in _AS_IN_A_FIT:
@@ -77,7 +85,7 @@ class Selections:
         raise AttributeError(f"Stepwise selections have no attribute {name!r}.")
 
     def __len__(self) -> int:
-        return self.inputs.size
+        return len(self.search.selected)
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -98,21 +106,19 @@ class Selections:
     def coef(self) -> np.ndarray:
         """0 for a column left out. As in a `Fit`, NaN where aliased and infinite where separated."""
         return np.where(
-            self.fits.shown(self.scope.active(self.search.selected, self.inputs.p)), self.fits.coef, 0.0
+            self.fits.shown(self.scope.active(self.search.selected, len(self.fits.columns))),
+            self.fits.coef,
+            0.0,
         )
 
     @cached_property
     def history(self) -> pd.DataFrame:
-        return history_of(self.search.steps, self.scope, self.inputs, self.inputs.batched)
+        return history_of(self.search.steps, self.scope, self.fits, self.fits.batched)
 
     def predict(self, X: Any = None, *, type: str = "response", offset: Any = None) -> np.ndarray:
         """The mean or the linear predictor ("link") of new rows, by default of X's, whatever their weight."""
         if X is None:
-            X, offset = self.inputs.X, self.inputs.offset if offset is None else offset
-        elif offset is None and self.inputs.offset is not None:
-            raise ValueError(
-                "The models were fitted with an offset, so new rows need offset= too (0 for none)."
-            )
+            X, offset = self.training.X, self.training.offset if offset is None else offset
         return self.fits.predict(X, type=type, offset=offset)
 
     def summary(self) -> Report:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from . import degrees, messages, residuals
+from . import degrees, messages
 from .accuracy import LARGEST_MOVE
 from .inference import targets
 from .report import Report, Section, number, p_value
@@ -61,10 +61,9 @@ def _facts(fit: "Fit") -> dict[str, Any]:
 
 def _method(fit: "Fit") -> str:
     if fit.method == "quadrature":
-        layout = fit.problem.layout if fit.problem else None
         text = f"adaptive quadrature ({fit.solution.nodes[0]} nodes)"
-        if layout is not None and layout.depth < len(fit.groups):
-            return f"{text} on {fit.groups[layout.order[0]].name}, Laplace on the rest"
+        if len(fit.integrated) < len(fit.groups):
+            return f"{text} on {fit.integrated[0]}, Laplace on the rest"
         return text
     errors = fit.known.get("errors", f"standard errors from {fit.options.information} information")
     return {
@@ -121,17 +120,11 @@ def _other_estimates(fit: "Fit") -> dict[str, Any]:
         facts["Theta"] = fit.theta
     elif not fit.likelihood.family.discrete and not (fit.groups and fit.family == "gaussian"):
         facts["Dispersion"] = fit.dispersion
-    if not fit.groups and (fit.problem is not None or "deviance" in fit.known):
-        intercept = _has_intercept(fit)
-        facts["Null deviance"] = f"{number(fit.null_deviance)} on {fit.nobs - intercept} degrees of freedom"
+    if not fit.groups and (fit.problem is not None or {"deviance", "null_deviance"} <= fit.known.keys()):
+        null_df = fit.nobs - fit.has_intercept
+        facts["Null deviance"] = f"{number(fit.null_deviance)} on {null_df} degrees of freedom"
         facts["Residual deviance"] = f"{number(fit.deviance)} on {fit.df_resid} degrees of freedom"
     return facts
-
-
-def _has_intercept(fit: "Fit") -> bool:
-    if fit.spec is not None:
-        return fit.spec.has_intercept
-    return fit.problem is None or bool(residuals.constant_columns(fit.problem.inputs).any())
 
 
 def _notes(fit: "Fit") -> list[str]:

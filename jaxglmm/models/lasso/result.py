@@ -14,6 +14,7 @@ from ...runtime import Batched, bucket, run
 from .. import messages
 from ..inputs import by_rows, likelihood_operand, numbers, require_finite, take_link
 from ..report import Report
+from ..storage import Saveable
 from .paths import Paths
 from .summary import summarise
 
@@ -28,7 +29,7 @@ _EXPLANATIONS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LassoFit:
+class LassoFit(Saveable):
     """One path or a batch. Arrays have the batch axis first if there is one, and NaN past a path's end.
 
     Wherever a point is chosen, `at` is "min", "1se" or a lambda.
@@ -47,16 +48,26 @@ class LassoFit:
     cv_mean: np.ndarray
     cv_se: np.ndarray
     status: Any
-    folds: np.ndarray  # each row's fold, or 0 if it was left out
+    folds: Any  # each row's fold, or 0 if it was left out; None if saved without rows
     candidates: tuple["LassoFit", ...] = ()  # one for each alpha, if there were several
+    saved_fold_sizes: np.ndarray | None = None
 
     @property
     def batched(self) -> bool:
         return self.lambdas.ndim > 1
 
     @property
+    def fold_sizes(self) -> np.ndarray:
+        """The number of rows in each fold."""
+        if self.saved_fold_sizes is not None:
+            return self.saved_fold_sizes
+        count = int(self.folds.max(initial=1))
+        sizes = [np.bincount(own, minlength=count + 1)[1:] for own in np.atleast_2d(self.folds)]
+        return np.array(sizes, int).reshape(*self.folds.shape[:-1], count)
+
+    @property
     def nobs(self) -> Any:
-        return np.count_nonzero(self.folds, axis=-1)
+        return self.fold_sizes.sum(-1)
 
     @property
     def n_selected(self) -> np.ndarray:
@@ -137,11 +148,12 @@ class LassoFit:
 
     def __getitem__(self, which: Any) -> "LassoFit":
         chosen = np.arange(len(self))[which]
+        arrays = {name: getattr(self, name) for name in (*_ARRAYS, "saved_fold_sizes")}
         return replace(
             self,
             likelihood=take_link(self.likelihood, np.atleast_1d(chosen)),
             candidates=tuple(fit[chosen] for fit in self.candidates),
-            **{name: getattr(self, name)[chosen] for name in _ARRAYS},
+            **{name: array[chosen] for name, array in arrays.items() if array is not None},
         ).trimmed()
 
     def trimmed(self) -> "LassoFit":

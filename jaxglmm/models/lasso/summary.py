@@ -29,7 +29,7 @@ def summarise(fit: "LassoFit", note: str) -> Report:
         "Largest KKT residual": f"{np.nanmax(fit.kkt, initial=0):.1e}",
     }
     if fit.measure:
-        facts["Cross-validation"] = f"{fit.measure}, {len(np.unique(fit.folds[fit.folds > 0]))} folds"
+        facts["Cross-validation"] = f"{fit.measure}, {np.atleast_2d(fit.fold_sizes).any(0).sum()} folds"
     tables = _path(fit) if not fit.measure else _batch(fit) if fit.batched else _choices(fit)
     return Report(title, [facts, note, *tables])
 

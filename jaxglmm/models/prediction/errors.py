@@ -45,6 +45,8 @@ def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def mode_sds(fit: "Fit") -> list[np.ndarray]:
     """Each factor's conditional SDs (B, levels, q)."""
+    if "mode_sds" in fit.known:
+        return fit.known["mode_sds"]
     factors = fit.training.inputs.factors
     variances = [given_modes(fit, _unit_rows(factors, chosen))[0] for chosen in factors]
     return [

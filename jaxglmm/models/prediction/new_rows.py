@@ -75,7 +75,7 @@ def _matrix(fit: "Fit", data: Any) -> np.ndarray:
 def _offset(fit: "Fit", offset: Any, n: int) -> np.ndarray | None:
     if offset is not None:
         return _each_member(fit, np.atleast_2d(by_rows(offset, "offset", n)), "offset")
-    if fit.known.get("has_offset") or (fit.problem is not None and fit.problem.inputs.offset is not None):
+    if fit.has_offset:
         raise ValueError("The model was fitted with an offset, so new rows need offset= too (0 for none).")
     return None
 

@@ -91,6 +91,11 @@ def _uncertainty(fit: "Fit", at: Rows, found: Expected, type: str, random: str, 
     """The standard error by the delta method, and the limits."""
     X, own = np.broadcast_to(at.X, (*found.eta.shape, fit.raw.p)), np.zeros(1)
     if random == "modes" and at.factors:
+        if fit.problem is None:
+            raise ValueError(
+                "Standard errors given each group's own effects need the training rows. Save the fit with "
+                'rows=True, or predict with random="zero" or "average".'
+            )
         own, through_modes = given_modes(fit, at.factors)
         X = X + through_modes
     error = wald.standard_error(np.concatenate([X, found.shifts], -1), fit.solution.covariance)
@@ -117,20 +122,30 @@ def _with_incomplete_rows(columns: list[Any], at: Rows, data: Any) -> tuple[list
     return list(whole), data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(total)
 
 
+def aliasing(fit: "Fit") -> tuple[np.ndarray, np.ndarray] | None:
+    """One fit's aliased columns as combinations (kept, aliased) of the others, and the slack in those."""
+    aliased = fit.solution.aliased[0]
+    if fit.problem is None or not aliased.any():
+        return fit.known.get("aliasing")
+    X = fit.problem.inputs.X[0, fit.problem.inputs.used].astype(float)
+    scale = np.linalg.norm(X[:, ~aliased], axis=0)
+    relation = np.linalg.lstsq(X[:, ~aliased] / scale, X[:, aliased])[0] / scale[:, None]
+    return relation, np.abs(relation) + 1e-6 * np.linalg.norm(X[:, aliased], axis=0) / scale[:, None]
+
+
 def not_estimable(fit: "Fit", combinations: np.ndarray) -> np.ndarray:
     """(k, p): the aliased columns on which each combination of one fit's coefficients depends."""
     aliased, broken = fit.solution.aliased[0], np.zeros(combinations.shape, bool)
-    X = fit.training.inputs.X[0, fit.training.inputs.used].astype(float)
-    scale = np.linalg.norm(X[:, ~aliased], axis=0)
-    relation = np.linalg.lstsq(X[:, ~aliased] / scale, X[:, aliased])[0] / scale[:, None]
     kept, dropped = combinations[:, ~aliased], combinations[:, aliased]
-    size = np.abs(kept) @ (np.abs(relation) + 1e-6 * np.linalg.norm(X[:, aliased], axis=0) / scale[:, None])
-    broken[:, aliased] = np.abs(kept @ relation - dropped) > 1e-6 * size
+    if (found := aliasing(fit)) is None:  # without the relation, any use of an aliased column is in doubt
+        broken[:, aliased] = dropped != 0
+    else:
+        broken[:, aliased] = np.abs(kept @ found[0] - dropped) > 1e-6 * (np.abs(kept) @ found[1])
     return broken
 
 
 def warn_if_not_estimable(fit: "Fit", at: Rows) -> None:
-    if fit.batched or fit.problem is None or not fit.solution.aliased.any():
+    if fit.batched or not fit.solution.aliased.any() or (fit.problem is None and "aliasing" not in fit.known):
         return
     if (broken := not_estimable(fit, at.X[0])).any():
         messages.warn_caller(
