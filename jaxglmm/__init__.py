@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import links as links
+    from . import plots as plots
     from .design import read_table as read_table
     from .links import Link as Link
     from .links import Parameter as Parameter
@@ -33,12 +34,18 @@ if TYPE_CHECKING:
     from .models.stepwise import stepwise as stepwise
     from .models.storage import load as load
     from .runtime.cache import enable_cache as enable_cache
+    from .runtime.executors import on_executor as on_executor
+    from .studies.many import fit_many as fit_many
     from .studies.preparation import pool_readers as pool_readers
     from .studies.preparation import quantile_bins as quantile_bins
+    from .studies.refits import bootstrap as bootstrap
     from .studies.resplit import resplit as resplit
     from .studies.scan import scan_link as scan_link
     from .studies.screening import risk_factors as risk_factors
     from .studies.screening import screen as screen
+    from .studies.simulation import power_curve as power_curve
+    from .studies.simulation import read_study as read_study
+    from .studies.simulation import simulation_study as simulation_study
 
 __version__ = "0.1.0"
 
@@ -46,6 +53,7 @@ _MODULES = {
     "core": "core",
     "links": "links",
     "metrics": "models.metrics",
+    "plots": "plots",
 }
 _HOMES = {
     "design": ("read_table",),
@@ -63,10 +71,14 @@ _HOMES = {
     "models.stepwise": ("fit_stepwise", "stepwise"),
     "models.storage": ("load",),
     "runtime.cache": ("enable_cache",),
+    "runtime.executors": ("on_executor",),
+    "studies.many": ("fit_many",),
     "studies.preparation": ("pool_readers", "quantile_bins"),
+    "studies.refits": ("bootstrap",),
     "studies.resplit": ("resplit",),
     "studies.scan": ("scan_link",),
     "studies.screening": ("risk_factors", "screen"),
+    "studies.simulation": ("power_curve", "read_study", "simulation_study"),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 

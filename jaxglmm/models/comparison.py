@@ -64,6 +64,9 @@ class Grid(Reported):
         """`compare` of all the fits."""
         return compare(self.fits).rename_axis(["model", "link"])
 
+    def to_frame(self) -> pd.DataFrame:
+        return self.table.reset_index()
+
     def wide(self, value: str = "aic") -> pd.DataFrame:
         """One column of `table`, with models down and links across."""
         models, links = (list(dict.fromkeys(names)) for names in zip(*self.fits, strict=True))

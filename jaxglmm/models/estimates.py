@@ -1,7 +1,7 @@
 """A fit's parameters and criteria, on the scale and under the names that users know."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,16 @@ from .problem import Options, Solution
 from .structure import Covariances
 
 _STATUS_NAMES = np.array([status.name for status in Status], object)
+
+
+@lru_cache(256)
+def _index_of(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
+
+
+def _as_index(labels: Any) -> Any:
+    """Reading names into an Index costs more than the Series around it. A view can be renamed safely."""
+    return _index_of(labels).view() if isinstance(labels, tuple) else labels
 
 
 class Group(NamedTuple):
@@ -74,6 +84,7 @@ class Estimates:
             return values.tolist()[0]
         if not self.labelled or index is None:
             return values[0]
+        index, columns = _as_index(index), _as_index(columns)
         return pd.Series(values[0], index) if values.ndim == 2 else pd.DataFrame(values[0], index, columns)
 
     def indexed(self, table: pd.DataFrame, labels: Any, name: Any) -> pd.DataFrame:

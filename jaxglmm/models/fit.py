@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..design import Frame
-from . import messages, prediction, residuals, simulation, summary, wald
+from . import messages, prediction, residuals, simulation, summary, tidy, wald
 from .degrees import of_contrasts
 from .estimates import Estimates, Group
 from .inference import checks, contrasts, intervals, marginal, ratio, sandwich, targets, terms, variation
@@ -162,14 +162,7 @@ class Fit(Estimates, Reported, Saveable):
         known = {name: value for name, value in self.known.items() if name != "df"}
         return replace(self, options=self.options._replace(test=test).checked(), known=known)
 
-    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
-        """The coefficient table: a row for each term, and in a batch for each member."""
-        table = wald.table(self.raw.coef, self.raw.se, self.degrees, level)
-        table.insert(0, "term", np.tile(np.array(self.columns, object), len(self.rows_used)))
-        if self.batched:
-            table.insert(0, "member", np.repeat(np.arange(len(self)), len(self.columns)))
-            table["status"] = np.repeat(self.status, len(self.columns))
-        return table
+    to_frame = tidy.to_frame
 
     @property
     def parameter_names(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..numerics.status import Status
 from .accuracy import LARGEST_ERROR, LARGEST_SD
+from .traits import traits_of
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -111,10 +112,26 @@ def _boundary(fit: "Fit") -> str:
             f"{LARGEST_SD:g}, where the search stops. The coefficients grow with it, so only their ratios "
             "mean anything. Too few groups have mixed outcomes; consider the model without this effect."
         )
+    if effects_reach_edge(fit):
+        return (
+            f"Under the {fit.link} link, the random effects' distribution takes some means past the edge of "
+            "their range, so quadrature cannot check the Laplace approximation. The estimates, standard "
+            "errors and criteria are Laplace's: treat them as approximate. A link that keeps the mean in its "
+            f"range, such as {'logit' if fit.family == 'binomial' else 'log'}, avoids this."
+        )
     return (
         "A fitted mean is at the edge of its range, where standard errors do not apply. "
         "Another link may avoid it."
     )
+
+
+def effects_reach_edge(fit: "Fit") -> bool:
+    """Whether no quadrature rule settled, though every fitted mean lies inside its range."""
+    found = fit.solution
+    if not fit.groups or found.status[0] != Status.boundary or fit.options.n_agq != "auto":
+        return False
+    unsettled = found.nodes[0] == 1 and found.error[0] != 0 and np.isfinite(found.covariance[0]).all()
+    return bool(unsettled and traits_of(fit.likelihood).walls)
 
 
 def _singular(fit: "Fit") -> str:

@@ -121,6 +121,11 @@ class Selections(Saveable):
             X, offset = self.training.X, self.training.offset if offset is None else offset
         return self.fits.predict(X, type=type, offset=offset)
 
+    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+        """The coefficient table of the columns that each member chose."""
+        chosen = self.scope.active(self.search.selected, len(self.fits.columns))
+        return self.fits.to_frame(level)[chosen.ravel()].reset_index(drop=True)
+
     def summary(self) -> Report:
         facts = {
             "Family": f"{self.fits.family}, {self.fits.link} link",

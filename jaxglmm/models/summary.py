@@ -134,6 +134,8 @@ def _notes(fit: "Fit") -> list[str]:
     if len(optima := fit.optima) > 1:
         listed = ", ".join(f"{aic:.3f}" for aic in optima.iloc[:6, 1]) + ", ..." * (len(optima) > 6)
         notes.append(f"The likelihood has several optima. The starts found AIC {listed}; see .optima.")
+    if messages.effects_reach_edge(fit):  # the status has said what became of the check
+        return notes
     if fit.method == "quadrature" and fit.laplace_move >= LARGEST_MOVE:
         notes.append(
             f"Laplace's log-likelihood was off by {abs(fit.laplace_error):.2f}, and its estimates by up to "

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .. import residuals
+from .. import residuals, tidy
 from ..prediction.new_rows import require_choice
 from . import bootstrap
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 class Dispersion(NamedTuple):
     ratio: Any  # Pearson's statistic over its mean under the model
     p_value: Any
+
+    to_frame = tidy.by_member
 
 
 def quantile_residuals(fit: "Fit", n: int = 1000, seed: int = 0, *, random: str = "new") -> Any:

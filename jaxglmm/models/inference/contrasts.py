@@ -28,6 +28,9 @@ class Contrasts(Reported):
     df_resid: Any
     p_value: Any
 
+    def to_frame(self) -> pd.DataFrame:
+        return self.table.reset_index()
+
     def summary(self) -> Report:
         joint = {name: getattr(self, name) for name in ("statistic", "df", "df_resid", "p_value")}
         if np.ndim(self.p_value):

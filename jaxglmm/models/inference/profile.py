@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from ..fit import Fit
 
 _SEARCHES_ENTRIES = 1 << 24  # of the members' own data, copied for the searches of one call
-_DISAGREEMENT = 2e-3  # in the log-likelihood, which moves a limit by a thousandth of a standard error
 
 
 def intervals(fit: "Fit", chosen: list[Target], level: float) -> np.ndarray:
@@ -105,6 +104,7 @@ def _climb(problem: Problem, plan: requests.Plan, searches: np.ndarray, rungs: l
     checked = bool(rungs[0][1])
     capped = checked and problem.inputs.likelihood.family.name == "binomial"
     largest = np.float64(accuracy.LARGEST_SD if capped else np.inf)
+    tolerance = accuracy.allowed_disagreement(problem) if checked else np.inf
     for rules in rungs:
         twice = np.resize(searches, max(len(searches), 2))  # a batch of one would be compiled anew
         part = problem.take(plan.members[twice])
@@ -116,15 +116,7 @@ def _climb(problem: Problem, plan: requests.Plan, searches: np.ndarray, rungs: l
         for whole, new in zip(found, limit, strict=True):
             whole[twice] = new
         lost = np.isnan(found.value[searches]) & ~found.unbounded[searches]
-        searches = searches[checked & (lost | ~(found.disagreement[searches] <= _tolerance(problem)))]
+        searches = searches[checked & (lost | ~(found.disagreement[searches] <= tolerance))]
         if not len(searches):
             return
     found.value[searches], found.unbounded[searches] = np.nan, False
-
-
-def _tolerance(problem: Problem) -> float:
-    """The disagreement is summed over levels without regard to sign, and mostly that of the coarser rule."""
-    if problem.layout is None:
-        return np.inf
-    slack = 1 if problem.layout.dimensions == 1 else 20
-    return slack * (_DISAGREEMENT + 2e-5 * problem.layout.covariances.levels[0])

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .. import tidy
 from ..prediction import linear, means, rows_of
 from ..prediction.predictor import effect_variances
 from ..problem import fixed_part
@@ -18,6 +19,8 @@ _STEPS = np.linspace(-9, 9, 1023)
 class R2(NamedTuple):
     marginal: Any  # the fixed effects' share
     conditional: Any  # that of the fixed and random effects together
+
+    to_frame = tidy.by_member
 
 
 def r2(fit: "Fit") -> R2:

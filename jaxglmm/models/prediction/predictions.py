@@ -22,6 +22,12 @@ class Prediction(NamedTuple):
     lower: Any
     upper: Any
 
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each prediction; a batch's are numbered in `member` and `row`."""
+        places = zip(("member", "row"), np.indices(np.shape(self.fit)), strict=True)
+        columns = (dict(places) if np.ndim(self.fit) > 1 else {}) | self._asdict()
+        return pd.DataFrame({name: np.ravel(values) for name, values in columns.items()})
+
 
 class Expected(NamedTuple):
     """Arrays (B, n). `shifts` (B, n, m) is how far each parameter after the coefficients moves eta."""
