@@ -44,7 +44,7 @@ def exact(function, *points, digits=150):
 
 
 def assert_accurate(got, want, tol=1e-9):
-    """Relative to each derivative or, where one happens to vanish, to its neighbours of second order and up."""
+    """Relative to each derivative or, where one happens to vanish, to the higher ones."""
     size, higher = np.abs(want), np.abs(want[:, 2:]).max(1, keepdims=True)
     assert_close(got, want, tol, np.maximum(size, 1e-3 * np.minimum(higher, 1) + 1e-80))
 
@@ -239,7 +239,7 @@ def test_logarithms_at_their_edges():
     ids=["ndtr", "erf"],
 )
 def test_a_plain_link_that_rounds_to_one_gives_the_exact_fit(link):
-    """One failure lies 14 standard deviations out. The figures are from direct high-precision maximisation."""
+    """One failure lies 14 standard deviations out. The figures are the hard case's."""
     fit = jg.glm("cbind(s, f) ~ x", table("inputs/probit_far_miss.csv"), link=link)
     assert fit.status == "converged"
     assert_close([*fit.coef, fit.loglik], [0.32030565817, 1.165793591, -170.22646524], 1e-7)

@@ -1,4 +1,4 @@
-"""One binomial model under a grid of link parameters: with frozen coefficients, or refitted along the grid."""
+"""One binomial model under a grid of link parameters: with frozen coefficients, or refitted at each."""
 
 from typing import Any, NamedTuple
 

@@ -12,6 +12,8 @@ from jax import Array
 from ..numerics.elementary import log, log1p
 from .parameter import Parameter, as_parameters
 
+_STATIC = {"static": True}
+
 
 class Shape(NamedTuple):
     """What is known of a link without probing it."""
@@ -30,10 +32,6 @@ class Probability:
         return jnp.exp(self.log_probs(eta, **values)[0])
 
 
-def _static(default: Any = None) -> Any:
-    return field(default=default, metadata={"static": True})
-
-
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Link:
@@ -44,12 +42,12 @@ class Link:
     the tails accurate where the mean itself rounds off, and `log_probs` can stand in for `inverse`.
     """
 
-    inverse: Any = _static()
-    name: str = _static("custom")
-    parameters: tuple[Parameter, ...] = _static(())
-    log_probs: Callable[..., tuple[Array, Array]] | None = _static()
-    log_mean: Callable[..., Array] | None = _static()
-    shape: Shape | None = _static()
+    inverse: Any = field(default=None, metadata=_STATIC)
+    name: str = field(default="custom", metadata=_STATIC)
+    parameters: tuple[Parameter, ...] = field(default=(), metadata=_STATIC)
+    log_probs: Callable[..., tuple[Array, Array]] | None = field(default=None, metadata=_STATIC)
+    log_mean: Callable[..., Array] | None = field(default=None, metadata=_STATIC)
+    shape: Shape | None = field(default=None, metadata=_STATIC)
     values: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -63,13 +63,15 @@ def _advice(error: Exception, function: Any, names: tuple[str, ...]) -> str:
         return f"cannot be used: {error}."
     if isinstance(error, jax.errors.TracerBoolConversionError):
         return (
-            "cannot be traced by JAX, since it branches on a value. Use jnp.where(condition, a, b) in place "
-            "of `if`, jnp.maximum and jnp.minimum in place of max and min, and & and | in place of `and` and `or`."
+            "cannot be traced by JAX, since it branches on a value. Use jnp.where(condition, a, b) in "
+            "place of `if`, jnp.maximum and jnp.minimum in place of max and min, and & and | in place of "
+            "`and` and `or`."
         )
     if isinstance(error, jax.errors.JAXTypeError):
         return (
-            "cannot be traced by JAX, since it turns its argument into a plain number or array. Use jax.numpy "
-            "(jnp.exp) and jax.scipy in place of math, NumPy and SciPy, and leave out float() and int()."
+            "cannot be traced by JAX, since it turns its argument into a plain number or array. Use "
+            "jax.numpy (jnp.exp) and jax.scipy in place of math, NumPy and SciPy, and leave out float() "
+            "and int()."
         )
     if (mismatch := _mismatch(function, names)) is not None:
         return (
@@ -77,8 +79,9 @@ def _advice(error: Exception, function: Any, names: tuple[str, ...]) -> str:
             'the declared parameters, as in Link(lambda eta, m: ..., parameters={"m": 2.0}).'
         )
     return (
-        f"failed when JAX traced it ({type(error).__name__}: {str(error).rstrip('.')}). It is given one eta at "
-        "a time, as a JAX scalar: use jnp.where in place of masks and assignment, and eta[..., None] for a new axis."
+        f"failed when JAX traced it ({type(error).__name__}: {str(error).rstrip('.')}). It is given one eta "
+        "at a time, as a JAX scalar: use jnp.where in place of masks and assignment, and eta[..., None] "
+        "for a new axis."
     )
 
 

@@ -121,7 +121,7 @@ def _accurate(found: _Probed) -> pd.DataFrame:
     rows = []
     for good in (relative.min(-1) < _DIGITS).all(1) & ~still:
         if rows:  # a derivative is no better than the one below it
-            good &= (_ETAS >= rows[-1][0]) & (_ETAS <= rows[-1][1])
+            good &= np.clip(_ETAS, *rows[-1]) == _ETAS
         starts, stops = np.flatnonzero(np.diff(good, prepend=False, append=False)).reshape(-1, 2).T
         longest = np.argmax(stops - starts) if len(starts) else None
         rows.append([np.nan] * 2 if longest is None else _ETAS[[starts[longest], stops[longest] - 1]])

@@ -14,7 +14,7 @@ from .problem import Problem
 def goodness_of_link(fit: Fit) -> pd.DataFrame:
     """Likelihood-ratio tests of the fit against one with functions of its own linear predictor added.
 
-    Pregibon's test adds its square. For a binomial fit, Stukel's adds the square on each side of zero, to test
+    Pregibon's adds its square. For a binomial fit, Stukel's adds the square on each side of zero, to test
     the tails apart. A small p-value means a wrong link, or a missing transform or interaction.
     """
     if not isinstance(fit, Fit):

@@ -135,7 +135,7 @@ def _logit(formula: str, data: Any, weights: Any, offset: Any) -> tuple[Fit, np.
 def _learn(
     model: Model, start: Array, penalties: Array, centre: Array, spacing: Array, pieces: int
 ) -> _Optimum:
-    """The optimum for each penalty in turn. The log-slopes sum to zero, since the coefficients carry the scale."""
+    """Each penalty's optimum in turn. The log-slopes sum to zero, since the coefficients carry the scale."""
     basis, response, p = model.basis, model.response, len(start)
     levels = np.tri(pieces, pieces - 1, -1)
     levels -= levels.mean(0)

@@ -26,7 +26,7 @@ _SHARES = {
 
 
 def simulated_cohort(seed: int = 0, cases: int = CASES, controls: int = CONTROLS) -> pd.DataFrame:
-    """Simulated people, not patients: a case-control sample from a logistic model with the published ratios."""
+    """Simulated people, not patients: cases and controls from a logistic model with the published odds."""
     generator, n = np.random.default_rng(seed), 4 * (cases + controls) + 100
     # One hidden trait ties the risk factors together, as they are in real people.
     trait = generator.standard_normal(n)

@@ -52,15 +52,15 @@ def run(
 _INTRODUCTIONS = {
     "simulated_copd": (
         "A SIMULATED COPD cohort",
-        f"These {copd.CASES} cases and {copd.CONTROLS} controls are not patients. They are drawn from a logistic model "
-        "with the published odds ratios, so the true m is 2 and any gain is chance. The predictors' distributions are "
-        "invented. On its own data the paper classified 93% correctly, and gained 2 of 1,005 cases on all rows and "
-        "1 of 255 on a test set.",
+        f"These {copd.CASES} cases and {copd.CONTROLS} controls are not patients. They are drawn from a "
+        "logistic model with the published odds ratios, so the true m is 2 and any gain is chance. The "
+        "predictors' distributions are invented. On its own data the paper classified 93% correctly, and "
+        "gained 2 of 1,005 cases on all rows and 1 of 255 on a test set.",
     ),
     "wisconsin": (
         "The Wisconsin breast cancer data",
-        "The complete rows and all nine scores, collected and labelled by Dr. William H. Wolberg. Malignant is the "
-        "positive class.",
+        "The complete rows and all nine scores, collected and labelled by Dr. William H. Wolberg. "
+        "Malignant is the positive class.",
     ),
 }
 
@@ -134,10 +134,11 @@ def _simulation(replicates: int, seed: int, design: Mapping[str, Any]) -> Findin
     }
     nouns = {"n": "sample size", "predictors": "number of predictors", "kind": "type of predictor"}
     sections: list[Section] = [
-        f"{len(results):,} data sets, {replicates} for each sample size, number and type of predictors, and true m. "
-        f"The true linear predictor has standard deviation {richards_simulation.SPREAD:g}. m is estimated by maximum "
-        "likelihood, with the coverage of its 95% profile interval and the power of the 5% test against the logit. "
-        "Gains on the logit are in percentage points of fresh test rows, for the paper's frozen scan and for the refit.",
+        f"{len(results):,} data sets, {replicates} for each sample size, number and type of predictors, and "
+        f"true m. The true linear predictor has standard deviation {richards_simulation.SPREAD:g}. m is "
+        "estimated by maximum likelihood, with the coverage of its 95% profile interval and the power of "
+        "the 5% test against the logit. Gains on the logit are in percentage points of fresh test rows, "
+        "for the paper's frozen scan and for the refit.",
         *((f"By {nouns[name]}", table.round(3).astype(str)) for name, table in margins.items()),
     ]
     by_size = margins["n"].rename(index="m = {:g}".format, level=0).rename(index="n = {}".format, level=1)

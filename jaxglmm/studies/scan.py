@@ -1,6 +1,7 @@
 """Scan a link's parameters over a grid, on all rows and across train/test splits."""
 
 from collections.abc import Mapping
+from concurrent.futures import Executor
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -16,6 +17,7 @@ from ..models.fit import Fit
 from ..models.inputs import Inputs, Names, check_inputs
 from ..models.prediction import factors_of
 from ..models.problem import Options, Problem
+from ..runtime import takes_executor
 from .resplit_design import Design, fold_labels
 from .scan_batch import Batch
 from .scan_grid import Grid
@@ -25,6 +27,7 @@ from .screening import check_screening, screen_terms
 MAX_CELLS = 5_000_000
 
 
+@takes_executor
 def scan_link(
     formula: str,
     data: Any,
@@ -43,10 +46,11 @@ def scan_link(
     weights: Any = None,
     offset: Any = None,
     seed: int = 0,
+    executor: Executor | None = None,
 ) -> Scan:
     """Score the model at every combination of the values in `grid`, by default m = 1, 1.01, ..., 3.
 
-    The coefficients stay frozen at the `reference` link's (the logit, if the link includes it) unless `refit`.
+    The coefficients stay frozen at the `reference` link's (the logit, if the link has it) unless `refit`.
     `splits` is a count, with `test` the share or number held out, or a mask (splits, rows) of training rows.
     `screen` keeps the terms whose own p-value on a split's training rows is below it.
     """

@@ -84,7 +84,7 @@ class Grid:
         return dict(zip(self.names, np.pad(self.points, ((0, extra), (0, 0)), "edge").T.copy(), strict=True))
 
     def best(self, merit: np.ndarray) -> np.ndarray:
-        """The position of the grid's highest merit (..., G + 1). Ties go to the point nearest the reference."""
+        """The position of the highest merit (..., G + 1). Ties go to the point nearest the reference."""
         order = np.argsort(
             np.linalg.norm(self.points[:-1] - self.points[-1], axis=1).round(12), kind="stable"
         )

@@ -53,7 +53,7 @@ def estimate(scan: "Scan", level: float) -> pd.DataFrame:
 
 
 def gain_on_one_split(scan: "Scan", level: float) -> pd.DataFrame:
-    """Test cases are independent, so their paired differences give the interval. Accuracy has McNemar's test."""
+    """Test cases are independent, so their differences give the interval. Accuracy has McNemar's test."""
     from scipy.special import betainc
 
     table, bar = scan.probabilities(split=1), scan.batch.cutoff * (1 + TIE)

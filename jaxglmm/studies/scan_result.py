@@ -49,7 +49,7 @@ class Scan(Reported):
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row for each point, and with splits for each split too. `correct` and `loglik` are of training."""
+        """A row for each point, and for each split if any. `correct` and `loglik` are of training."""
         if not len(self.train):
             return self.overall
         splits, points = np.divmod(np.arange(len(self.train) * self._size), self._size)
@@ -76,7 +76,7 @@ class Scan(Reported):
 
     @cached_property
     def positions(self) -> np.ndarray:
-        """Each member's choice from its training rows: the most cases correct, or refitted the best likelihood."""
+        """Each member's choice from its training rows: the most correct, or refitted the likeliest."""
         return self.grid.best((self.scores.loglik if self.refit else self.scores.correct)[..., 0])
 
     @property
@@ -98,7 +98,7 @@ class Scan(Reported):
 
     @cached_property
     def chosen(self) -> pd.DataFrame:
-        """For each split, the point chosen on its training rows, and its gain in test cases on the reference."""
+        """For each split, the point chosen on its training rows, and the test cases that it gains."""
         if not len(self.train):
             raise ValueError("This scan has no held-out rows: pass splits=100.")
         splits = np.arange(len(self.train))
@@ -111,7 +111,7 @@ class Scan(Reported):
     def gain(self, level: float = 0.95) -> pd.DataFrame:
         """The chosen link's held-out gain on the reference, in accuracy and in log-likelihood per case.
 
-        Resplits overlap, so the interval and p-value are Nadeau and Bengio's. One split is tested case by case.
+        Resplits overlap, so the inference is Nadeau and Bengio's. One split is tested case by case.
         """
         splits, totals = self.chosen.split.to_numpy() - 1, self.batch.totals[:-1]
         if len(splits) == 1:
@@ -152,7 +152,7 @@ class Scan(Reported):
         return table[weights > 0]
 
     def changes(self, at: Mapping[str, float] | None = None, split: int | None = None) -> pd.DataFrame:
-        """The rows of `probabilities` that change class, and whether the "link" or the "reference" is right."""
+        """The rows of `probabilities` that change class, and which is right: "link" or "reference"."""
         table, bar = self.probabilities(at, split), self.batch.cutoff * (1 + TIE)
         table = table[(table.p_link > bar) != (table.p_reference > bar)]
         gain = np.where(table.p_link > bar, 1, -1) * (table.successes - table.failures)
@@ -166,7 +166,7 @@ class Scan(Reported):
         return self.batch.base.take(len(self.train))
 
     def estimate(self, level: float = 0.95) -> pd.DataFrame:
-        """Each parameter's maximum-likelihood estimate, standard error and profile interval, on all rows."""
+        """Each parameter's estimate, standard error and profile interval, on all rows."""
         self._require_refit()
         return scan_profile.estimate(self, level)
 

@@ -43,8 +43,9 @@ def frozen(scan: "Scan") -> list[Section]:
     return [
         f"On all rows, {grid.baseline} classifies {scan.scores.correct[-1, -1, 0]:g} of "
         f"{scan.batch.totals[-1, 0]:g} cases correctly, and {grid.label(scan.positions[-1])} classifies "
-        f"{best.correct:g}. With frozen coefficients a link only moves the cutoff: this one is {grid.baseline} cut "
-        f"at {best.cutoff:.4f}, and the grid spans cutoffs from {table.cutoff.min():.2f} to {table.cutoff.max():.2f}.",
+        f"{best.correct:g}. With frozen coefficients a link only moves the cutoff: this one is "
+        f"{grid.baseline} cut at {best.cutoff:.4f}, and the grid spans cutoffs from "
+        f"{table.cutoff.min():.2f} to {table.cutoff.max():.2f}.",
         ("Best ranges", scan.best_ranges.head(_MOST_ROWS)),
         (
             "Cases that change class"
@@ -76,6 +77,7 @@ def held_out(scan: "Scan") -> list[Section]:
     verdict = verdict if accuracy.p_value < 0.05 else "no differently, beyond chance, from"
     return [
         (f"Held-out gain per case over {count} split{'s' * (count > 1)}, choosing on training rows", gain),
-        f"That is {accuracy.gain * cases:+.2f} of {cases:.0f} test cases (95% interval {accuracy.lower * cases:+.2f} "
-        f"to {accuracy.upper * cases:+.2f}): the chosen link classifies {verdict} {scan.grid.baseline}.",
+        f"That is {accuracy.gain * cases:+.2f} of {cases:.0f} test cases (95% interval "
+        f"{accuracy.lower * cases:+.2f} to {accuracy.upper * cases:+.2f}): the chosen link classifies "
+        f"{verdict} {scan.grid.baseline}.",
     ]
