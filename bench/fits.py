@@ -101,10 +101,13 @@ def in_lme4(work):
         fit = f"lmer({work.formula}, d, REML = FALSE)"
     result = in_r(
         f"""library(lme4); parts <- split(stacked, stacked$member)
-        run <- function() lapply(parts, function(d) {{ m <- {fit}; list(if (isS4(m)) fixef(m) else coef(m), sqrt(diag(vcov(m)))) }})
-        first <- system.time(found <- run())[[3]]; times <- if (first < 2) ceiling(0.5 / max(first, 0.01)) else 0
+        estimates <- function(m) list(if (isS4(m)) fixef(m) else coef(m), sqrt(diag(vcov(m))))
+        run <- function() lapply(parts, function(d) estimates({fit}))
+        first <- system.time(found <- run())[[3]]
+        times <- if (first < 2) ceiling(0.5 / max(first, 0.01)) else 0
         warm <- if (times) system.time(for (i in seq_len(times)) run())[[3]] / times else first
-        result <- list(first = first, warm = warm, coef = unname(lapply(found, function(f) unname(f[[1]]))))""",
+        coef <- unname(lapply(found, function(f) unname(f[[1]])))
+        result <- list(first = first, warm = warm, coef = coef)""",
         stacked=stacked,
     )
     return result | {"warm": result["warm"] / count}

@@ -56,7 +56,8 @@ def in_package(package, X, y, link):
     function, part = {"lme4": ("glmer", ""), "glmmTMB": ("glmmTMB", "$cond")}[package]
     code = f"""library({package})
     result <- unname(lapply(split(data, data$set), function(d) tryCatch({{
-      m <- {function}({FORMULA}, d, binomial("{link}")); unname(c(fixef(m){part}, VarCorr(m){part}$g[c(1, 2, 4)]))
+      m <- {function}({FORMULA}, d, binomial("{link}"))
+      unname(c(fixef(m){part}, VarCorr(m){part}$g[c(1, 2, 4)]))
     }}, error = function(e) rep(NA, 5))))"""
     found = in_r(code, os.environ.get("RSCRIPT_TMB") if package == "glmmTMB" else None, data=data)
     return pd.DataFrame(found).apply(pd.to_numeric, errors="coerce").to_numpy(float)

@@ -9,7 +9,7 @@ import pytest
 from jax.scipy import stats
 
 import jaxglmm as jg
-from jaxglmm.core import effects
+from jaxglmm.core import effects, hessians
 from jaxglmm.core.laplace import Marginal
 from jaxglmm.core.model import to_coordinates
 from jaxglmm.models import structure
@@ -71,7 +71,7 @@ def random_problem(family, kind, blocks, seed):
 
 def engine(model, x, rules, expected):
     marginal = Marginal(model.prepared(), expected, False, rules)
-    objective, coordinates = marginal.objective(), to_coordinates(model.basis, x)
+    objective, coordinates = hessians.objective(marginal), to_coordinates(model.basis, x)
     # Each evaluation takes the modes closer.
     evaluate, cold = jax.jit(objective.evaluate), marginal.cold(coordinates)
     point = blank(evaluate, coordinates, cold)._replace(warm=cold)

@@ -1,4 +1,4 @@
-"""Crossed grouping factors: the biggest is eliminated level by level, leaving one dense block for the rest."""
+"""Crossed grouping factors: the biggest is eliminated level by level, and the rest form a dense block."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
-from ..numerics.linalg import inverse_from_cholesky
+from ..numerics.linalg import added, inverse_from_cholesky
 from ..numerics.segments import spread, totals
 from .effects import Blocks, Effects
 from .nested import Nested, Steps
@@ -59,7 +59,7 @@ class Crossed:
         return np.split(starts[:-1], np.cumsum([len(w) for w in widths])[:-1])
 
     def Z(self, effects: Effects) -> Array:
-        return sum(factor.Z((own,)) for factor, own in zip(self.factors, effects, strict=True))  # type: ignore[return-value]
+        return added(factor.Z((own,)) for factor, own in zip(self.factors, effects, strict=True))
 
     def Zt(self, rows: Array) -> Effects:
         return tuple(factor.Zt(rows)[0] for factor in self.factors)
@@ -96,7 +96,7 @@ class Crossed:
             )
             return jnp.tril(full.T @ full)
         later, earlier, place = cells.pairs
-        products = sum(spread(row, later) * spread(row, earlier) for row in coupling)
+        products = added(spread(row, later) * spread(row, earlier) for row in coupling)
         return totals(products, place, size * size).reshape(size, size)
 
     def solve(self, factored: Factored, right: Effects) -> Effects:

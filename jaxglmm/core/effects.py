@@ -23,13 +23,13 @@ def positions(blocks: Blocks) -> tuple[np.ndarray, ...]:
         block = np.repeat(np.arange(len(sizes)), sizes)
         free = np.tril(block[:, None] == block)
         found.append(np.where(free, count + free.cumsum().reshape(free.shape) - 1, -1))
-        count += free.sum()
+        count += int(free.sum())
     return tuple(found)
 
 
 def identity(blocks: Blocks) -> np.ndarray:
     """The theta of uncorrelated effects with unit variance."""
-    return np.concatenate([np.eye(len(at))[at >= 0] for at in positions(blocks)] or [[]])
+    return np.concatenate([np.eye(len(at))[at >= 0] for at in positions(blocks)] or [np.zeros(0)])
 
 
 def roots(theta: Any, blocks: Blocks) -> Effects:

@@ -1,7 +1,7 @@
 """Generalised linear models by iteratively reweighted least squares, with a line search."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -36,9 +36,9 @@ def fit(
 ) -> tuple[Estimate, Optima | None]:
     """The maximum-likelihood fit, with expected-information errors unless `observed`.
 
-    `start` is like `Estimate.x`, with NaN for the default. With several starts the best optimum wins, and all are returned too. A
-    Gaussian or Gamma fit reports the log of the Pearson dispersion as its last parameter. With `firth`
-    the penalty decides the estimates, but the log-likelihood is reported without it.
+    `start` is like `Estimate.x`, with NaN for the default. With several starts the best optimum wins, and
+    all are returned too. A Gaussian or Gamma fit reports the log of the Pearson dispersion as its last
+    parameter. With `firth` the penalty decides the estimates, but the log-likelihood leaves it out.
     """
     model, likelihood = model.prepared(), model.likelihood
     # The optimiser's own Hessian is also the expected information, where the two coincide.
@@ -142,7 +142,7 @@ def _search(model: Model, first: Array, n_starts: int, firth: bool) -> tuple[Opt
         generator.standard_normal((n_starts, p)) * np.resize([0.3, 1.0], (n_starts, 1)) / np.sqrt(max(p, 1))
     )
 
-    def attempt(centre: Array, turn: tuple[Array, Array, Array]) -> tuple[Array, Optimum]:
+    def attempt(centre: Array, turn: tuple[Any, Any, Any]) -> tuple[Array, Optimum]:
         index, stretch, scatter = turn
         scattered = stretch * (centre[:p] + jnp.sqrt(centre[:p] @ centre[:p]) * scatter)
         found = optimise(model, jnp.where(index == 0, first, first.at[:p].set(scattered)), firth)

@@ -11,7 +11,7 @@ from ..links import Parameter
 from ..numerics.derivatives import with_slope
 from ..numerics.newton import Limits, Objective, minimize, plus
 from ..numerics.rules import Rule
-from . import effects, glm, reml
+from . import effects, glm, hessians, reml
 from .effects import Effects
 from .laplace import Marginal
 from .model import Estimate, Model, flat_start, from_coordinates, limits, resume, starts, to_coordinates
@@ -70,7 +70,7 @@ def problem(
     marginal: Marginal, method: Method, unit: Array, largest: Array | float
 ) -> tuple[Objective, Limits]:
     """What to minimise, and within which limits."""
-    model, objective = marginal.model, marginal.objective()
+    model, objective = marginal.model, hessians.objective(marginal)
     p, n_theta = len(model.basis.columns), len(effects.identity(model.structure.blocks))
     bounds = limits(model.basis, (Parameter("theta", 1.0),) * n_theta + model.likelihood.extras)
     lower, upper, reach = (

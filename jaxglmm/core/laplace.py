@@ -1,4 +1,4 @@
-"""The marginal log-likelihood of a mixed model: its value, gradient and Hessians.
+"""The marginal log-likelihood of a mixed model: its value and gradient.
 
 The objective is -sum(l) + |u|^2 / 2 + log det(H) / 2 at the modes u, with H = I + L'Z'WZL. Adding the
 modes' condition with a multiplier makes it stationary in u. Autodiff then supplies only local pieces (each
@@ -10,13 +10,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from ..numerics.control import stored
 from ..numerics.derivatives import derivatives, partials
-from ..numerics.linalg import diagonal
-from ..numerics.newton import Objective, Point
+from ..numerics.newton import Point
 from ..numerics.rules import Rule
 from . import effects, modes
 from .effects import Effects, add, dot, times, transposed_times
@@ -51,6 +48,9 @@ class Local(NamedTuple):
     residual: Effects  # Z' of the objective's slope in eta
     gain: Any  # what quadrature adds to each level's log-likelihood
 
+    def observed(self) -> Any:
+        return self.factored if self.exact is None else self.exact
+
 
 @dataclass(frozen=True)
 class Marginal:
@@ -60,11 +60,6 @@ class Marginal:
     expected: bool = False
     concave: bool = True
     rules: tuple[Rule, ...] = ()
-
-    def objective(self) -> Objective:
-        return Objective(
-            self.evaluate, self.plain_hessian if self.rules else self.hessian, self.average_information
-        )
 
     def cold(self, x: Array) -> Warm:
         structure = self.model.structure
@@ -112,21 +107,21 @@ class Marginal:
         (l0, l1, l2, *_), (w0, w1) = self.rows(eta, extra, 1)
         gram, to_rows = jax.vjp(structure.gram, w0)
 
-        def from_h(theta: Array, gram: Array) -> tuple[tuple[Array, Any], Any]:
-            log_det, factored = structure.factor(self.roots(theta), gram)
-            loadings = (
-                structure.loadings(self.roots(theta), factored, len(self.rules)) if self.rules else None
-            )
+        def from_h(theta: Array, gram: Array) -> tuple[Any, Any]:
+            roots = self.roots(theta)
+            log_det, factored = structure.factor(roots, gram)
+            loadings = structure.loadings(roots, factored, len(self.rules)) if self.rules else None
             return (log_det / 2, loadings), factored
 
-        (half_log_det, loadings), pull_back, factored = jax.vjp(from_h, theta, gram, has_aux=True)
+        linearised: Any = jax.vjp(from_h, theta, gram, has_aux=True)
+        (half_log_det, loadings), pull_back, factored = linearised
         if model.likelihood.quadratic:  # one Newton step from anywhere is exact, and H is already factored
             u = add(u, structure.solve(factored, add(transposed_times(roots, structure.Zt(l1)), u, -1.0)))
             eta = model.fixed(coordinates) + structure.Z(times(roots, u))
             l0, l1, *_ = self.rows(eta, extra, 0)[0]
         (l0_extra, l1_extra, *_), (w0_extra,) = partials(lambda extra: self.rows(eta, extra, 0), extra)
         value = dot(u, u) / 2 - l0.sum() + half_log_det
-        score, shift, square, by_loading, gain = l1, 0.0, 0.0, None, None
+        score, shift, square, by_loading, gain = l1, jnp.zeros(()), jnp.zeros(()), None, None
         if self.rules:
             gain, moments = integrate(model, Expansion(eta, extra, l0, l1, w0), loadings, self.rules)
             score, l0_extra, shift, square = moments[:4]
@@ -153,139 +148,6 @@ class Marginal:
 
     def solve(self, roots: Effects, weights: Array, factored: Any, right: Effects) -> Effects:
         structure = self.model.structure
-        if self.rules and structure.dense:  # differentiated in `plain_hessian`
+        if self.rules and structure.dense:  # differentiated in `hessians.by_differentiating`
             return modes.solve(structure, roots, weights, factored, right)
         return structure.solve(factored, right)
-
-    def average_information(self, point: Point) -> tuple[Array, Warm]:
-        """A positive approximation to the Hessian that needs no derivative of log det H."""
-        model, structure, local = self.model, self.model.structure, point.local
-        coordinates, theta, extra = self.split(point.x)
-        roots, turns = self.roots(theta), self.roots(np.eye(len(theta)))
-        pushed = jax.vmap(transposed_times, (0, None))(turns, local.scores)
-        moves = jax.vmap(lambda turn, v: structure.Z(add(times(turn, point.warm.u), times(roots, v))))(
-            turns, pushed
-        )
-        shifts = model.likelihood.shifts(local.eta, extra, model.response)
-        directions = jnp.concatenate([model.basis.columns, moves / np.sqrt(2), shifts])
-        weighted = directions * local.weights
-        right = jax.vmap(lambda rows: transposed_times(roots, structure.Zt(rows)))(weighted)
-        solved = jax.vmap(structure.solve, (None, 0))(local.factored, right)
-        matrix = weighted @ directions.T - _pairing(right, solved)
-
-        p, is_theta = (
-            len(coordinates),
-            np.repeat([False, True, False], [len(coordinates), len(theta), len(extra)]),
-        )
-        on_diagonal = np.pad(effects.identity(structure.blocks), (p, len(extra))) > 0
-        explained = _padded(jax.vmap(dot, (0, None))(pushed, point.warm.u), p, len(extra))
-        matrix = _scoring(matrix, point, explained, on_diagonal)
-
-        halved = is_theta.copy()
-        halved[len(halved) - bool(model.likelihood.family.dispersion) :] = True
-        scale = np.where(halved, -np.sqrt(2), -1.0)[:, None, None]
-        slopes = add(tuple(scale * part for part in solved), _padded(pushed, p, len(extra)))
-        return matrix, point.warm._replace(slopes=slopes)
-
-    def _mode_slopes(self, point: Point, l2: Array, l1_extra: Array) -> tuple[Effects, Array]:
-        """How the modes, and with them eta, move with each parameter."""
-        model, structure, local = self.model, self.model.structure, point.local
-        coordinates, theta, extra = self.split(point.x)
-        roots, turns = self.roots(theta), self.roots(np.eye(len(theta)))
-        moves = jax.vmap(lambda turn: structure.Z(times(turn, point.warm.u)))(turns)
-        direct = jnp.concatenate([model.basis.columns, moves, jnp.zeros_like(l1_extra)])
-        change = l2 * direct + _padded(l1_extra, len(coordinates) + len(theta), 0)
-        pushed = _padded(
-            jax.vmap(transposed_times, (0, None))(turns, local.scores), len(coordinates), len(extra)
-        )
-        right = add(jax.vmap(lambda rows: transposed_times(roots, structure.Zt(rows)))(change), pushed)
-        slopes = jax.vmap(structure.solve, (None, 0))(
-            local.factored if local.exact is None else local.exact, right
-        )
-        return slopes, direct + jax.vmap(lambda slope: structure.Z(times(roots, slope)))(slopes)
-
-    def hessian(self, point: Point) -> tuple[Array, Warm]:
-        """The exact Hessian of the Laplace approximation."""
-        structure, local = self.model.structure, point.local
-        coordinates, theta, extra = self.split(point.x)
-        p, before_extra = len(coordinates), len(coordinates) + len(theta)
-        turns = self.roots(np.eye(len(theta)))
-        pulled = structure.Z(times(self.roots(theta), local.multiplier))
-
-        def lagrangian(rows: tuple[Rows, Rows], k: int) -> Array:
-            """The k-th derivative in eta of each row's share, with the leverage and multiplier held."""
-            return local.leverage * rows[1][k] + pulled * rows[0][k + 1] - rows[0][k]
-
-        def by_extra(extra: Array) -> Array:
-            return partials(lambda extra: lagrangian(self.rows(local.eta, extra, 0), 0).sum(), extra)
-
-        rows = self.rows(local.eta, extra, 2)
-        l2, w1, bend = stored(rows[0][2]), stored(rows[1][1]), stored(lagrangian(rows, 2))
-        mixed = partials(lambda extra: self.rows(local.eta, extra, 1), extra)
-        slopes, eta_slopes = self._mode_slopes(point, l2, mixed[0][1])
-        score_slopes = l2 * eta_slopes + _padded(mixed[0][1], before_extra, 0)
-        weight_slopes = w1 * eta_slopes + _padded(mixed[1][0], before_extra, 0)
-
-        turned = jax.vmap(lambda turn: structure.Z(times(turn, local.multiplier)))(turns) @ score_slopes.T
-        turned += _pairing(jax.vmap(transposed_times, (0, None))(turns, local.residual), slopes)
-        border = jnp.concatenate([jnp.zeros((p, len(point.x))), turned, lagrangian(mixed, 1) @ eta_slopes.T])
-        matrix = (eta_slopes * bend) @ eta_slopes.T + _pairing(slopes, slopes) + border + border.T
-        if len(extra):
-            matrix = matrix.at[before_extra:, before_extra:].add(partials(by_extra, extra))
-
-        skip = p if self.model.likelihood.quadratic else 0  # constant weights ignore the coefficients
-        directions = (
-            np.eye(len(point.x))[skip:, p:before_extra],
-            jax.vmap(structure.gram)(weight_slopes[skip:]),
-        )
-        of_log_det = self._log_det_curvature(theta, local.gram, directions)
-        return matrix + jnp.pad(of_log_det, (skip, 0)), point.warm._replace(slopes=slopes)
-
-    def _log_det_curvature(self, theta: Array, gram: Array, directions: tuple[Any, Array]) -> Array:
-        def half_log_det(theta: Array, gram: Array) -> Array:
-            return self.model.structure.factor(self.roots(theta), gram)[0] / 2
-
-        product = jax.linearize(jax.grad(half_log_det, (0, 1)), theta, gram)[1]
-        return _pairing(directions, self._each(lambda direction: product(*direction), directions))
-
-    def plain_hessian(self, point: Point) -> tuple[Array, Warm]:
-        """The exact Hessian with any rules, by differentiating the gradient."""
-        eta, extra = point.local.eta, self.split(point.x)[2]
-        l1_extra = partials(lambda extra: self.rows(eta, extra, 0)[0][1], extra)
-        slopes, _ = self._mode_slopes(point, self.rows(eta, extra, 1)[0][2], l1_extra)
-
-        def column(direction: tuple[Array, Effects]) -> Array:
-            return jax.jvp(lambda x, u: self.at_modes(x, u)[1], (point.x, point.warm.u), direction)[1]
-
-        matrix = self._each(column, (jnp.eye(len(point.x)), slopes))
-        return (matrix + matrix.T) / 2, point.warm._replace(slopes=slopes)
-
-    def _each(self, function: Any, directions: Any) -> Any:
-        """A dense block's temporaries are too large to hold for every direction at once."""
-        return lax.map(function, directions) if self.model.structure.dense else jax.vmap(function)(directions)
-
-
-def _scoring(matrix: Array, point: Point, explained: Array, on_diagonal: np.ndarray) -> Array:
-    """Adjust the average information so that each standard deviation takes a scoring step in its variance.
-
-    That step is exact in a balanced design, however poor the start. A variance's gradient is the squares
-    that it expects less those `explained`, and their ratio turns average information into expected.
-    """
-    x, gradient, current = point.x, point.gradient, diagonal(matrix)
-    expected = current * jnp.clip(1 + gradient / explained, 0.1, 100)
-    ratio = jnp.sqrt(jnp.maximum(1 - 2 * gradient / (expected * x), 0.04))
-    wanted = jnp.maximum(expected * (1 + ratio) / 2, gradient / (0.8 * x))
-    wanted = jnp.where(on_diagonal & (wanted > 0) & (current > 0), wanted, current)
-    shrink = jnp.sqrt(jnp.where(wanted < current, wanted / current, 1.0))
-    return matrix * shrink * shrink[:, None] + np.eye(len(x)) * jnp.maximum(wanted - current, 0)
-
-
-def _pairing(left: Any, right: Any) -> Array:
-    """All inner products between two stacks of directions."""
-    products = [a.reshape(len(a), -1) @ b.reshape(len(b), -1).T for a, b in zip(left, right, strict=True)]
-    return sum(products[1:], products[0])
-
-
-def _padded(stack: Any, before: int, after: int) -> Any:
-    """With zeros for the other parameters' directions."""
-    return jax.tree.map(lambda part: jnp.pad(part, ((before, after), *[(0, 0)] * (part.ndim - 1))), stack)

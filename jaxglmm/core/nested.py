@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from ..numerics.elementary import log
-from ..numerics.linalg import small_product
+from ..numerics.linalg import added, small_product
 from ..numerics.segments import spread, totals
 from .effects import Blocks, Effects
 
@@ -60,10 +60,8 @@ class Nested:
             total = self._place(f, effects[f]) + spread(total, self.index[f + 1])
         if self.covariates is None:
             return spread(total[0], self.index[0])
-        terms = [
-            spread(own, self.index[0]) * column for own, column in zip(total, self.covariates, strict=True)
-        ]
-        return sum(terms[1:], terms[0])
+        pairs = zip(total, self.covariates, strict=True)
+        return added(spread(own, self.index[0]) * column for own, column in pairs)
 
     def Zt(self, rows: Array) -> Effects:
         total, found = rows[None] if self.covariates is None else rows * self.covariates, []
@@ -148,7 +146,7 @@ class Nested:
         return jnp.concatenate(found)
 
     def loadings(self, roots: Effects, steps: Steps, depth: int) -> Array:
-        """(effects, n): how eta moves with each standardised posterior effect of the first `depth` factors."""
+        """(effects, n): how eta moves with each whitened effect of the first `depth` factors."""
         return self.whiten_at(steps, self.rotated(roots), self.index[0], depth)
 
 

@@ -15,6 +15,7 @@ from jax import Array, lax
 from ..numerics.control import blank
 from ..numerics.derivatives import partials, with_slope
 from ..numerics.elementary import log1p
+from ..numerics.linalg import added
 from ..numerics.rules import Rule
 from ..numerics.segments import spread, totals
 from .model import Model
@@ -48,7 +49,7 @@ def integrate(model: Model, at: Expansion, loadings: Array, rules: tuple[Rule, .
         level_of_row.append(spread(parents, level_of_row[-1]))
 
     def of_rows(z: list[Array]) -> tuple[Array, Moments]:
-        shift = sum(loading * value for loading, value in zip(loadings, z, strict=True))
+        shift = added(loading * value for loading, value in zip(loadings, z, strict=True))
         eta = at.eta + shift
         value, score = with_slope(lambda eta: likelihood.varying(eta, at.extra, model.response), eta)
         by_extra = partials(lambda extra: likelihood.varying(eta, extra, model.response), at.extra)

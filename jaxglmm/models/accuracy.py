@@ -19,7 +19,7 @@ LARGEST_SD = 25.0  # of a binomial effect; beyond it outcomes are a step functio
 
 @cache
 def _ladder(dimensions: int) -> list[tuple[Rule, Rule]]:
-    """Ever finer rules, each with a check of another kind. The last ones resolve a cliff far from the mode."""
+    """Ever finer rules, each with a check of another kind. The last resolve a cliff far from the mode."""
     rungs = [
         (hermite(5), hermite(4)),  # cheap in several dimensions, but only for keeping Laplace's estimates
         (hermite(9), trapezoid(11, 5.0)),
@@ -116,7 +116,7 @@ def _dimensions(problem: Problem) -> int:
 
 
 def by_need(problem: Problem, laplace: Solution) -> Solution:
-    """Keep each member's Laplace estimates if they are close enough, and else go on to the accurate optimum."""
+    """Keep each member's Laplace estimates if they are close enough, or go on to the accurate optimum."""
     assert problem.layout is not None
     result, several = laplace.take(np.arange(len(laplace.x))), len(problem.layout.order) > 1
     exact = laplace.converged & (

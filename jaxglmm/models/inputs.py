@@ -126,9 +126,9 @@ def check_inputs(
     offset: Any = None,
     trials: Any = None,
     factors: Sequence[Factor] = (),
-    names: Names = Names(),  # noqa: B008
+    names: Names = Names(),
 ) -> Inputs:
-    """Binomial `y` counts successes out of `trials`; without them it is 0/1, or a share of `weights` trials."""
+    """Binomial `y` counts successes out of `trials`, or else is 0/1 or a share of `weights` trials."""
     X = numbers(X, "X")
     if X.ndim not in (2, 3):
         raise ValueError(f"X must have shape (n, p) or (B, n, p), not {X.shape}.")
@@ -250,7 +250,7 @@ def blocks(*arrays: np.ndarray) -> Iterator[tuple[Any, ...]]:
         yield start, *(take(array, slice(start, start + step)) for array in arrays)
 
 
-def require_finite(array: np.ndarray, name: str, names: Names = Names()) -> None:  # noqa: B008
+def require_finite(array: np.ndarray, name: str, names: Names = Names()) -> None:
     if array.dtype.kind == "f":
         require(array, np.isfinite, name, "must not be missing or infinite", names)
 

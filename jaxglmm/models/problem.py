@@ -105,7 +105,7 @@ class Problem:
         for factor in inputs.factors:
             if likelihood.quadratic and factor.levels >= inputs.n:
                 raise ValueError(
-                    f"{factor.name} has a level for every row, so its variance cannot be told from the residual one."
+                    f"{factor.name} has a level for every row, which duplicates the residual variance."
                 )
         # One small fit pads its levels fully, so that every grouping of its rows shares compiled code.
         least = inputs.rows if inputs.size == 1 and inputs.rows <= 1024 else 32
@@ -204,7 +204,7 @@ class Problem:
         rules: tuple[Rule, ...] = (),
         largest: float = np.inf,
     ) -> Solution:
-        """One run of the optimiser (of `n_starts`, in a GLM). `start` is like `Solution.x`, NaN for the default."""
+        """One call of the kernel. `start` is like `Solution.x`, with NaN for the default."""
         x = self.each(np.full((1, self.n_parameters), np.nan) if start is None else start)
         if self.layout is not None:
             return self._solution(

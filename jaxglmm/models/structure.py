@@ -135,8 +135,8 @@ def _check_dense(factors: Sequence[Factor]) -> None:
     size = sum(factor.levels * factor.width for factor in factors)
     if size > MAX_DENSE:
         raise ValueError(
-            f"The crossed factors outside the biggest one ({', '.join(f.name for f in factors)}) have {size:,} "
-            f"random effects. They form one dense block in memory, which is limited to {MAX_DENSE:,}."
+            f"The crossed factors outside the biggest one ({', '.join(f.name for f in factors)}) have "
+            f"{size:,} random effects. They form one dense block, which is limited to {MAX_DENSE:,}."
         )
 
 

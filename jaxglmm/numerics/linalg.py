@@ -1,7 +1,11 @@
 """Symmetric elimination of small matrices, without LAPACK's cost per call."""
 
+import operator
+from collections.abc import Iterable
+from functools import reduce
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -31,9 +35,14 @@ class Elimination(NamedTuple):
 
 
 def diagonal(matrix: Array) -> Array:
-    """Of the first two axes. This and `apply` fuse with their neighbours, where a gather or a dot would not."""
+    """Of the first two axes. It and `apply` fuse with their neighbours, unlike a gather or a dot."""
     on = np.eye(len(matrix), dtype=bool).reshape(matrix.shape[:2] + (1,) * (matrix.ndim - 2))
     return jnp.where(on, matrix, 0.0).sum(0) if len(matrix) < _LAPACK_FROM else jnp.diagonal(matrix).T
+
+
+def added(terms: Iterable[Array]) -> Array:
+    """The sum of one or more arrays."""
+    return reduce(operator.add, terms)
 
 
 def apply(matrix: Array, vector: Array) -> Array:
@@ -74,8 +83,8 @@ _eliminate_small = custom_vmap(_eliminate_stack)
 
 @_eliminate_small.def_vmap
 def _(_size: int, _batched: list[bool], matrix: Array) -> tuple[Elimination, Elimination]:
-    operator, pivots = _eliminate_small(jnp.moveaxis(matrix, 0, -1))
-    return Elimination(jnp.moveaxis(operator, -1, 0), jnp.moveaxis(pivots, -1, 0)), Elimination(True, True)  # type: ignore[arg-type]
+    found = _eliminate_small(jnp.moveaxis(matrix, 0, -1))
+    return jax.tree.map(lambda part: jnp.moveaxis(part, -1, 0), found), jax.tree.map(lambda _: True, found)
 
 
 def inverse_from_cholesky(lower: Array) -> Array:
@@ -104,5 +113,4 @@ def _triangle_gram(lower: Array) -> Array:
 
 def small_product(left: Array, right: Array) -> Array:
     """(a, k, ...) times (k, b, ...) for a tiny k and long trailing axes, as one fused elementwise sum."""
-    terms = [left[:, k, None] * right[None, k] for k in range(len(right))]
-    return sum(terms[1:], terms[0])
+    return added(left[:, k, None] * right[None, k] for k in range(len(right)))

@@ -1,0 +1,167 @@
+"""The curvature of the marginal log-likelihood. Stacks have a first axis that runs over the parameters."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ..numerics.control import stored
+from ..numerics.derivatives import partials
+from ..numerics.linalg import added, diagonal
+from ..numerics.newton import Objective, Point
+from . import effects
+from .effects import Effects, add, dot, times, transposed_times
+from .laplace import Marginal, Rows, Warm
+
+
+def objective(marginal: Marginal) -> Objective:
+    exact = by_differentiating if marginal.rules else by_contracting
+    return Objective(marginal.evaluate, partial(exact, marginal), partial(average_information, marginal))
+
+
+class _At:
+    """A point's parameters, and the linear maps between stacks of rows and of standardised effects."""
+
+    def __init__(self, marginal: Marginal, point: Point) -> None:
+        self.structure, self.local, self.u = marginal.model.structure, point.local, point.warm.u
+        self.columns = marginal.model.basis.columns
+        _, self.theta, self.extra = marginal.split(point.x)
+        self.sizes = len(self.columns), len(self.theta), len(self.extra)
+        self.roots = marginal.roots(self.theta)
+        self.turns = marginal.roots(np.eye(len(self.theta)))  # dL, for each entry of theta
+
+    def to_rows(self, stack: Effects) -> Array:
+        """Z L u."""
+        return jax.vmap(lambda u: self.structure.Z(times(self.roots, u)))(stack)
+
+    def from_rows(self, stack: Array) -> Effects:
+        """L' Z' r."""
+        return jax.vmap(lambda rows: transposed_times(self.roots, self.structure.Zt(rows)))(stack)
+
+    def turned(self, u: Effects) -> Array:
+        """Z dL u."""
+        return jax.vmap(lambda turn: self.structure.Z(times(turn, u)))(self.turns)
+
+    def pushed(self, totals: Effects) -> Effects:
+        """dL' r."""
+        return jax.vmap(transposed_times, (0, None))(self.turns, totals)
+
+    def solve(self, factored: Any, stack: Effects) -> Effects:
+        return jax.vmap(self.structure.solve, (None, 0))(factored, stack)
+
+    def among_all(self, stack: Any, part: int) -> Any:
+        """A stack for theta (part 1) or the extra parameters (part 2), with zeros for the others."""
+        around = sum(self.sizes[:part]), sum(self.sizes[part + 1 :])
+        return jax.tree.map(lambda a: jnp.pad(a, (around, *[(0, 0)] * (a.ndim - 1))), stack)
+
+    def mode_slopes(self, l2: Array, l1_extra: Array) -> tuple[Effects, Array]:
+        """How the modes, and with them eta, move with each parameter."""
+        direct = jnp.concatenate([self.columns, self.turned(self.u), jnp.zeros_like(l1_extra)])
+        right = self.from_rows(l2 * direct + self.among_all(l1_extra, 2))
+        slopes = self.solve(
+            self.local.observed(), add(right, self.among_all(self.pushed(self.local.scores), 1))
+        )
+        return slopes, direct + self.to_rows(slopes)
+
+    def each(self, function: Callable[[Any], Any], stack: Any) -> Any:
+        """A dense block's temporaries are too large to hold for every direction at once."""
+        return lax.map(function, stack) if self.structure.dense else jax.vmap(function)(stack)
+
+
+def average_information(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
+    """A positive approximation to the Hessian that needs no derivative of log det H."""
+    at, likelihood = _At(marginal, point), marginal.model.likelihood
+    pushed = at.pushed(at.local.scores)
+    moves = jax.vmap(lambda turn, v: at.structure.Z(add(times(turn, at.u), times(at.roots, v))))(
+        at.turns, pushed
+    )
+    shifts = likelihood.shifts(at.local.eta, at.extra, marginal.model.response)
+    directions = jnp.concatenate([at.columns, moves / np.sqrt(2), shifts])
+    weighted = directions * at.local.weights
+    right = at.from_rows(weighted)
+    solved = at.solve(at.local.factored, right)
+    matrix = weighted @ directions.T - _pairing(right, solved)
+
+    is_sd = np.pad(effects.identity(at.structure.blocks), at.sizes[::2]) > 0
+    explained = at.among_all(jax.vmap(dot, (0, None))(pushed, at.u), 1)
+    # The same solves give the modes' slopes, once the variances' directions get their factor back.
+    is_variance = np.repeat([False, True, False], at.sizes)
+    is_variance[-1] |= likelihood.family.dispersion is not None
+    scale = np.where(is_variance, -np.sqrt(2), -1.0)[:, None, None]
+    slopes = add(tuple(scale * part for part in solved), at.among_all(pushed, 1))
+    return _scoring(matrix, point, explained, is_sd), point.warm._replace(slopes=slopes)
+
+
+def _scoring(matrix: Array, point: Point, explained: Array, is_sd: np.ndarray) -> Array:
+    """Adjust the average information so that each standard deviation takes a scoring step in its variance.
+
+    That step is exact in a balanced design, however poor the start. A variance's gradient is the squares
+    that it expects less those `explained`, and their ratio turns average information into expected.
+    """
+    x, gradient, current = point.x, point.gradient, diagonal(matrix)
+    expected = current * jnp.clip(1 + gradient / explained, 0.1, 100)
+    ratio = jnp.sqrt(jnp.maximum(1 - 2 * gradient / (expected * x), 0.04))
+    wanted = jnp.maximum(expected * (1 + ratio) / 2, gradient / (0.8 * x))
+    wanted = jnp.where(is_sd & (wanted > 0) & (current > 0), wanted, current)
+    shrink = jnp.sqrt(jnp.where(wanted < current, wanted / current, 1.0))
+    return matrix * shrink * shrink[:, None] + np.eye(len(x)) * jnp.maximum(wanted - current, 0)
+
+
+def by_contracting(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
+    """The exact Hessian of the Laplace approximation, from its local pieces."""
+    at, local = _At(marginal, point), point.local
+    (p, n_theta, m), pulled = at.sizes, at.structure.Z(times(at.roots, local.multiplier))
+
+    def share(rows: tuple[Rows, Rows], k: int) -> Array:
+        """The k-th derivative in eta of each row's share, with the leverage and multiplier held."""
+        return local.leverage * rows[1][k] + pulled * rows[0][k + 1] - rows[0][k]
+
+    def by_extra(extra: Array) -> Array:
+        return partials(lambda extra: share(marginal.rows(local.eta, extra, 0), 0).sum(), extra)
+
+    rows = marginal.rows(local.eta, at.extra, 2)
+    mixed = partials(lambda extra: marginal.rows(local.eta, extra, 1), at.extra)
+    l2, w1, bend = stored(rows[0][2]), stored(rows[1][1]), stored(share(rows, 2))
+    slopes, eta_slopes = at.mode_slopes(l2, mixed[0][1])
+    score_slopes = l2 * eta_slopes + at.among_all(mixed[0][1], 2)
+    weight_slopes = w1 * eta_slopes + at.among_all(mixed[1][0], 2)
+
+    by_theta = at.turned(local.multiplier) @ score_slopes.T + _pairing(at.pushed(local.residual), slopes)
+    border = jnp.concatenate([jnp.zeros((p, len(point.x))), by_theta, share(mixed, 1) @ eta_slopes.T])
+    matrix = (eta_slopes * bend) @ eta_slopes.T + _pairing(slopes, slopes) + border + border.T
+    if m:
+        matrix += jnp.pad(partials(by_extra, at.extra), (p + n_theta, 0))
+
+    def half_log_det(theta: Array, gram: Array) -> Array:
+        return at.structure.factor(marginal.roots(theta), gram)[0] / 2
+
+    skip = p if marginal.model.likelihood.quadratic else 0  # constant weights ignore the coefficients
+    directions = (
+        np.eye(len(point.x))[skip:, p : p + n_theta],
+        jax.vmap(at.structure.gram)(weight_slopes[skip:]),
+    )
+    product = jax.linearize(jax.grad(half_log_det, (0, 1)), at.theta, local.gram)[1]
+    of_log_det = _pairing(directions, at.each(lambda direction: product(*direction), directions))
+    return matrix + jnp.pad(of_log_det, (skip, 0)), point.warm._replace(slopes=slopes)
+
+
+def by_differentiating(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
+    """The exact Hessian with any quadrature rules, as the derivative of the gradient."""
+    at, eta = _At(marginal, point), point.local.eta
+    l1_extra = partials(lambda extra: marginal.rows(eta, extra, 0)[0][1], at.extra)
+    slopes, _ = at.mode_slopes(marginal.rows(eta, at.extra, 1)[0][2], l1_extra)
+
+    def column(direction: tuple[Array, Effects]) -> Array:
+        return jax.jvp(lambda x, u: marginal.at_modes(x, u)[1], (point.x, at.u), direction)[1]
+
+    matrix = at.each(column, (jnp.eye(len(point.x)), slopes))
+    return (matrix + matrix.T) / 2, point.warm._replace(slopes=slopes)
+
+
+def _pairing(left: Any, right: Any) -> Array:
+    """All inner products between two stacks."""
+    return added(a.reshape(len(a), -1) @ b.reshape(len(b), -1).T for a, b in zip(left, right, strict=True))
