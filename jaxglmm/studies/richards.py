@@ -25,7 +25,7 @@ HELD_OUT = 255 / 1005  # as in the paper
 
 def run(
     splits: int = 100,
-    replicates: int = 100,
+    replicates: int = 40,
     seed: int = 0,
     cohorts: Sequence[str] = ("simulated_copd", "wisconsin"),
     design: Mapping[str, Any] | None = None,
