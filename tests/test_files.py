@@ -37,6 +37,8 @@ def saved(folder, text, encoding="utf-8", name="data.csv"):
         CLEAN.replace(",", " , ").replace("Bern", '"Bern"'),
         CLEAN.replace(",,", ",NA,"),
         CLEAN.replace(",,", ",?,"),
+        CLEAN.replace("1250.25", "1\u00a0250.25").replace("Bern", "\u200bBern\u00a0").replace("ü", "u\u0308"),
+        CLEAN.replace("0.5", "\uff10\uff0e\uff15").replace("dose", "dose\u200b"),
     ],
 )
 def test_text_variants(tmp_path, text):
@@ -59,6 +61,7 @@ def test_other_encodings_are_named_not_guessed(tmp_path, encoding):
         (CLEAN + "1,2,5,Bern\n", "line 5 has 4 cells"),
         (CLEAN + '1,2,"Bern\n0,3,Bern\n', "quot"),
         (CLEAN + "Total,1250.75,\n", "'Total' row"),
+        ("y,x,z\n,mg,cm\n" + "1,2,3\n" * 5, "'mg', 'cm' over numbers"),
         ("y,x,x\n1,2,3\n", "named 'x'"),
         ("1,2\n3,4\n", "no row names"),
         ("y;x\n1;1,234\n0;5\n", "'1,234' in column 'x'"),
@@ -82,6 +85,26 @@ def test_identifiers_and_booleans(tmp_path):
     assert table.to_dict("list") == {"a": ["01", "1"], "b": [9007199254740993, None], "c": [True, False]}
 
 
+def test_columns_kept_as_text(tmp_path):
+    table = read_table(saved(tmp_path, "id,x\n007,007\n1.50,1.50\n"), text=["id"])
+    assert table.to_dict("list") == {"id": ["007", "1.50"], "x": [7, 1.5]}
+
+
+@pytest.mark.parametrize("usual", ["7", "-2.5", "1.250"])
+@pytest.mark.parametrize(
+    "odd", ["0x1F", "1e3", "+4", "07", "Infinity", "1e999", "3,5", "9" * 19, "NA", "2.75"]
+)
+def test_one_odd_cell_reads_alike_first_or_last(tmp_path, usual, odd):
+    """The quick way with plain numbers is chosen from the top of a column."""
+
+    def read(cells):
+        text = "y\tx\n" + "".join(f"1\t{cell}\n" for cell in cells)
+        return read_table(saved(tmp_path, text)).x
+
+    cells = [usual] * 300 + [odd]
+    pd.testing.assert_series_equal(read(cells), read(cells[::-1])[::-1], check_index=False)
+
+
 def test_a_spoiled_cell_is_named(tmp_path):
     rows = "".join(f"{k % 2};{k},5\n" for k in range(20))
     with pytest.raises(ValueError, match="'see note' in row 20"):
@@ -99,6 +122,15 @@ def test_excel_and_parquet(tmp_path):
     assert_frame_equal(read_table(path, sheet="trial"), TABLE)
     with pytest.raises(ValueError, match="'trial', 'notes'"):
         read_table(path)
+
+
+def test_a_sheet_of_notes_is_passed_over_and_an_error_cell_is_named(tmp_path):
+    path = tmp_path / "data.xlsx"
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame(["Read me", "Doses are in mg"]).to_excel(book, sheet_name="notes", index=False)
+        pd.DataFrame({"y": [0, 1] * 6, "x": [*range(10), "#N/A", "#DIV/0!"]}).to_excel(book, index=False)
+    with pytest.raises(ValueError, match=r"except for '#DIV/0!' in row 11\."):
+        build("y ~ x", read_table(path))
 
 
 @pytest.mark.parametrize("name", ["data.xlsx", "data.parquet", "data.xls"])

@@ -1,38 +1,96 @@
 """From a file's text cells to numbers, booleans and labels."""
 
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+
+from .factors import listing
 
 NUMBER = r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?"
 _EITHER_WAY = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,234 may be a thousand or little more than one
-_GROUPING = {".": ",' \u00a0\u202f\u2019", ",": ".' \u00a0\u202f\u2019"}
+_HEAD = 200  # cells that rule out most readings
+_MOST_DIGITS = 18  # that always fit in an integer
+_GROUPING = {".": ",' \u2019", ",": ".' \u2019"}
 
 
 def typed_columns(
-    table: pd.DataFrame, decimal: str | None, missing: tuple[str, ...], *, dot_is_usual: bool
+    table: pd.DataFrame,
+    decimal: str | None,
+    missing: tuple[str, ...],
+    text: Collection[str],
+    *,
+    dot_is_usual: bool,
 ) -> pd.DataFrame:
     """A column with any cell that is not a number stays text, for `build` to name that cell."""
-    columns = {str(name): cells.mask(cells.isin(["", *missing])) for name, cells in table.items()}
-    marks = {name: _possible_marks(cells, decimal or ".,") for name, cells in columns.items()}
+    columns = {str(name): _with_gaps(cells, missing) for name, cells in table.items()}
+    typed = {
+        name: _text(cells) if name in text else _plain(cells, decimal) for name, cells in columns.items()
+    }
+    marks = {name: _possible_marks(columns[name], decimal or ".,") for name in typed if typed[name] is None}
     evident = {mark for mark in marks.values() if len(mark) == 1}
-    typed = {}
-    for name, cells in columns.items():
-        mark = marks[name]
+    evident |= {"." for name in typed if name not in (*marks, *text) and typed[name].dtype.kind == "f"}
+    for name, mark in marks.items():
         if len(mark) == 2:
-            mark = _settle_mark(name, cells, evident, dot_is_usual)
-        typed[name] = _numbers(cells, mark) if mark else _labels(cells)
-    return pd.DataFrame(typed)
+            mark = _settle_mark(name, columns[name], evident, dot_is_usual)
+        typed[name] = _numbers(columns[name], mark) if mark else _labels(columns[name])
+    return pd.DataFrame(typed, copy=False)
+
+
+def refuse_units(table: pd.DataFrame, missing: tuple[str, ...]) -> None:
+    """Refuse a first row that has no number, and text over several columns of numbers."""
+    first = {name: cells.iloc[0] for name, cells in table.items()}
+    if len(table) < 4 or any(re.fullmatch(NUMBER, cell) for cell in first.values()):
+        return
+    below = {name: _with_gaps(table[name].iloc[1:_HEAD], missing).dropna() for name in table}
+    units = [
+        cell
+        for name, cell in first.items()
+        if cell not in ("", *missing) and len(below[name]) and _possible_marks(below[name], ".,")
+        if not _possible_marks(table[name].head(1), ".,")
+    ]
+    if len(units) > 1:
+        raise ValueError(
+            f"the row below the header holds {listing(units)} over numbers, so it seems to give units or "
+            "notes; delete it"
+        )
+
+
+def _with_gaps(cells: pd.Series, missing: tuple[str, ...]) -> pd.Series:
+    gaps = cells.isin(["", *missing])
+    return cells.mask(gaps) if gaps.any() else cells
+
+
+def _plain(cells: pd.Series, decimal: str | None) -> Any:
+    """Numbers as programs write them, which need no pattern matched cell by cell; or else None."""
+    text, head = pa.array(cells), cells.head(_HEAD).dropna()
+    with suppress(pa.ArrowInvalid):
+        if head.str.fullmatch("-?[0-9]+").all():
+            whole = text.cast(pa.int64())
+            if whole.cast(pa.string()).equals(text) and not cells.str.len().gt(_MOST_DIGITS).any():
+                return _integers(pd.Series(pd.arrays.ArrowExtensionArray(whole)))
+        elif decimal != "," and _possible_marks(head, ".") and head.str.contains(".", regex=False).any():
+            numbers = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+            if np.isfinite(numbers).sum() == cells.count() and not _possible_marks(cells, ","):
+                return pd.Series(numbers, copy=True)
+    return None
 
 
 def _possible_marks(cells: pd.Series, marks: str) -> str:
     """The decimal marks under which every cell is a number."""
+    return "".join(
+        mark for mark in marks if _all_numbers(cells.head(_HEAD), mark) and _all_numbers(cells, mark)
+    )
 
-    def all_numbers(sample: pd.Series, mark: str) -> bool:
-        whole = rf"([0-9]+|[1-9][0-9]{{0,2}}([{_GROUPING[mark]}][0-9]{{3}})+)"
-        pattern = rf"[-+{chr(0x2212)}]?(({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]+)?|[iI]nf)"
-        return bool(sample.str.fullmatch(pattern).all())
 
-    return "".join(mark for mark in marks if all_numbers(cells.head(20), mark) and all_numbers(cells, mark))
+def _all_numbers(cells: pd.Series, mark: str) -> bool:
+    whole = rf"([0-9]+|[1-9][0-9]{{0,2}}([{_GROUPING[mark]}][0-9]{{3}})+)"
+    pattern = rf"[-+{chr(0x2212)}]?(({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]+)?|[iI]nf)"
+    return bool(cells.str.fullmatch(pattern).all())
 
 
 def _settle_mark(name: str, cells: pd.Series, evident: set[str], dot_is_usual: bool) -> str:
@@ -56,16 +114,24 @@ def _numbers(cells: pd.Series, mark: str) -> pd.Series:
     if not plain.str.fullmatch(r"-?[0-9]+").all():
         return pd.Series(plain.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan))
     # Identifiers stay text where numbers would merge them: very long ones, or 01 beside 1.
-    if plain.str.len().gt(18).any():
+    if plain.str.len().gt(_MOST_DIGITS).any():
         return _labels(cells)
     whole = plain.astype("int64[pyarrow]")
     if plain.str.match("0[0-9]").any() and whole.nunique() < plain.nunique():
         return _labels(cells)
+    return _integers(whole)
+
+
+def _integers(whole: pd.Series) -> pd.Series:
     return whole.astype("Int64" if whole.hasnans else "int64")
 
 
 def _labels(cells: pd.Series) -> pd.Series:
-    lower = cells.str.lower()
-    if lower.dropna().isin(["true", "false"]).all():
-        return lower.eq("true").astype("boolean" if cells.hasnans else "bool")
-    return pd.Series(cells.to_numpy(object, na_value=np.nan)).infer_objects()
+    if all(label.lower() in ("true", "false") for label in cells.dropna().unique()):
+        return cells.str.lower().eq("true").astype("boolean" if cells.hasnans else "bool")
+    return _text(cells)
+
+
+def _text(cells: pd.Series) -> pd.Series:
+    """In the type that this version of pandas gives to text."""
+    return pa.array(cells).to_pandas()

@@ -6,19 +6,30 @@ import itertools
 import re
 import unicodedata
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from .cells import NUMBER, typed_columns
+from .cells import NUMBER, refuse_units, typed_columns
 from .factors import MISSING_MARKS, label, listing
 
 _SEPARATORS = "\t;,|"  # ties go to the earlier: decimal commas also split rows evenly
 _SAMPLE_ROWS = 100
+_HEAD_LINES = 5000  # hold the sample, even with blank lines and cells of several lines
+# Spaces that do not break, characters that do not show, and the wide digits of East Asian keyboards.
+_LOOKALIKES = str.maketrans(
+    "\u00a0\u2007\u2009\u202f" + "".join(chr(ord(mark) + 0xFEE0) for mark in "0123456789+-."),
+    "    0123456789+-.",
+    "\u00ad\u200b\u2060\ufeff",
+)
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -31,11 +42,13 @@ def read_table(
     encoding: str | None = None,
     header_row: int | None = None,
     missing: Iterable[str] = MISSING_MARKS,
+    text: Iterable[str] = (),
 ) -> pd.DataFrame:
     """A table from a file, without its title rows, blank rows and stray spaces.
 
     The separator, decimal mark and header row (counted from 1) are found from the contents unless given.
     Text is UTF-8 unless `encoding` says otherwise. Cells equal to one of `missing` are missing.
+    The columns named in `text` are kept as written, so that 007 does not become 7.
     """
     path = Path(path)
     if decimal not in (None, ".", ","):
@@ -52,11 +65,17 @@ def read_table(
             names, cells = _excel_cells(path, sheet, header_row, decimal or ".")
         else:
             names, cells, sep = _text_cells(_text(path, encoding), sep, header_row)
-        return typed_columns(_tidy(names, cells), decimal, tuple(missing), dot_is_usual=sep != ";")
+        table, missing = _tidy(names, cells), _each(missing)
+        refuse_units(table, missing)
+        return typed_columns(table, decimal, missing, _each(text), dot_is_usual=sep != ";")
     except OSError as error:
         raise ValueError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (ValueError, csv.Error) as error:
         raise ValueError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
+
+
+def _each(given: Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def write_csv(frame: pd.DataFrame, path: Any = None, *, index: bool | None = None) -> str | None:
@@ -64,9 +83,7 @@ def write_csv(frame: pd.DataFrame, path: Any = None, *, index: bool | None = Non
 
     The index is written unless it is unnamed row numbers.
     """
-    if index is None:
-        index = any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index)
-    safe = frame.reset_index(allow_duplicates=True) if index else frame.copy()
+    safe = with_labels(frame, index)
     for at, dtype in enumerate(safe.dtypes):
         if dtype.kind not in "biufMm":
             safe.isetitem(at, safe.iloc[:, at].astype(object).map(_inert).array)
@@ -76,13 +93,20 @@ def write_csv(frame: pd.DataFrame, path: Any = None, *, index: bool | None = Non
     return safe.to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
 
 
+def with_labels(frame: pd.DataFrame, index: bool | None = None) -> pd.DataFrame:
+    """A copy whose first columns are the index, unless that is unnamed row numbers."""
+    if index is None:
+        index = any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index)
+    return frame.reset_index(allow_duplicates=True) if index else frame.copy()
+
+
 def _inert(value: Any) -> Any:
     runs = isinstance(value, str) and re.match(r"[\t\r]|\s*[-=+@]", value)
     return "'" + value if runs else value
 
 
 def _text(path: Path, encoding: str | None) -> str:
-    advice = "save it as CSV UTF-8, or give its encoding (Windows uses cp1252 or utf-16)"
+    advice = "save it as CSV UTF-8, or name its encoding: Windows uses encoding='cp1252' or encoding='utf-16'"
     try:
         text = path.read_text(encoding or "utf-8")
     except UnicodeError as error:
@@ -91,13 +115,13 @@ def _text(path: Path, encoding: str | None) -> str:
         raise ValueError(f"{encoding!r} is not a known encoding") from error
     if "\0" in text:
         raise ValueError(f"it holds null characters, so it is not {encoding or 'UTF-8'} text; {advice}")
-    return unicodedata.normalize("NFC", text).lstrip("\ufeff").rstrip("\x1a") + "\n"
+    return text.lstrip("\ufeff").rstrip("\x1a") + "\n"
 
 
 def _text_cells(text: str, sep: str | None, header_row: int | None) -> tuple[list[str], pd.DataFrame, str]:
     if sep is not None and len(sep := sep.replace("\\t", "\t")) != 1:
         raise ValueError(f"sep must be one character, not {sep!r}")
-    stream = io.StringIO(text)
+    stream = io.StringIO(_head(text, (header_row or 1) + _HEAD_LINES))
     for _ in itertools.islice(stream, (header_row or 1) - 1):
         pass
     start = stream.tell()
@@ -111,8 +135,12 @@ def _text_cells(text: str, sep: str | None, header_row: int | None) -> tuple[lis
     return [*names, *[""] * width][:width], _split_body(text, end, sep, width), sep
 
 
+def _head(text: str, lines: int) -> str:
+    last = next(itertools.islice(re.finditer("\n", text), lines, None), None)
+    return text[: last.end()] if last else text
+
+
 def _split_body(text: str, start: int, sep: str, width: int) -> pd.DataFrame:
-    import pyarrow as pa
     import pyarrow.csv
 
     ragged = []
@@ -170,7 +198,7 @@ def _find_header(rows: Sequence[list[str]]) -> int:
     if 2 * numbers > len(filled[header]) or (numbers and passed_over_names):
         raise ValueError(
             f"no row names every column: the first full row holds {listing(rows[header])}. "
-            "Add the missing names, or give the header row's number"
+            "Add the missing names, or give its number with header_row=N"
         )
     return header
 
@@ -179,53 +207,78 @@ def _excel_cells(
     path: Path, sheet: str | int | None, header_row: int | None, decimal: str
 ) -> tuple[list[str], pd.DataFrame]:
     def text(value: Any) -> str:
-        if isinstance(value, float):
-            return "" if value != value else repr(value).replace(".", decimal)
-        return label(value)
+        if isinstance(value, float) and not (value.is_integer() and abs(value) < 1e15):
+            return repr(value).replace(".", decimal)
+        return "" if value is None else label(value)
 
-    grid = _sheet(path, sheet).iloc[(header_row or 1) - 1 :].map(text)
-    grid = grid[grid.map(str.strip).ne("").any(axis=1)]
-    rows = grid.head(_SAMPLE_ROWS).map(str.strip).to_numpy().tolist()
-    header = 0 if header_row and rows else _find_header(rows)
-    return rows[header], grid.iloc[header + 1 :]
+    rows = [[*map(text, row)] for row in _sheet_rows(path, sheet)[(header_row or 1) - 1 :]]
+    grid = pd.DataFrame([row for row in rows if "".join(row).strip()], dtype=object).fillna("")
+    top = grid.head(_SAMPLE_ROWS).map(str.strip).to_numpy().tolist()
+    header = 0 if header_row and top else _find_header(top)
+    return top[header], grid.iloc[header + 1 :]
 
 
-def _sheet(path: Path, sheet: str | int | None) -> pd.DataFrame:
+def _sheet_rows(path: Path, sheet: str | int | None) -> list[tuple[Any, ...]]:
+    """Straight from openpyxl, since pandas would turn an error such as #DIV/0! into a missing value."""
+    import openpyxl
+
     try:
-        book = pd.ExcelFile(path, engine="openpyxl")
-    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+            sheets = {each.title: each for each in book.worksheets}
+            for each in sheets.values():
+                each.reset_dimensions()  # some programs record too small a size
+            choices = sheets | dict(enumerate(sheets.values()))
+            if sheet is not None and sheet not in choices:
+                raise ValueError(f"it has no sheet {sheet!r}, only {listing(sheets, 12)}")
+            return list(choices[_only_table(sheets) if sheet is None else sheet].values)
+    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError) as error:
         raise ValueError("it is not an Excel workbook, or is damaged or password-protected") from error
-    with book:
-        if sheet is None:
-            tops = pd.read_excel(book, None, header=None, nrows=_SAMPLE_ROWS)
-            used = [name for name, top in tops.items() if not top.empty]
-            if len(used) > 1:
-                raise ValueError(f"it has several sheets; choose a sheet from {listing(used, 12)}")
-            sheet = used[0] if used else 0
-        elif sheet not in (*book.sheet_names, *range(len(book.sheet_names))):
-            raise ValueError(f"it has no sheet {sheet!r}, only {listing(book.sheet_names, 12)}")
-        return pd.read_excel(book, sheet, header=None, dtype=object, keep_default_na=False)
+
+
+def _only_table(sheets: dict[str, Any]) -> str | int:
+    """The one sheet that holds a table, and not just lines of notes."""
+    widths = {
+        name: [sum(cell is not None for cell in row) for row in itertools.islice(each.values, _SAMPLE_ROWS)]
+        for name, each in sheets.items()
+    }
+    tables = [name for name in sheets if sum(width > 1 for width in widths[name]) > 1]
+    found = tables or [name for name in sheets if any(widths[name])]
+    if len(found) > 1:
+        raise ValueError(f"it has several sheets; pass sheet=NAME with one of {listing(found, 12)}")
+    return found[0] if found else 0
 
 
 def _tidy(names: list[str], cells: pd.DataFrame) -> pd.DataFrame:
     """Trim the cells, and drop blank rows and the columns that have neither name nor contents."""
-    import pyarrow as pa
-
     columns = {}
-    for at, (name, (_, column)) in enumerate(zip(names, cells.items(), strict=True)):
-        text = column.astype(pd.ArrowDtype(pa.string()))
-        if text.str.startswith(' "').any():  # a space after the separator hides the quotes from the parser
-            text = text.str.replace(r'^ +"(.*)" *$', r"\1", regex=True)
-        text = text.str.strip()
+    for at, (name, (_, column)) in enumerate(zip(map(_plain_text, names), cells.items(), strict=True)):
+        text = _trimmed(column.astype(pd.ArrowDtype(pa.string())))
         if name in columns:
             raise ValueError(f"two columns are named {name!r}")
         if name or text.ne("").any():
             columns[name or f"Unnamed: {at}"] = text
     table = pd.DataFrame(columns)
-    table = table[table.ne("").any(axis=1)].reset_index(drop=True)
+    if len(columns) and table.iloc[:, 0].eq("").any():
+        table = table[table.ne("").any(axis=1)]
+    table = table.reset_index(drop=True)
     if table.empty:
         raise ValueError("it has no rows below the header")
     first = table.iloc[:, 0]
     if _TOTAL.fullmatch(last := first.iloc[-1]) and first.eq(last).sum() == 1:
         raise ValueError(f"the last row is a {last!r} row, not an observation; delete it")
     return table
+
+
+def _trimmed(cells: pd.Series) -> pd.Series:
+    buffers = (chunk.buffers()[2] for chunk in pa.table([cells], [""])[0].chunks)
+    if all(np.frombuffer(buffer or b"", np.int8).min(initial=127) > ord(" ") for buffer in buffers):
+        return cells  # all ASCII, and no space among it
+    if cells.str.startswith(' "').any():  # a space after the separator hides the quotes from the parser
+        cells = cells.str.replace(r'^ +"(.*)" *$', r"\1", regex=True)
+    if cells.str.contains("[^ -~]").any():
+        cells = cells.map({cell: _plain_text(cell) for cell in cells.unique()}).astype(cells.dtype)
+    return cells.str.strip()
+
+
+def _plain_text(text: str) -> str:
+    return unicodedata.normalize("NFC", text).translate(_LOOKALIKES).strip()
