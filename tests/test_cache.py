@@ -1,0 +1,100 @@
+"""The cache of compiled code is private, capped, and leaves the user's own setting alone."""
+
+import atexit
+import os
+import stat
+
+import jax
+import numpy as np
+import pytest
+from jax.experimental.compilation_cache import compilation_cache
+
+import jaxglmm as jg
+
+SETTINGS = {
+    "jax_compilation_cache_dir": None,
+    "jax_enable_compilation_cache": True,
+    "jax_persistent_cache_min_compile_time_secs": 1.0,
+}
+
+
+@pytest.fixture(autouse=True)
+def at_exit(monkeypatch, tmp_path):
+    """JAX's own defaults and an empty home. Yields what was left to run at exit."""
+    before, calls = {name: jax.config.values[name] for name in SETTINGS}, []
+    for name in ("JAXGLMM_CACHE_DIR", "XDG_CACHE_HOME", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(atexit, "register", lambda *call: calls.append(call))
+    for name, value in SETTINGS.items():
+        jax.config.update(name, value)
+    yield calls
+    for name, value in before.items():
+        jax.config.update(name, value)
+    compilation_cache.reset_cache()
+
+
+def test_code_is_kept_privately_even_after_earlier_compiling(tmp_path):
+    jax.jit(lambda x: x * 3)(np.ones(3))
+    folder = jg.enable_cache()
+    assert folder == tmp_path / ".cache" / "jaxglmm" / "compiled" == jg.enable_cache()
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    jax.jit(lambda x: x * 5)(np.ones(3))
+    assert len(list(folder.iterdir())) == 1
+
+
+@pytest.mark.parametrize(("name", "below"), [("JAXGLMM_CACHE_DIR", ""), ("XDG_CACHE_HOME", "jaxglmm")])
+def test_the_environment_moves_it(tmp_path, monkeypatch, name, below):
+    monkeypatch.setenv(name, str(tmp_path / "elsewhere"))
+    assert jg.enable_cache() == tmp_path / "elsewhere" / below / "compiled"
+
+
+def test_the_users_own_setting_stands(tmp_path, at_exit):
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path / "own"))
+    assert jg.enable_cache() == tmp_path / "own"
+    assert jax.config.jax_persistent_cache_min_compile_time_secs == 1
+    jax.config.update("jax_enable_compilation_cache", False)
+    assert jg.enable_cache() is None
+    assert not at_exit and not list(tmp_path.iterdir())
+
+
+def test_the_code_used_longest_ago_is_dropped(tmp_path, at_exit):
+    folder = tmp_path / "compiled"
+    folder.mkdir(0o700)
+    for name, (size, used) in {"a": (100, 30), "b": (100, 10), "c": (100, 20), "empty": (0, 40)}.items():
+        (folder / f"{name}-cache").write_bytes(bytes(size))
+        os.utime(folder / f"{name}-cache", (used, 1))
+    (folder / "notes.txt").write_bytes(bytes(1000))
+    jg.enable_cache(tmp_path, max_bytes=250)
+    assert {path.name for path in folder.iterdir()} == {"a-cache", "c-cache", "notes.txt"}
+    (folder / "new-cache").write_bytes(bytes(200))
+    [(trim, *arguments)] = at_exit
+    trim(*arguments)
+    assert {path.name for path in folder.iterdir()} == {"new-cache", "notes.txt"}
+
+
+@pytest.mark.parametrize("exposed", ["cache", "cache/compiled"])
+def test_a_folder_that_others_can_write_is_not_used(tmp_path, exposed):
+    (tmp_path / "cache" / "compiled").mkdir(0o700, parents=True)
+    (tmp_path / exposed).chmod(0o777)
+    with pytest.warns(UserWarning, match="open to other users"):
+        assert jg.enable_cache(tmp_path / "cache") is None
+    assert jax.config.jax_compilation_cache_dir is None
+
+
+def test_a_folder_of_another_user_is_not_used(monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    with pytest.warns(UserWarning, match="open to other users"):
+        assert jg.enable_cache() is None
+
+
+def test_an_unusable_home_only_warns(tmp_path):
+    (tmp_path / ".cache").touch()
+    with pytest.warns(UserWarning, match="JAXGLMM_CACHE_DIR"):
+        assert jg.enable_cache() is None
+
+
+@pytest.mark.parametrize("size", [0, -1, "1 GB"])
+def test_a_bad_cap_is_refused(size):
+    with pytest.raises(ValueError, match="max_bytes"):
+        jg.enable_cache(max_bytes=size)
