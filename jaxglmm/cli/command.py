@@ -1,0 +1,115 @@
+"""What every command shares. A command is a function from its options to `Findings`."""
+
+import inspect
+import os
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable, Collection
+from dataclasses import is_dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from . import terminal
+from .output import Output
+
+if TYPE_CHECKING:
+    from ..studies.findings import Findings
+
+Command = Callable[..., "Findings"]
+
+_ARGUMENT = re.compile(r"""(?<![^ ])([a-z_]+)=('[^']*'|"[^"]*"|\w*)|^([a-z_]+)(?= must| counts from)""")
+_WRITTEN = ("out", "save")  # every other path is read
+
+
+def group(help: str) -> typer.Typer:
+    return typer.Typer(
+        help=inspect.cleandoc(help),
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+
+
+def add_command(app: typer.Typer, function: Command, activity: str = "Compiling and fitting") -> None:
+    """Register it with the options of `Output`. A parameter that is a dataclass stands for its fields."""
+    own = inspect.signature(function).parameters
+    bundles = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    bundles["output"] = Output
+    fields = {name: inspect.signature(bundle).parameters for name, bundle in bundles.items()}
+    options = [p for name, p in own.items() if name not in bundles]
+    options += [p for each in fields.values() for p in each.values()]
+
+    def command(**given: Any) -> None:
+        values = {name: _as_typed(value) for name, value in given.items()}
+        read = [path for name, path in values.items() if isinstance(path, Path) and name not in _WRITTEN]
+        for name, bundle in bundles.items():
+            values[name] = bundle(**{field: values.pop(field) for field in fields[name]})
+        output = values.pop("output")
+        output.check(read, values.get("save"))
+        if "output" in own:
+            values["output"] = output
+        _run(
+            lambda: function(**values), output, activity, {*given, "rows"}
+        )  # predict may ask for fit's --rows
+
+    command.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [p.replace(kind=p.KEYWORD_ONLY) for p in options]
+    )
+    command.__annotations__ = {p.name: p.annotation for p in options}
+    app.command(function.__name__, help=inspect.getdoc(function))(command)
+
+
+def _as_typed(value: Any) -> Any:
+    """Text in the form that files are read in, although an ASCII locale hands over raw bytes."""
+    if isinstance(value, list):
+        return [_as_typed(item) for item in value]
+    if isinstance(value, Path):  # the shell leaves the ~ of --out=~/name
+        return Path(os.path.expanduser(value))
+    if not isinstance(value, str):
+        return value
+    return unicodedata.normalize("NFC", value.encode(errors="surrogateescape").decode(errors="replace"))
+
+
+def _run(work: Callable[[], "Findings"], output: Output, activity: str, names: Collection[str]) -> None:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", UserWarning)
+
+        def warned() -> list[str]:
+            return list(dict.fromkeys(with_flags(str(each.message), names) for each in caught))
+
+        try:
+            with terminal.working(activity):
+                from ..runtime.cache import enable_cache
+
+                enable_cache()
+                findings = work()
+                sections = [with_flags(s, names) if isinstance(s, str) else s for s in findings.sections]
+                findings = replace(findings, sections=sections, warnings=warned())
+                output.write(findings)  # first, so that a closed pipe loses no file
+            output.print(findings)
+        except ValueError as error:
+            raise ValueError(with_flags(str(error), names)) from error
+    for message in warned():
+        terminal.note(f"warning: {message}")
+    for path in output.out or ():
+        terminal.note(f"Wrote {path}")
+
+
+def with_flags(message: str, names: Collection[str]) -> str:
+    """The library's `firth=True`, `decimal=','` and `n_agq must` in the command line's spelling."""
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = match[1] or match[3], match[2]
+        if name not in names:
+            return match[0]
+        spelt = "--" + name.replace("_", "-")
+        if value == "False":
+            return f"no {spelt}"
+        return spelt if value in (None, "", "True") else f"{spelt} {value}"
+
+    return re.sub(r"See \.(table|status)\S*", "The tables give each status.", _ARGUMENT.sub(flag, message))

@@ -1,0 +1,146 @@
+"""`jaxglmm fit` and `jaxglmm compare`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from . import options as o
+from .output import Output
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..models.fit import Fit
+    from ..studies.findings import Findings
+
+
+def fit(
+    file: o.File,
+    formula: o.Formula,
+    reading: o.Reading,
+    output: Output,
+    family: o.Family = "binomial",
+    link: Annotated[str | None, Option(metavar="NAME", help=o.LINKS)] = None,
+    weights: o.Weights = None,
+    offset: o.Offset = None,
+    n_agq: o.Nodes = "auto",
+    reml: o.Reml = False,
+    firth: Annotated[
+        bool, Option("--firth", help="Binomial GLMs: finite estimates under separation.")
+    ] = False,
+    intervals: Annotated[
+        Literal["wald", "profile", "bootstrap"] | None, Option(help="Add intervals for every parameter.")
+    ] = None,
+    level: o.Level = 0.95,
+    seed: o.Seed = 0,
+    save: Annotated[Path | None, Option(metavar="FILE", help="Keep the model for predict.")] = None,
+    rows: Annotated[bool, Option("--rows", help="Put the training rows in the saved model too.")] = False,
+) -> "Findings":
+    """Fit a GLM, or a mixed model if the formula has random effects.
+
+    \b
+    Examples:
+      jaxglmm fit trial.csv "cured ~ dose + arm" --link probit
+      jaxglmm fit trial.csv "cured ~ dose + (1 | site)" --out report.html --save model.json
+      jaxglmm fit counts.xlsx "cases ~ year + offset(log(people))" --family poisson --format csv
+    """
+    from .. import glm, glmm
+    from ..design.formula import read_formula
+    from ..models.wald import check_level
+    from ..studies.findings import Findings
+
+    check_level(level)
+    mixed = bool(read_formula(formula, ("",)).groups)
+    if rows and save is None:
+        raise ValueError("--rows needs --save.")
+    if mixed and firth:
+        raise ValueError("--firth is for models without random effects.")
+    if not mixed and (reml or n_agq != "auto"):
+        raise ValueError("--reml and --n-agq need random effects in the formula, such as (1 | group).")
+    fitter = partial(glmm, n_agq=o.nodes_of(n_agq), reml=reml) if mixed else partial(glm, firth=firth)
+    chosen = None if link is None else o.link_of(link)
+    data = reading.read(file, [*o.columns_of(formula), weights, offset])
+    model = fitter(formula, data, family, chosen, weights=weights, offset=offset)
+
+    summary, tables = model.summary(), _tables(model, level)
+    sections = list(summary.sections)
+    if intervals is not None:
+        limits = model.confint(level, intervals, "all", seed=seed).rename_axis("parameter")
+        tables["intervals"] = model.parameters.to_frame("estimate").rename_axis("parameter").join(limits)
+        sections.append((f"{100 * level:g}% {intervals} intervals", tables["intervals"].rename_axis(None)))
+    if save is not None:
+        save.parent.mkdir(parents=True, exist_ok=True)
+        model.save(save, rows, output.overwrite)
+    return Findings(summary.title, sections, tables, _plots(model))
+
+
+def _tables(model: "Fit", level: float) -> dict[str, "pd.DataFrame"]:
+    import pandas as pd
+
+    facts = {"formula": model.formula, "family": model.family, "link": repr(model.likelihood.link)}
+    tables = {
+        "coefficients": model.to_frame(level),
+        "model": pd.DataFrame([facts]).join(model.criteria()).assign(n_dropped=model.n_dropped),
+        "parameters": model.to_frame(level, of="parameters"),
+    }
+    if (model.family, model.link) == ("binomial", "logit"):
+        tables["odds_ratios"] = model.odds_ratios(level).rename_axis("term")
+    if model.groups:
+        tables["random_effects"] = model.to_frame(level, of="random")
+    return tables
+
+
+def _plots(model: "Fit") -> dict[str, Any]:
+    from ..plots import fits
+
+    if model.status == "not_converged":
+        return {}
+    names = ["coefficients", "residuals", *["roc", "calibration"] * (model.family == "binomial")]
+    plots = {name: partial(getattr(fits, name), model) for name in names}
+    for number, group in enumerate(model.groups, 1):  # numbered, since a column's name is no safe file name
+        suffix = f"_{number}" * (len(model.groups) > 1)
+        plots[f"random_effects{suffix}"] = partial(fits.random_effects, model, group=group.name)
+    return plots
+
+
+def compare(
+    file: o.File,
+    formulas: o.Formulas,
+    reading: o.Reading,
+    family: o.Family = "binomial",
+    link: Annotated[list[str] | None, Option(metavar="NAME", help=f"{o.LINKS} Repeatable.")] = None,
+    by: Annotated[Literal["aic", "aicc", "bic", "caic"], Option(help="The criterion that ranks.")] = "aic",
+    weights: o.Weights = None,
+    offset: o.Offset = None,
+    n_agq: o.Nodes = "auto",
+) -> "Findings":
+    """Rank every formula under every link.
+
+    All are fitted to the rows that are complete for every formula.
+
+    \b
+    Examples:
+      jaxglmm compare trial.csv "cured ~ dose" "cured ~ dose + (1 | site)"
+      jaxglmm compare trial.csv "cured ~ dose" --link logit --link probit --link cloglog --by bic
+    """
+    from ..models import comparison
+    from ..models.inputs import check_likelihood
+    from ..plots.tables import dots
+    from ..studies.findings import Findings
+
+    links = [*map(o.link_of, link)] if link else [check_likelihood(family, None).link]
+    models = {f"m{number}": formula for number, formula in enumerate(formulas, 1)}
+    settings = {"weights": weights, "offset": offset, "n_agq": o.nodes_of(n_agq)}
+    data = reading.read(file, [*o.columns_of(*formulas), weights, offset])
+    fits = comparison.grid(models, data, links, family, **settings).fits
+    ranking = comparison.compare(fits, by).rename_axis(["model", "link"])
+    rows = next(iter(fits.values())).nobs
+    shown = ranking.filter(["rank", "status", "n_parameters", "loglik", by, "delta", "weight", "auc"])
+    return Findings(
+        f"Models ranked by {by.upper()}",
+        [models | {"Family": family, "Rows": f"{rows} of {len(data)}"}, ("", shown.reset_index())],
+        {"ranking": ranking.assign(formula=[models[name] for name, _ in ranking.index])},
+        {by: partial(dots, ranking[[by]], xlabel=f"{by.upper()} (lower is better)")},
+    )
