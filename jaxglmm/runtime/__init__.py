@@ -1,4 +1,4 @@
-"""Runs a kernel written for one member over a batch: float64, shape buckets, chunks, devices and executors."""
+"""Runs one member's kernel over a batch: float64, shape buckets, chunks, devices and executors."""
 
 from .batch import Batched, Derived, run, task_slices
 from .devices import in_threads, on_cpu

@@ -31,7 +31,7 @@ def cores() -> int:
 
 
 def devices(work: float = math.inf) -> list[Any]:
-    """All local devices, or those chosen with `jax.default_device`. Little `work`, in bytes, stays on the CPU."""
+    """All local devices, or those of `jax.default_device`. Little `work`, in bytes, stays on the CPU."""
     chosen = jax.config.jax_default_device
     if chosen is None and work < _WORTH_SENDING and "cpu" in (jax.config.jax_platforms or "cpu"):
         chosen = "cpu"

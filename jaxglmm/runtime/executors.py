@@ -1,5 +1,6 @@
 """Work handed to a `concurrent.futures.Executor`, or to this process's threads."""
 
+import operator
 import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator
@@ -81,10 +82,6 @@ def _unpack(call: bytes, origin: Any, process: int, _: Any) -> Any:
     return _Task(pickle.loads(call))()
 
 
-def _perform(task: Callable[[], R]) -> R:
-    return task()
-
-
 def each(function: Callable[[T], R], items: Iterable[T], done: Callable[[R], None], threads: int = 2) -> None:
     """Pass each `function(item)` to `done` as it finishes, on the current executor or else on `threads`.
 
@@ -96,7 +93,7 @@ def each(function: Callable[[T], R], items: Iterable[T], done: Callable[[R], Non
     try:
         while True:
             for item in islice(waiting, room - len(pending)):
-                pending.add(executor.submit(_perform, _Task(partial(function, item), device)))
+                pending.add(executor.submit(operator.call, _Task(partial(function, item), device)))
             if not pending:
                 return
             for future in wait(pending, return_when=FIRST_COMPLETED).done:

@@ -74,13 +74,13 @@ def intervals(fit: "Fit", chosen: list[Target], level: float, n: int, seed: int)
             refits = refit(member, y)
             found.append(targets.estimates(refits, chosen)[~refits.raw.failed])
         failed += n - sum(map(len, found))
-        limits[at] = [_percentiles(column, level) for column in np.concatenate(found).T]
+        limits[at] = [percentiles(column, level) for column in np.concatenate(found).T]
     warn_of_failures(failed, n * len(members))
     # Draws from a separated fit are all separated too, so they say nothing of what diverges.
     return np.where(np.isinf(targets.estimates(fit, chosen))[..., None], np.nan, limits)
 
 
-def _percentiles(values: np.ndarray, level: float) -> np.ndarray:
+def percentiles(values: np.ndarray, level: float) -> np.ndarray:
     """A separated refit's infinite estimate counts as the largest."""
     values = np.clip(values[~np.isnan(values)], -_HUGE, _HUGE)
     if not len(values):

@@ -30,7 +30,10 @@ def robust(fit: "Fit", type: str = "HC3", cluster: Any = None) -> "Fit":
         raise ValueError("Robust errors are for GLMs: fit glm() and pass the grouping factor as cluster.")
     known = {name: value for name, value in fit.known.items() if name not in ("df", "clusters")}
     covariance = known.setdefault("model_covariance", fit.solution.covariance)
-    plain, codes = replace(fit, solution=fit.solution._replace(covariance=covariance)), _codes(fit, cluster)
+    plain, codes = (
+        replace(fit, solution=fit.solution._replace(covariance=covariance)),
+        cluster_codes(fit, cluster),
+    )
     size, step = len(covariance), max(_ENTRIES // (fit.training.inputs.n * covariance[0].size + 1), 1)
     parts = [
         _sandwich(plain.take(np.arange(at, min(at + step, size))), type, codes) for at in range(0, size, step)
@@ -44,7 +47,7 @@ def robust(fit: "Fit", type: str = "HC3", cluster: Any = None) -> "Fit":
     return replace(fit, solution=fit.solution._replace(covariance=covariance), known=known)
 
 
-def _codes(fit: "Fit", cluster: Any) -> np.ndarray | None:
+def cluster_codes(fit: "Fit", cluster: Any) -> np.ndarray | None:
     if cluster is None:
         return None
     n, frame = fit.training.inputs.n, fit.frame

@@ -1,0 +1,178 @@
+"""One model on many tables. Those of like shape are solved as one batch."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+import pandas as pd
+
+from ..design import Frame, build
+from ..design.formula import read_formula
+from ..design.table import Table
+from ..families import Likelihood
+from ..models.estimates import Group
+from ..models.fit import Fit
+from ..models.inputs import Inputs, Names, check_inputs, check_likelihood
+from ..models.prediction import factors_of
+from ..models.problem import Options, Problem, Solution
+from ..models.solve import solve
+from ..models.structure import Layout
+from ..runtime import Batched, pad
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """A model without its data. `weights` and `offset` are column names."""
+
+    formula: str
+    likelihood: Likelihood
+    options: Options
+    weights: str | None = None
+    offset: str | None = None
+
+    @classmethod
+    def of(
+        cls, formula: str, family: Any, link: Any, weights: Any, offset: Any, options: Mapping[str, Any]
+    ) -> "Recipe":
+        if not isinstance(formula, str):
+            raise ValueError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}.")
+        read_formula(formula)
+        if unknown := set(options) - set(Options._fields):
+            raise ValueError(f"A model has no option {min(unknown)!r}.")
+        if not (isinstance(weights, str | None) and isinstance(offset, str | None)):
+            raise ValueError("weights and offset must be column names here, since the rows vary.")
+        likelihood = check_likelihood(family, link)
+        if any(len(value) > 1 for value in likelihood.link.values.values()):
+            raise ValueError("A link parameter must have one value here.")
+        return cls(formula, likelihood, Options(**options).checked(), weights, offset)
+
+    def frame(self, table: Any) -> Frame:
+        return build(self.formula, table, weights=self.weights, offset=self.offset)
+
+    def inputs(self, frame: Frame, **arrays: Any) -> Inputs:
+        """The frame's arrays, or batches of them in their place, checked."""
+        spec, family = frame.spec, self.likelihood.family.name
+        if spec.response_labels not in (None, ("FALSE", "TRUE")) and family != "binomial":
+            raise ValueError(f"The response {spec.response} holds labels, which need the binomial family.")
+        own = {name: getattr(frame, name) for name in ("X", "y", "weights", "offset", "trials")}
+        names = Names(spec.response, self.weights or "weights", frame.index)
+        return check_inputs(self.likelihood, **(own | {"factors": factors_of(frame)} | arrays), names=names)
+
+
+def as_pandas(data: Any) -> pd.DataFrame:
+    Table(data)  # refuses anything else
+    if isinstance(data, pd.DataFrame):
+        return data
+    return pd.DataFrame(dict(data)) if isinstance(data, Mapping) else data.to_pandas()
+
+
+def apart(attempt: Callable[[range], R], members: range) -> Iterator[tuple[range, R | ValueError]]:
+    """`attempt` on all members, or else on ever smaller parts, until each refusal belongs to one member."""
+    try:
+        result: R | ValueError = attempt(members)
+    except ValueError as error:
+        if len(members) > 1:
+            for half in (members[: len(members) // 2], members[len(members) // 2 :]):
+                yield from apart(attempt, half)
+            return
+        result = error.with_traceback(None)
+    yield members, result
+
+
+def fit_of(problem: Problem, frame: Frame, solution: Solution) -> Fit:
+    return Fit(
+        likelihood=problem.inputs.likelihood,
+        options=problem.options,
+        solution=solution,
+        rows_used=problem.inputs.nobs,
+        columns=frame.spec.columns,
+        groups=tuple(Group(g.name, g.levels, g.effects) for g in frame.random),
+        covariances=problem.layout.covariances if problem.layout else None,
+        batched=problem.inputs.batched,
+        spec=frame.spec,
+        problem=problem,
+        frame=frame,
+    )
+
+
+def fit_tables(recipes: Sequence[Recipe], tables: Sequence[Any]) -> list[Fit | ValueError]:
+    """Each table's fit, as if made alone, or why it has none. The recipes differ in response at most."""
+    found: dict[int, Fit | ValueError] = {}
+    buckets: dict[Any, list[tuple[int, Frame, Problem]]] = defaultdict(list)
+    for at, (recipe, table) in enumerate(zip(recipes, tables, strict=True)):
+        try:
+            frame = recipe.frame(table)
+            problem = Problem.of(recipe.inputs(frame), recipe.options)
+            buckets[_shape(problem)].append((at, frame, problem))
+        except ValueError as error:
+            found[at] = error.with_traceback(None)
+    for alike in buckets.values():
+        found |= _fit_alike(*zip(*alike, strict=True))
+    return [found[at] for at in range(len(tables))]
+
+
+def _fit_alike(places: Any, frames: Any, problems: Any) -> dict[int, Fit | ValueError]:
+    solved = apart(lambda part: solve(_stacked(problems[part.start : part.stop])), range(len(problems)))
+    return {
+        places[m]: result
+        if isinstance(result, ValueError)
+        else fit_of(problems[m], frames[m], result.take([m - part.start]))
+        for part, result in solved
+        for m in part
+    }
+
+
+def _shape(problem: Problem) -> Any:
+    """All that a batch's members must share. Accuracy checks depend on the biggest factor's true size."""
+    inputs, layout = problem.inputs, problem.layout
+    leaves, tree = jax.tree.flatten(layout and layout.structure)
+    random = layout and (
+        tree,
+        tuple(leaf.shape for leaf in leaves),
+        layout.order,
+        layout.covariances.levels[0],
+    )
+    return inputs.rows, inputs.p, inputs.trials is None, random
+
+
+def _stacked(problems: Sequence[Problem]) -> Problem:
+    """Each member keeps its own layout, and is padded with rows of weight zero."""
+    first = problems[0]
+    if len(problems) == 1:
+        return first
+    every, n = [problem.inputs for problem in problems], max(problem.inputs.n for problem in problems)
+
+    def joined(owners: Sequence[Any], *names: str) -> dict[str, Any]:
+        parts = {name: [getattr(owner, name) for owner in owners] for name in names}
+        return {
+            name: np.concatenate(
+                [pad(a, (1, n, *a.shape[2:]), np.int32 if name == "codes" else float) for a in arrays]
+            )
+            for name, arrays in parts.items()
+            if arrays[0] is not None
+        }
+
+    factors = tuple(
+        replace(same[0], levels=max(factor.levels for factor in same), **joined(same, "codes", "Z"))
+        for same in zip(*(inputs.factors for inputs in every), strict=True)
+    )
+    arrays = joined(every, "X", "y", "weights", "trials", "offset")
+    inputs = replace(first.inputs, factors=factors, size=len(every), batched=True, **arrays)
+    layout = first.layout and _stacked_layout([problem.layout for problem in problems])
+    return Problem(inputs, first.options, layout)
+
+
+def _stacked_layout(layouts: Sequence[Any]) -> Layout:
+    structure = jax.tree.map(
+        lambda *parts: Batched(np.stack(parts), None, parts[0].dtype),
+        *(layout.structure for layout in layouts),
+    )
+    every = [layout.covariances for layout in layouts]
+    levels = tuple(map(max, zip(*(own.levels for own in every), strict=True)))
+    scalings = tuple(map(np.concatenate, zip(*(own.scalings for own in every), strict=True)))
+    return Layout(structure, replace(every[0], levels=levels, scalings=scalings))

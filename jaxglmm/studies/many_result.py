@@ -1,0 +1,99 @@
+"""The result of `fit_many`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..models import messages
+from ..models.fit import Fit
+from ..models.report import Report, Reported
+
+
+class Part(NamedTuple):
+    """Some members with their fit, which is a batch if they share a design, or why one has none."""
+
+    names: Sequence[Any]
+    fit: Fit | ValueError
+
+
+class Fits(Reported, Mapping[Any, Fit]):
+    """Each valid member's fit, by name. `errors` says why the others have none."""
+
+    def __init__(
+        self, names: list[Any], parts: list[Part], relabel: Callable[[Any, Fit], Fit] | None
+    ) -> None:
+        self._parts, self._relabel = [part for part in parts if isinstance(part.fit, Fit)], relabel
+        self._order = {name: place for place, name in enumerate(names)}
+        found = {name: (part.fit, at) for part in parts for at, name in enumerate(part.names)}
+        self._members: dict[Any, Any] = {n: found[n] for n in names if isinstance(found[n][0], Fit)}
+        self.errors = {name: str(found[name][0]) for name in names if name not in self._members}
+
+    def __getitem__(self, name: Any) -> Fit:
+        if name in self.errors:
+            raise KeyError(f"{name!r} has no fit: {self.errors[name]}")
+        fit, at = self._members[name]
+        return self._relabel(name, fit.take(at)) if fit.batched and self._relabel else fit
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def _labels(self, places: Any) -> pd.Index:
+        return pd.Index(list(self._order), name="member", tupleize_cols=False)[places]
+
+    def _joined(self, table_of: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
+        """The parts' tables as one, in the members' order and indexed by their places."""
+        tables = [table_of(part.fit) for part in self._parts]
+        places = [
+            np.repeat([self._order[name] for name in part.names], len(table) // len(part.names))
+            for part, table in zip(self._parts, tables, strict=True)
+        ]
+        return pd.concat(tables).set_axis(np.concatenate(places)).sort_index(kind="stable")
+
+    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+        """The coefficient table: a row for each valid member and term."""
+
+        def table_of(fit: Fit) -> pd.DataFrame:
+            table = fit.to_frame(level)
+            return table.drop(columns="member") if fit.batched else table.assign(status=fit.status)
+
+        table = self._joined(table_of)
+        return table.set_axis(self._labels(table.index)).reset_index()
+
+    def criteria(self) -> pd.DataFrame:
+        """A row for every member. One without a fit has the status "invalid", and an `error`."""
+        table = (
+            self._joined(Fit.criteria).reindex(range(len(self._order))).set_axis(self._labels(slice(None)))
+        )
+        errors = [self.errors.get(name, "") for name in self._order]
+        return table.fillna({"status": "invalid"}).assign(error=errors)
+
+    @property
+    def status(self) -> pd.Series:
+        members = (self._members.get(name) for name in self._order)
+        of_fits = {id(part.fit): np.atleast_1d(part.fit.status) for part in self._parts}  # type: ignore[union-attr]
+        values = [of_fits[id(member[0])][member[1]] if member else "invalid" for member in members]
+        return pd.Series(values, self._labels(slice(None)), name="status")
+
+    @property
+    def coef(self) -> pd.DataFrame:
+        """A row for each valid member. NaN where it lacks a term."""
+        table = self._joined(lambda fit: pd.DataFrame(fit.raw.coef, columns=fit.columns))
+        return table.set_axis(self._labels(table.index))
+
+    def summary(self) -> Report:
+        coef = self.coef.replace([np.inf, -np.inf], np.nan)
+        spread = coef.describe().T[["min", "25%", "50%", "75%", "max"]]
+        invalid = {str(name): error for name, error in list(self.errors.items())[:10]}
+        facts = {"Status": messages.counts(self.status.to_numpy())}
+        sections: list[Any] = [
+            facts,
+            ("Finite estimates", spread),
+            "Invalid members:" * bool(invalid),
+            invalid,
+        ]
+        return Report(f"Fits of {len(self._order):,} members", sections)

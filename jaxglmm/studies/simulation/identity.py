@@ -1,0 +1,63 @@
+"""A digest of all that decides a study's results, so that another study's folder is recognised."""
+
+import hashlib
+import inspect
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from functools import partial
+from numbers import Number
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...links.snapshot import Snapshot
+
+_PACKAGE = __name__.partition(".")[0] + "."
+
+
+def fingerprint(thing: Any) -> str:
+    return hashlib.sha256(repr(_described(thing)).encode()).hexdigest()
+
+
+def _described(thing: Any) -> Any:
+    """Free of addresses, and of the last digits, which differ between machines."""
+    if isinstance(thing, str | int | None):
+        return thing
+    if isinstance(thing, pd.DataFrame):
+        return _described({name: thing[name].to_numpy() for name in sorted(thing, key=str)})
+    if isinstance(thing, float | np.ndarray | np.generic):
+        array = np.asarray(thing)
+        with np.errstate(over="ignore"):
+            plain = array.astype(np.float32) if array.dtype.kind in "biuf" else array.astype(str)
+        return hashlib.sha256(np.where(plain == plain, plain, plain.dtype.type(np.nan)).tobytes()).hexdigest()
+    if isinstance(thing, Mapping):
+        return sorted((str(name), _described(value)) for name, value in thing.items())
+    if isinstance(thing, list | tuple):
+        return [*map(_described, thing)]
+    if isinstance(thing, Snapshot):
+        return thing.digest
+    if isinstance(thing, partial):
+        return _described([thing.func, thing.args, thing.keywords])
+    if isinstance(thing, FunctionType):
+        return thing.__name__ if (thing.__module__ or "").startswith(_PACKAGE) else _numbers(thing)
+    if is_dataclass(thing):
+        return type(thing).__name__, [_described(getattr(thing, part.name)) for part in fields(thing)]
+    return type(thing).__name__
+
+
+def _numbers(function: FunctionType) -> Any:
+    """Those that it holds or reads. A small change in one may not show in the first replicates' data."""
+    read = inspect.getclosurevars(function)
+    values = [*(function.__defaults__ or ()), *read.nonlocals.values(), *read.globals.values()]
+    outside = [repr(_described(value)) for value in values if isinstance(value, Number | np.ndarray)]
+    return sorted(outside), sorted(_literals(function.__code__.co_consts))
+
+
+def _literals(constants: tuple[Any, ...]) -> set[float]:
+    """Only floats: which whole numbers count as constants depends on Python's version."""
+    nested = (
+        c.co_consts if isinstance(c, CodeType) else c for c in constants if isinstance(c, CodeType | tuple)
+    )
+    return {abs(c) for c in constants if isinstance(c, float)}.union(*map(_literals, nested))
