@@ -1,6 +1,6 @@
 """From a formula and a training table to a Frame."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -24,11 +24,13 @@ def build(
     offset: Any = None,
     extra: Iterable[str] = (),
     rows: Any = None,
+    check: Callable[[Spec, int], None] | None = None,
 ) -> Frame:
     """The arrays for `formula` on the complete rows of `data` (pandas, polars or a dict of columns).
 
     `weights` and `offset` are column names or arrays with a value a row. The columns in `extra` join the
     missing-value mask, and their kept values come back in `Frame.extra`. `rows` restricts it to those positions.
+    `check` sees the spec and the number of rows before any matrix is filled.
     """
     if not isinstance(formula, str):
         raise ValueError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}.")
@@ -63,6 +65,8 @@ def build(
         offset_column=offset_column,
         needs_offset=offset is not None and offset_column is None,
     )
+    if check is not None:
+        check(spec, len(scope.rows.positions))
     codes = [factor.codes for factor in groups.values()]
     return assemble(spec, scope, values, codes, outcome, weights, offset, extra)
 

@@ -12,7 +12,7 @@ from .. import links as link_library
 from ..design import build
 from ..families import Family
 from ..runtime import in_threads
-from . import messages
+from . import limits, messages
 from .fit import Fit
 from .inference.nesting import require_comparable
 from .problem import Options
@@ -100,7 +100,10 @@ def grid(
     named = _named_links(links)
     if not models or not named:
         raise ValueError("grid needs at least one formula and one link.")
-    frames = {name: build(formula, data, weights=weights, offset=offset) for name, formula in models.items()}
+    frames = {
+        name: build(formula, data, weights=weights, offset=offset, check=limits.check_design)
+        for name, formula in models.items()
+    }
     rows = reduce(np.intersect1d, (frame.rows for frame in frames.values()))
     if any(len(frame.rows) > len(rows) for frame in frames.values()):
         frames = {

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..design import Frame
-from . import messages, prediction, residuals, simulation, summary, tidy, wald
+from . import limits, messages, prediction, residuals, simulation, summary, tidy, wald
 from .degrees import of_contrasts
 from .estimates import Estimates, Group
 from .inference import checks, contrasts, intervals, marginal, ratio, sandwich, targets, terms, variation
@@ -42,6 +42,10 @@ class Fit(Estimates, Reported, Saveable):
         executor: Executor | None = None,
     ) -> "Fit":
         """Solve the problem, without warning."""
+        if frame is None:
+            limits.check_arrays(problem.inputs)
+        else:
+            limits.check_design(frame.spec, problem.inputs.n, problem.inputs.size)
         return cls(
             likelihood=problem.inputs.likelihood,
             options=problem.options,

@@ -8,7 +8,7 @@ import numpy as np
 from ..design import Frame, build
 from ..families import Family
 from ..links import LinkLike
-from . import messages
+from . import limits, messages
 from .estimates import Group
 from .fit import Fit
 from .inputs import Names, check_factors, check_inputs, check_likelihood
@@ -34,7 +34,7 @@ def glm(
     Standard errors come from the "expected" information, as in R, or the "observed" Hessian. A likelihood
     that is not log-concave gets 24 starts unless `n_starts` says otherwise.
     """
-    frame = build(formula, data, weights=weights, offset=offset)
+    frame = build(formula, data, weights=weights, offset=offset, check=limits.check_design)
     if frame.random:
         raise ValueError(f"The formula has random effects for {frame.random[0].name}: use glmm().")
     options = Options(information=information, firth=firth, n_starts=n_starts, test=test)
@@ -61,7 +61,7 @@ def glmm(
     Laplace and correct it where needed. Its `curvature` is "observed" (as in glmmTMB) or "expected" (as in
     lme4); the default is observed where the likelihood is log-concave.
     """
-    frame = build(formula, data, weights=weights, offset=offset)
+    frame = build(formula, data, weights=weights, offset=offset, check=limits.check_design)
     if not frame.random:
         raise ValueError("The formula has no random effects, such as (1 | group): use glm().")
     options = Options(n_agq=n_agq, curvature=curvature, reml=reml, n_starts=n_starts, test=test)
@@ -127,6 +127,7 @@ def fit_glmm(
     rows = np.shape(X)[-2] if np.ndim(X) > 1 else len(np.atleast_1d(X))
     factors, levels = check_factors(groups, Z, rows, correlated)
     inputs = check_inputs(check_likelihood(family, link), X, y, weights, offset, trials, factors)
+    limits.check_arrays(inputs)  # laying out the factors can already be slow
     options = Options(n_agq=n_agq, curvature=curvature, reml=reml, n_starts=n_starts, test=test)
     labels = tuple(
         Group(f.name, own, _names(None, f.width, "z")) for f, own in zip(factors, levels, strict=True)
