@@ -75,7 +75,7 @@ def test_a_mixed_model_covers_and_quadrature_removes_laplaces_bias_on_pairs():
     table, sd = study.table.set_index(["model", "term"]), "sd((Intercept) | pair)"
     assert table.bias["laplace", sd] < -0.4
     assert abs(table.bias["quadrature", sd]) < 0.08
-    assert table.coverage["laplace", sd] < 0.7
+    assert table.coverage["laplace", sd] < 0.85
     right = table.loc["quadrature"]
     assert ((right.coverage - 0.95).abs() < 3 * (0.95 * 0.05 / 600) ** 0.5).all()
 

@@ -1,6 +1,7 @@
 """Stepwise selection of a GLM's terms, on a table by formula or on a batch of arrays."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import fields
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..design import Frame, Spec, build
 from ..design.factors import listing
 from ..families import Family
 from ..links import LinkLike
+from ..runtime import takes_executor
 from . import messages
 from .inputs import Inputs, Names, check_inputs, check_likelihood
 from .problem import Options, Problem
@@ -96,6 +98,7 @@ def _margins(crossed: Sequence[frozenset[str]]) -> np.ndarray:
     return margins
 
 
+@takes_executor
 def fit_stepwise(
     X: Any,
     y: Any,
@@ -113,6 +116,7 @@ def fit_stepwise(
     max_steps: int | None = None,
     n_starts: int | None = None,
     prune: bool = True,
+    executor: Executor | None = None,
 ) -> Selections:
     """`stepwise` on arrays. X holds its own intercept column; any array may have a leading batch axis.
 

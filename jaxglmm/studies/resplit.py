@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from functools import reduce
 from numbers import Real
 from typing import Any
@@ -12,6 +13,7 @@ import pandas as pd
 from ..design import Frame, build
 from ..models import messages, metrics
 from ..models.inputs import numbers
+from ..runtime import takes_executor
 from .preparation import as_pandas
 from .resplit_design import Design, fold_labels, formula_of, with_every_bin
 from .resplit_methods import Fitted, check_method
@@ -20,6 +22,7 @@ from .resplit_result import Resplits
 Covariates = str | Sequence[str]
 
 
+@takes_executor
 def resplit(
     response: str,
     data: Any,
@@ -34,6 +37,7 @@ def resplit(
     groups: str | None = None,
     bins: Mapping[str, Any] | None = None,
     seed: int = 0,
+    executor: Executor | None = None,
 ) -> Resplits:
     """Train every method on every covariate set and split, and score it on the split's test rows.
 

@@ -1,9 +1,11 @@
 """Confidence intervals, by Wald's method, the profile likelihood or the parametric bootstrap."""
 
+from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...runtime import takes_executor
 from .. import wald
 from ..prediction.new_rows import require_choice
 from . import bootstrap, profile, targets
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from ..fit import Fit
 
 
+@takes_executor
 def confint(
     fit: "Fit",
     level: float = 0.95,
@@ -21,6 +24,7 @@ def confint(
     *,
     n: int = 1000,
     seed: int = 0,
+    executor: Executor | None = None,
 ) -> Any:
     """Lower and upper limits by "wald", "profile" or "bootstrap" (percentiles of `n` refits).
 
@@ -35,8 +39,15 @@ def confint(
     )
 
 
+@takes_executor
 def odds_ratios(
-    fit: "Fit", level: float = 0.95, method: str = "wald", *, n: int = 1000, seed: int = 0
+    fit: "Fit",
+    level: float = 0.95,
+    method: str = "wald",
+    *,
+    n: int = 1000,
+    seed: int = 0,
+    executor: Executor | None = None,
 ) -> Any:
     """Exponentiated coefficients with their limits, as in `confint`. They need the logit link."""
     if (fit.family, fit.link) != ("binomial", "logit"):

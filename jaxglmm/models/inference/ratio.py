@@ -1,6 +1,7 @@
 """Likelihood-ratio tests between nested fits."""
 
 from collections.abc import Mapping
+from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ...runtime import takes_executor
 from .. import residuals
 from ..estimates import Estimates
 from ..problem import Problem
@@ -17,7 +19,8 @@ if TYPE_CHECKING:
     from ..fit import Fit
 
 
-def anova(*fits: Any, bootstrap: int = 0, seed: int = 0) -> pd.DataFrame:
+@takes_executor
+def anova(*fits: Any, bootstrap: int = 0, seed: int = 0, executor: Executor | None = None) -> pd.DataFrame:
     """Test each of some nested fits (or a dict of them) against the next smaller one.
 
     The `test` column says what a p-value comes from: chi-square, adjusted where the null is on a boundary;
@@ -118,8 +121,15 @@ def by_maximum_likelihood(fit: "Fit") -> "Fit":
     return fit.solved(replace(fit.training, options=fit.options._replace(reml=False)))
 
 
+@takes_executor
 def test_variance(
-    fit: "Fit", group: str | None = None, effect: str | None = None, *, n: int = 1000, seed: int = 0
+    fit: "Fit",
+    group: str | None = None,
+    effect: str | None = None,
+    *,
+    n: int = 1000,
+    seed: int = 0,
+    executor: Executor | None = None,
 ) -> pd.DataFrame:
     """Test that a factor's effects, or one `effect`, have no variance, by `n` refits under that null.
 

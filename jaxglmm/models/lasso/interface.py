@@ -1,5 +1,6 @@
 """`lasso` and `fit_lasso`."""
 
+from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from ...design.matrix import INTERCEPT
 from ...families import Family
 from ...links import LinkLike
 from ...numerics.status import Status
+from ...runtime import takes_executor
 from ..folds import Seed, label_codes
 from ..inputs import Inputs, Names, check_inputs, check_likelihood
 from . import checks
@@ -102,6 +104,7 @@ def lasso(
     return warn(_fit(inputs, spec.columns[1:], folds, groups, options, spec, labels))
 
 
+@takes_executor
 def fit_lasso(
     X: Any,
     y: Any,
@@ -122,6 +125,7 @@ def fit_lasso(
     standardize: bool = True,
     seed: Seed = 0,
     tolerance: float = _TOLERANCE,
+    executor: Executor | None = None,
 ) -> LassoFit:
     """`lasso` on arrays, any of which may have a leading batch axis. The intercept is added to X.
 
