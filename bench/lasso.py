@@ -8,7 +8,6 @@ credited with every core. Accuracy is the largest KKT violation on the first tra
 import argparse
 from pathlib import Path
 
-import glmnetrs
 import numpy as np
 import pandas as pd
 from harness import CORES, in_r, print_table, timed
@@ -74,6 +73,8 @@ def violation(X, y, lambdas, coef):
 
 
 def in_rust(X, y, splits):
+    import glmnetrs
+
     if len(splits) == 1:
         return glmnetrs.glmnet(X, y, family="binomial")
     return [glmnetrs.cv_glmnet(X[f > 0], y[f > 0], family="binomial", foldid=f[f > 0] - 1) for f in splits]

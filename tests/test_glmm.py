@@ -95,6 +95,15 @@ def test_the_default_goes_on_to_the_accurate_optimum():
     assert abs(fit.loglik - R["toenail"]["loglik"]) < 0.007  # what the two rules must agree to, at 294 levels
 
 
+def test_groups_that_never_mix_outcomes_have_no_finite_variance():
+    g = np.arange(120) // 4
+    fit = jg.fit_glmm(
+        np.column_stack([np.ones(120), np.sin(np.arange(120)), np.cos(np.arange(120))]), g % 3 == 0, g
+    )
+    assert fit.status == "boundary"
+    assert "not identified" in fit.summary()
+
+
 def test_quadrature_over_an_intercept_and_a_slope():
     rng = np.random.default_rng(3)
     g, x = np.arange(400) // 8, rng.normal(size=400)

@@ -92,11 +92,8 @@ def _assess(
     modes = tuple(map(problem.each, at.modes))
     found = problem.run(glmm.assess, problem.each(at.x), modes, rules, others, method=problem.method)
     step, variance = (at.covariance @ found.gradient[..., None])[..., 0], np.diagonal(at.covariance, 0, 1, 2)
-    return (
-        found.loglik,
-        (np.abs(step) / np.sqrt(np.where(variance > 0, variance, np.inf))).max(1),
-        found.disagreement,
-    )
+    move = (np.abs(step) / np.sqrt(np.where(variance > 0, variance, np.inf))).max(1)
+    return found.loglik, move, found.disagreement
 
 
 def checkable(problem: Problem) -> bool:
@@ -119,21 +116,18 @@ def by_need(problem: Problem, laplace: Solution) -> Solution:
     """Keep each member's Laplace estimates if they are close enough, or go on to the accurate optimum."""
     assert problem.layout is not None
     result, several = laplace.take(np.arange(len(laplace.x))), len(problem.layout.order) > 1
-    exact = laplace.converged & (
-        np.abs(laplace.x[:, problem.theta]).max(1) < 1e-6 * laplace.unit
-    )  # no variance
+    no_variance = np.abs(laplace.x[:, problem.theta]).max(1) < 1e-6 * laplace.unit
+    exact, at_wall = (
+        laplace.converged & no_variance,
+        laplace.converged & np.isnan(laplace.covariance).any((1, 2)),
+    )
     result.error[exact] = result.move[exact] = 0.0
-    at_wall = laplace.converged & np.isnan(laplace.covariance).any((1, 2))
     # A single factor's accurate likelihood may well have a maximum where Laplace's search found none.
     pending = ~exact & ~at_wall & (laplace.converged | (not several))
-    if several:
-        pending &= ~_fails(problem, laplace, result, np.flatnonzero(pending))
     result = _climb(problem, result, laplace, _tempered(problem, laplace), pending, ~laplace.converged)
-    return (
-        result
-        if several or problem.options.concave
-        else _challenge(problem, result, ~at_wall & (exact | np.isnan(laplace.optima[..., 0]).any(1)))
-    )
+    if several or problem.options.concave:
+        return result
+    return _challenge(problem, result, ~at_wall & (exact | np.isnan(laplace.optima[..., 0]).any(1)))
 
 
 def _challenge(problem: Problem, result: Solution, doubted: np.ndarray) -> Solution:
@@ -162,10 +156,14 @@ def _climb(
     for rules, others in rungs(problem)[: 3 if walled else None]:
         if len(members := np.flatnonzero(pending & ~moved)):
             loglik, move, disagreement = _assess(problem.take(members), laplace.take(members), rules, others)
+            error = np.abs(loglik - laplace.loglik[members]) / _levels(problem)
             result.error[members], result.move[members] = loglik - laplace.loglik[members], move
-            moved[members] = move >= LARGEST_MOVE
-            kept = (disagreement <= tolerance) & (move < LARGEST_MOVE)
+            # After a gross error, Laplace's curvature is no guide to how far the optimum is.
+            moved[members] = (move >= LARGEST_MOVE) | (error > LARGEST_ERROR)
+            kept = (disagreement <= tolerance) & (move < LARGEST_MOVE) & (error <= LARGEST_ERROR)
             result.loglik[members[kept]], pending[members[kept]] = loglik[kept], False
+            if len(problem.inputs.factors) > 1:
+                pending &= ~_fails(problem, laplace, result, members[~kept & ~(error < LARGEST_ERROR / 3)])
         if rules[0].count > 5 and len(members := np.flatnonzero(pending & moved)):
             part = problem.take(members)
             again = _refit(part, start[members], rules, largest)
@@ -200,8 +198,8 @@ def _fails(problem: Problem, laplace: Solution, result: Solution, members: np.nd
             problem.take(members), laplace.take(members), (rule, *outer), (other, *outer)
         )
         error = loglik - laplace.loglik[members]
-        result.error[members], result.move[members] = error, move
-        failed[members] = ~(np.abs(error) <= LARGEST_ERROR * levels)
+        failed[members] = gross = ~(np.abs(error) <= LARGEST_ERROR * levels)
+        result.error[members[gross]], result.move[members[gross]] = error[gross], move[gross]
         members = members[~(3 * disagreement < np.abs(np.abs(error) - LARGEST_ERROR * levels))]
     result.flag(failed, Status.approximation_failed)
     return failed

@@ -1,6 +1,6 @@
 """Lambda sequences: glmnet's default one and its early stop, and the points visited on the way."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,8 @@ def stopping_length(explained: np.ndarray, family: str) -> np.ndarray:
     lag = LEAST_POINTS - 1 if family == "poisson" else 1
     gain = np.full_like(explained, np.inf)
     gain[:, lag:] = explained[:, lag:] - explained[:, :-lag]
-    least = _LEAST_GAIN * {"gaussian": explained, "poisson": 10 * explained}.get(family, 1.0)
+    relative_to: dict[str, Any] = {"gaussian": explained, "poisson": 10 * explained}
+    least = _LEAST_GAIN * relative_to.get(family, 1.0)
     stop = (gain < least) | (explained > MOST_EXPLAINED)
     stop[:, : LEAST_POINTS - 1] = False
     stop[:, -1] = True
