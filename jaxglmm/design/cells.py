@@ -1,6 +1,7 @@
 """From a file's text cells to numbers, booleans and labels."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
@@ -16,6 +17,27 @@ _EITHER_WAY = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,234 may be a thousand or 
 _HEAD = 200  # cells that rule out most readings
 _MOST_DIGITS = 18  # that always fit in an integer
 _GROUPING = {".": ",' \u2019", ",": ".' \u2019"}
+# Spaces that do not break, characters that do not show, and the wide digits of East Asian keyboards.
+_LOOKALIKES = str.maketrans(
+    "\u00a0\u2007\u2009\u202f" + "".join(chr(ord(mark) + 0xFEE0) for mark in "0123456789+-."),
+    "    0123456789+-.",
+    "\u00ad\u200b\u2060\ufeff",
+)
+
+
+def trimmed(cells: pd.Series) -> pd.Series:
+    buffers = (chunk.buffers()[2] for chunk in pa.table([cells], [""])[0].chunks)
+    if all(np.frombuffer(buffer or b"", np.int8).min(initial=127) > ord(" ") for buffer in buffers):
+        return cells  # all ASCII, and no space among it
+    if cells.str.startswith(' "').any():  # a space after the separator hides the quotes from the parser
+        cells = cells.str.replace(r'^ +"(.*)" *$', r"\1", regex=True)
+    if cells.str.contains("[^ -~]").any():
+        cells = cells.map({cell: plain_text(cell) for cell in cells.unique()}).astype(cells.dtype)
+    return cells.str.strip()
+
+
+def plain_text(text: str) -> str:
+    return unicodedata.normalize("NFC", text).translate(_LOOKALIKES).strip()
 
 
 def typed_columns(

@@ -4,32 +4,22 @@ import csv
 import io
 import itertools
 import re
-import unicodedata
-import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .cells import NUMBER, refuse_units, typed_columns
+from .cells import NUMBER, plain_text, refuse_units, trimmed, typed_columns
 from .factors import MISSING_MARKS, label, listing
+from .sheets import sheet_rows
 
 _SEPARATORS = "\t;,|"  # ties go to the earlier: decimal commas also split rows evenly
 _SAMPLE_ROWS = 100
 _HEAD_LINES = 5000  # hold the sample, even with blank lines and cells of several lines
-# Spaces that do not break, characters that do not show, and the wide digits of East Asian keyboards.
-_LOOKALIKES = str.maketrans(
-    "\u00a0\u2007\u2009\u202f" + "".join(chr(ord(mark) + 0xFEE0) for mark in "0123456789+-."),
-    "    0123456789+-.",
-    "\u00ad\u200b\u2060\ufeff",
-)
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -211,48 +201,19 @@ def _excel_cells(
             return repr(value).replace(".", decimal)
         return "" if value is None else label(value)
 
-    rows = [[*map(text, row)] for row in _sheet_rows(path, sheet)[(header_row or 1) - 1 :]]
-    grid = pd.DataFrame([row for row in rows if "".join(row).strip()], dtype=object).fillna("")
+    rows = [[*map(text, row)] for row in sheet_rows(path, sheet)[(header_row or 1) - 1 :]]
+    rows, width = [row for row in rows if "".join(row).strip()], max(map(len, rows), default=0)
+    grid = pd.DataFrame([row + [""] * (width - len(row)) for row in rows], dtype=object)
     top = grid.head(_SAMPLE_ROWS).map(str.strip).to_numpy().tolist()
     header = 0 if header_row and top else _find_header(top)
     return top[header], grid.iloc[header + 1 :]
 
 
-def _sheet_rows(path: Path, sheet: str | int | None) -> list[tuple[Any, ...]]:
-    """Straight from openpyxl, since pandas would turn an error such as #DIV/0! into a missing value."""
-    import openpyxl
-
-    try:
-        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
-            sheets = {each.title: each for each in book.worksheets}
-            for each in sheets.values():
-                each.reset_dimensions()  # some programs record too small a size
-            choices = sheets | dict(enumerate(sheets.values()))
-            if sheet is not None and sheet not in choices:
-                raise ValueError(f"it has no sheet {sheet!r}, only {listing(sheets, 12)}")
-            return list(choices[_only_table(sheets) if sheet is None else sheet].values)
-    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError) as error:
-        raise ValueError("it is not an Excel workbook, or is damaged or password-protected") from error
-
-
-def _only_table(sheets: dict[str, Any]) -> str | int:
-    """The one sheet that holds a table, and not just lines of notes."""
-    widths = {
-        name: [sum(cell is not None for cell in row) for row in itertools.islice(each.values, _SAMPLE_ROWS)]
-        for name, each in sheets.items()
-    }
-    tables = [name for name in sheets if sum(width > 1 for width in widths[name]) > 1]
-    found = tables or [name for name in sheets if any(widths[name])]
-    if len(found) > 1:
-        raise ValueError(f"it has several sheets; pass sheet=NAME with one of {listing(found, 12)}")
-    return found[0] if found else 0
-
-
 def _tidy(names: list[str], cells: pd.DataFrame) -> pd.DataFrame:
     """Trim the cells, and drop blank rows and the columns that have neither name nor contents."""
     columns = {}
-    for at, (name, (_, column)) in enumerate(zip(map(_plain_text, names), cells.items(), strict=True)):
-        text = _trimmed(column.astype(pd.ArrowDtype(pa.string())))
+    for at, (name, (_, column)) in enumerate(zip(map(plain_text, names), cells.items(), strict=True)):
+        text = trimmed(column.astype(pd.ArrowDtype(pa.string())))
         if name in columns:
             raise ValueError(f"two columns are named {name!r}")
         if name or text.ne("").any():
@@ -267,18 +228,3 @@ def _tidy(names: list[str], cells: pd.DataFrame) -> pd.DataFrame:
     if _TOTAL.fullmatch(last := first.iloc[-1]) and first.eq(last).sum() == 1:
         raise ValueError(f"the last row is a {last!r} row, not an observation; delete it")
     return table
-
-
-def _trimmed(cells: pd.Series) -> pd.Series:
-    buffers = (chunk.buffers()[2] for chunk in pa.table([cells], [""])[0].chunks)
-    if all(np.frombuffer(buffer or b"", np.int8).min(initial=127) > ord(" ") for buffer in buffers):
-        return cells  # all ASCII, and no space among it
-    if cells.str.startswith(' "').any():  # a space after the separator hides the quotes from the parser
-        cells = cells.str.replace(r'^ +"(.*)" *$', r"\1", regex=True)
-    if cells.str.contains("[^ -~]").any():
-        cells = cells.map({cell: _plain_text(cell) for cell in cells.unique()}).astype(cells.dtype)
-    return cells.str.strip()
-
-
-def _plain_text(text: str) -> str:
-    return unicodedata.normalize("NFC", text).translate(_LOOKALIKES).strip()
