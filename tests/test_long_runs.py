@@ -48,7 +48,9 @@ def assert_resumes(folder, computed, least):
         pd.testing.assert_frame_equal(study.table, run().table, check_exact=True)
 
 
-def test_ctrl_c_keeps_every_chunk_that_started(tmp_path, computed):
+def test_ctrl_c_keeps_every_chunk_that_started(tmp_path, computed, request):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path, progress=lambda done, total: done == 30 and signal.raise_signal(signal.SIGINT))
     assert len(saved(tmp_path)) == len(computed)

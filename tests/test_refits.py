@@ -9,6 +9,8 @@ from scipy.special import expit
 from support import assert_close, counting_traces
 
 import jaxglmm as jg
+from jaxglmm.design import build
+from jaxglmm.studies.many_problems import Recipe
 from jaxglmm.studies.refits import _Resampler
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxglmm.FitWarning")
@@ -116,3 +118,18 @@ def test_the_bootstrap_agrees_with_the_sandwich():
     assert_close(rows.confint(0.9), np.quantile(rows.estimates, [0.05, 0.95], 0).T, 0.01, 1)
     assert_close(rows.confint(method="basic").lower, 2 * fit.coef - rows.confint().upper, 1e-12)
     assert "40 clusters" in repr(clusters)
+
+
+def test_a_cluster_drawn_twice_relabels_nested_groups_but_not_crossed_ones():
+    data = table(120, 6).assign(ward=np.arange(120) % 3, rater=np.arange(120) % 5)
+    frame = build("y ~ x + (1 | g) + (1 | g:ward) + (1 | rater)", data)
+    inputs = Recipe.of("y ~ x", "binomial", None, None, None, {}).inputs(frame)
+    drawn = np.array([[0, 0, 5, 2, 2, 2], [5, 5, 5, 5, 1, 0]])
+    arrays = _Resampler(None, data.g.to_numpy(), 0)._gathered(inputs, drawn)
+    for member, units in enumerate(drawn):
+        want, used = resampled(data, data.g, units), arrays["weights"][member] > 0
+        assert arrays["X"][member, used, 1].tolist() == want.x.tolist()
+        codes = {factor.name: factor.codes[member, used].tolist() for factor in arrays["factors"]}
+        assert codes["g"] == want.g.tolist()
+        assert codes["g:ward"] == want.groupby(["g", "ward"]).ngroup().tolist()
+        assert codes["rater"] == want.rater.tolist()

@@ -233,3 +233,14 @@ def test_plots_draw_the_table():
 def test_mistakes_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         logistic(**options)
+
+
+def test_true_covariances_and_offsets_reach_the_data():
+    design = {"x": np.tile([0.0, 2.0], 2000), "g": np.arange(4000) // 2, "base": 5.0 + np.zeros(4000)}
+    truth = {"re_cov": [[4, 1], [1, 1]], "dispersion": 0.25, "family": "gaussian", "offset": "base"}
+    study = jg.simulation_study("y ~ x + (x | g)", None, "y ~ x", 1, design=design, shard=(0, 2), **truth)
+    pairs = study.data().y.to_numpy().reshape(-1, 2)
+    assert_close(np.cov(pairs.T), [[4.25, 6], [6, 12.25]], 0.12)
+    assert_close(pairs.mean(), 5, 0.04)
+    assert study.jobs[0].source.values["cor((Intercept), x | g)"] == pytest.approx(0.5)
+    assert study.table.empty

@@ -38,6 +38,7 @@ class Analysis:
     level: float
     only: tuple[str, ...] | None  # the terms to keep
     seed: int
+    least_rows: int = 0  # to pad to, so that scenarios share compiled code
 
     @classmethod
     def of(cls, given: Mapping[str, Any], tests: tuple[str, ...], *rest: Any) -> "Analysis":
@@ -126,7 +127,8 @@ class Analysis:
         inputs = self.recipe.inputs(frame, **arrays | {"y": np.broadcast_to(y, (len(sample), len(frame.X)))})
         if self.method != "fit":
             return {self.tests[0]: self._select(frame, inputs, sample)}
-        problem = Problem.of(inputs, self.recipe.options)
+        padded = replace(inputs, least_rows=max(inputs.least_rows, self.least_rows))
+        problem = Problem.of(padded, self.recipe.options)
         return self._of_fit(fit_of(problem, frame, solve(problem)))
 
     def _of_fit(self, fit: Fit) -> Found:

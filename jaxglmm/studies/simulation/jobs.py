@@ -1,7 +1,7 @@
 """One scenario's data and models, ready to run anywhere."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +43,7 @@ class Job:
     source: Source
     analyses: dict[str, Analysis]
     truths: dict[str, dict[str, float]]  # by model and term; NaN where unknown
+    rows: int
     chunk_size: int
     identity: str
 
@@ -78,7 +79,13 @@ class Job:
         functions = [part for part in (request.generator, request.design) if callable(part)]
         tables = [single.first for sample in pilot for single in sample.singles()]
         identity = fingerprint([scenario.labels, seed, analyses, truth, truths, functions, tables])
-        return cls(number, source, analyses, truths, _chunk_size(source, pilot, analyses), identity)
+        size = _chunk_size(source, pilot, analyses)
+        return cls(number, source, analyses, truths, len(tables[0]), size, identity)
+
+    def padded_to(self, rows: int) -> "Job":
+        return replace(
+            self, analyses={name: replace(a, least_rows=rows) for name, a in self.analyses.items()}
+        )
 
     def run(self, replicates: range) -> Chunk:
         samples, blocks, refusals = self.source.draw(replicates), {}, {}

@@ -138,7 +138,10 @@ class Study(Reported):
             raise ValueError(f"measure must be one of {allowed}, not {measure!r}.")
         level = self.description.level
         aim = {"bias": 0.0, "coverage": level, "rejection": 1 - level}.get(measure)
-        return performance(self._of_term(term), measure, list(self.scenarios), over, aim, ax)
+        rows = self._of_term(term)
+        if measure not in ("coverage", "rejection"):  # the same under every test
+            rows = rows.drop_duplicates(["scenario", "model"]).assign(test="")
+        return performance(rows, measure, list(self.scenarios), over, aim, ax)
 
     def plot_intervals(
         self, term: str | None = None, scenario: int = 0, model: str | None = None, ax: "Axes | None" = None

@@ -14,7 +14,7 @@ from ...families import Family
 from ...links import LinkLike
 from ...models import messages, wald
 from ...models.simulation import require_draws
-from ...runtime import Progress, ProgressLike, current_executor, each, on_cpu, on_executor
+from ...runtime import Progress, ProgressLike, bucket, current_executor, each, on_cpu, on_executor
 from ...runtime.devices import cores
 from .analysis import checked_tests
 from .folder import Description, Folder
@@ -26,6 +26,8 @@ from .result import RESERVED, Study
 from .scenarios import RANDOMNESS, Scenario, grid
 
 MAX_REPLICATES = 2**31
+_FEW = 10_000  # replicates
+_SMALL = 2048  # rows
 
 
 def simulation_study(
@@ -114,6 +116,9 @@ def _plan(request: Request, scenarios: list[Scenario], replicates: int) -> tuple
             if not scenario.values:
                 raise
             raise ValueError(f"In the scenario {scenario}: {error}") from error
+    if replicates <= _FEW:  # compiling for each size would take longer than fitting the padding
+        rows = bucket(max((job.rows for job in jobs if job.rows <= _SMALL), default=0), 64)
+        jobs = [job.padded_to(rows) for job in jobs]
     probe = Scenario(scenarios[0].values)
     probe.value([request.parameters.get("coef"), request.truth], "coef")
     return jobs, Description(
