@@ -59,7 +59,7 @@ def test_other_ways_in(data):
         jg.grid(["y ~ x", "y ~ id"], few)
     with pytest.raises(ValueError, match="site has 60 random effects"):
         jg.scan_link("y ~ x + (a | site)", few, link=jg.links.richards(), grid={"m": [1, 2]}, refit=True)
-    with pytest.raises(ValueError, match="6,000 columns.*lasso"):
+    with pytest.raises(ValueError, match=r"6,000 columns.*lasso"):
         jg.fit_glm(np.ones((10, 6000)), few.y[:10])
     with pytest.raises(ValueError, match="groups has 200 random effects"):
         jg.fit_glmm(np.ones((3000, 1)), few.y, few.site, np.ones((3000, 200)))
@@ -68,7 +68,7 @@ def test_other_ways_in(data):
 def test_the_machines_memory_is_a_limit(data, monkeypatch):
     assert limits.memory() > 2**28
     monkeypatch.setattr(limits, "memory", lambda: 2**30)
-    with pytest.raises(ValueError, match="needs about 5 GiB, and this machine has 1.*clinic makes 2,999"):
+    with pytest.raises(ValueError, match=r"needs about 5 GiB, and this machine has 1.*clinic makes 2,999"):
         jg.glm("y ~ clinic", data)
     with pytest.raises(ValueError, match="20,000 members"):
         jg.fit_glm(np.ones((120, 100)), np.zeros((20_000, 120), bool))

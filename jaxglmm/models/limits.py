@@ -72,8 +72,8 @@ def _check_size(rows: int, columns: int, random: Sequence[_Random], members: int
         parts = [f"{members:,} members"] * (members > 1) + [f"{rows:,} rows"]
         parts += [f"{sum(f.blocks) * f.levels:,} effects of {f.name}" for f in random]
         raise ValueError(
-            f"The {kind} needs about {needed / 2**30:,.0f} GiB, and this machine has {memory() / 2**30:,.0f}. "
-            f"It has {', '.join(parts)} and {columns:,} columns. {cause}"
+            f"The {kind} needs about {needed / 2**30:,.0f} GiB, and this machine has "
+            f"{memory() / 2**30:,.0f}. It has {', '.join(parts)} and {columns:,} columns. {cause}"
         )
 
 

@@ -115,9 +115,10 @@ def _boundary(fit: "Fit") -> str:
     if effects_reach_edge(fit):
         return (
             f"Under the {fit.link} link, the random effects' distribution takes some means past the edge of "
-            "their range, so quadrature cannot check the Laplace approximation. The estimates, standard "
-            "errors and criteria are Laplace's: treat them as approximate. A link that keeps the mean in its "
-            f"range, such as {'logit' if fit.family == 'binomial' else 'log'}, avoids this."
+            "their range, so quadrature cannot check the Laplace approximation. The estimates and "
+            "criteria are Laplace's and may be off, and the standard errors can be far too small. A link "
+            f"that keeps the mean in its range, such as {'logit' if fit.family == 'binomial' else 'log'}, "
+            "avoids this."
         )
     return (
         "A fitted mean is at the edge of its range, where standard errors do not apply. "

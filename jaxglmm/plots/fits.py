@@ -52,7 +52,7 @@ def random_effects(
     effect: str | None = None,
     level: float = 0.95,
 ) -> "Axes":
-    """Sorted conditional modes, with intervals from their SDs. By default, the first factor's first effect."""
+    """Sorted conditional modes, with intervals from their SDs; by default of the very first effect."""
     _require_one(fit)
     table = fit.to_frame(level, of="random")
     for name, wanted in (("group", group), ("effect", effect)):

@@ -24,6 +24,8 @@ _CURVATURES = ("observed", "expected")
 
 def header(spec: Spec | None, columns: tuple[str, ...], size: int | None) -> dict[str, Any]:
     """What every kind of result starts with. `size` is None for one fit."""
+    if size == 0:
+        raise ValueError("The batch has no members, so there is nothing to save.")
     return {"members": size, "columns": list(columns), "design": spec.to_json() if spec else None}
 
 
@@ -32,7 +34,7 @@ def read_header(stored: Entry) -> tuple[Spec | None, tuple[str, ...], int, bool]
     spec = Spec.from_json(stored["design"].value) if stored["design"] else None
     columns, members = stored["columns"].texts(), stored["members"]
     stored["columns"].require(spec is None or spec.columns == columns, "match the formula")
-    return spec, columns, members.whole() if members else 1, bool(members)
+    return spec, columns, members.whole(1) if members else 1, bool(members)
 
 
 def _dispersion_name(likelihood: Likelihood) -> str:

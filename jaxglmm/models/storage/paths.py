@@ -54,7 +54,7 @@ def from_json(stored: Entry, link: LinkLike | None) -> LassoFit:
 
     def path(entry: Entry) -> LassoFit:
         points = entry["lambdas"].numbers(size, None).shape[1]
-        entry["lambdas"].require(points or not size, "not be empty")
+        entry["lambdas"].require(points, "not be empty")
         arrays: dict[str, Any] = {name: entry[name].numbers(size, points) for name in _BY_POINT}
         arrays |= {
             "alpha": entry["alpha"].finite(size),

@@ -34,7 +34,9 @@ def to_json(inputs: Inputs, frame: Frame | None = None) -> dict[str, Any]:
 
 
 def _numbers(array: np.ndarray) -> Any:
-    return listed(array.astype(np.int8) if array.dtype == bool else array)
+    """Whole numbers, such as outcomes and most weights, take half the room without their ".0"."""
+    whole = array.dtype == bool or ((array == np.rint(array)) & (np.abs(array) < np.float64(2**53))).all()
+    return listed(array.astype(np.int64) if whole else array)
 
 
 def _column(values: pd.Series) -> dict[str, Any]:
