@@ -188,6 +188,8 @@ def test_reading_options_and_the_messages_that_name_them(run, data):
         (("resplit", "data.csv", FORMULA, "--bins", "x"), 1, "age=4"),
         (("scan", "data.csv", FORMULA, "--grid", "m=1:3:1e-12"), 1, "at most"),
         (("scan", "data.csv", FORMULA, "--grid", "m=1:3"), 1, "FROM:TO:STEP"),
+        (("scan", "data.csv", FORMULA, "--link", "stukel(lower=0)"), 1, "add --grid upper="),
+        ((*FIT, "--link", "logistic"), 1, "Choose logit, probit"),
         (("predict", "data.csv", "data.csv"), 1, "Cannot load"),
         (("study", "lasso", "--data", "data.csv"), 1, "not the BrEaST"),
     ],

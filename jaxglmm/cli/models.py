@@ -69,7 +69,8 @@ def fit(
     if intervals is not None:
         limits = model.confint(level, intervals, "all", seed=seed).rename_axis("parameter")
         tables["intervals"] = model.parameters.to_frame("estimate").rename_axis("parameter").join(limits)
-        sections.append((f"{100 * level:g}% {intervals} intervals", tables["intervals"].rename_axis(None)))
+        heading = f"{intervals.capitalize()} intervals at {100 * level:g}%"
+        sections.append((heading, tables["intervals"].rename_axis(None)))
     if save is not None:
         save.parent.mkdir(parents=True, exist_ok=True)
         model.save(save, rows, output.overwrite)
@@ -130,7 +131,7 @@ def compare(
     from ..plots.tables import dots
     from ..studies.findings import Findings
 
-    links = [*map(o.link_of, link)] if link else [check_likelihood(family, None).link]
+    links = [*map(o.link_of, dict.fromkeys(link))] if link else [check_likelihood(family, None).link]
     models = {f"m{number}": formula for number, formula in enumerate(formulas, 1)}
     settings = {"weights": weights, "offset": offset, "n_agq": o.nodes_of(n_agq)}
     data = reading.read(file, [*o.columns_of(*formulas), weights, offset])

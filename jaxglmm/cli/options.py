@@ -89,8 +89,10 @@ def link_of(text: str) -> "Link":
     from .. import links
 
     name, _, rest = (part.strip() for part in text.strip().removesuffix(")").partition("("))
-    if not rest or name not in links.PARAMETRIC:
-        return links.resolve(text.strip())
+    if name not in links.PARAMETRIC and (rest or name not in links.BUILTIN):
+        raise ValueError(f"--link cannot be {text!r}. Choose {LINKS}")
+    if not rest:
+        return links.resolve(name)
     maker, pairs = links.PARAMETRIC[name], [part.rpartition("=") for part in rest.split(",")]
     try:
         values = inspect.signature(maker).bind(

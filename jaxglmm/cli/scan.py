@@ -53,10 +53,16 @@ def scan(
     from ..studies.scan import scan_link
 
     axes = {name: _values(text) for name, text in o.named_values("--grid", "m=1:3:0.01", grid).items()}
+    chosen = o.link_of(link)
+    unset = [parameter.name for parameter in chosen.free if parameter.name not in axes]
+    if not chosen.parameters:
+        raise ValueError(f"The {link} link has no shape to scan.")
+    if unset and (axes or chosen.name != "richards"):
+        raise ValueError(f"The {link} link needs values to scan: add --grid {unset[0]}=FROM:TO:STEP.")
     found = scan_link(
         formula,
         reading.read(file, [*o.columns_of(formula), groups, weights, offset]),
-        o.link_of(link),
+        chosen,
         axes or None,
         refit,
         splits,

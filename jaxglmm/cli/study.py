@@ -37,7 +37,7 @@ def wisconsin() -> "Findings":
 
 def richards(
     splits: o.Splits = 100,
-    replicates: Annotated[int, Option(metavar="N", min=1, help="Data sets for each simulated cell.")] = 100,
+    replicates: Annotated[int, Option(metavar="N", min=1, help="Data sets for each simulated cell.")] = 40,
     seed: o.Seed = 0,
 ) -> "Findings":
     """The Richards link as a classifier: two cohorts and a simulation.

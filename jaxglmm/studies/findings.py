@@ -36,7 +36,8 @@ th {{ font-weight: 600 }}
 thead th {{ background: #f2f5f8; text-align: right }}
 tbody th {{ text-align: left }}
 .warning {{ background: #fff6e0; border-left: 4px solid #d99100; padding: .5rem .8rem }}
-.plots {{ display: grid; grid-template-columns: repeat(auto-fill, minmax(min(28rem, 100%), 1fr)); gap: 1.5rem }}
+.plots {{ display: grid; grid-template-columns: repeat(auto-fill, minmax(min(28rem, 100%), 1fr));
+         gap: 1.5rem }}
 figure {{ margin: 1rem 0 0 }}
 figcaption {{ font-weight: 600 }}
 figcaption::first-letter {{ text-transform: uppercase }}
@@ -88,7 +89,7 @@ class Findings:
         return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
     def write(self, folder: str | Path, overwrite: bool = False) -> list[Path]:
-        """The tables as CSV, the plots as PNG, and report.html. Nothing is written if a file is in the way."""
+        """Tables as CSV, plots as PNG, and report.html. Nothing is written if a file is in the way."""
         images = self._images()
         contents = {f"{name}.csv": str(write_csv(table)).encode() for name, table in self.tables.items()}
         contents |= {f"{name}.png": image for name, image in images.items()}
