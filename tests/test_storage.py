@@ -190,7 +190,7 @@ def test_row_labels_keep_their_type(index, path):
 
 def test_a_custom_link_is_checked(path):
     fitted("custom").save(path)
-    with pytest.raises(ValueError, match="custom link.*link="):
+    with pytest.raises(ValueError, match=r"custom link.*link="):
         jg.load(path)
     for wrong in ("logit", lambda eta: cloglog(1.0001 * eta), jg.links.richards()):
         with pytest.raises(ValueError, match="passed"):
