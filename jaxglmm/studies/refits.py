@@ -104,7 +104,7 @@ def bootstrap(
 
 def _refit(resampler: "_Resampler", members: range) -> tuple[np.ndarray, np.ndarray]:
     estimates = np.full((len(members), len(resampler.fit.parameter_names)), np.nan)
-    status = np.full(len(members), "invalid", object)
+    status: np.ndarray = np.full(len(members), "invalid", object)
     for part, fits in apart(resampler.refit, members):
         if isinstance(fits, Fit):
             at = slice(part.start - members.start, part.stop - members.start)

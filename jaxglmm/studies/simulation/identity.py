@@ -30,7 +30,7 @@ def _described(thing: Any) -> Any:
     if isinstance(thing, float | np.ndarray | np.generic):
         array = np.asarray(thing)
         with np.errstate(over="ignore"):
-            plain = array.astype(np.float32) if array.dtype.kind in "biuf" else array.astype(str)
+            plain: np.ndarray = array.astype(np.float32) if array.dtype.kind in "biuf" else array.astype(str)
         return hashlib.sha256(np.where(plain == plain, plain, plain.dtype.type(np.nan)).tobytes()).hexdigest()
     if isinstance(thing, Mapping):
         return sorted((str(name), _described(value)) for name, value in thing.items())

@@ -12,7 +12,7 @@ from ...runtime.devices import devices, on_cpu
 from ..many_problems import Recipe
 from .analysis import SELECTORS, Analysis
 from .identity import fingerprint
-from .records import Chunk
+from .records import Block, Chunk
 from .samples import Sample
 from .scenarios import Scenario
 from .sources import Fixed, OnHost, Source, source_of
@@ -88,7 +88,8 @@ class Job:
         )
 
     def run(self, replicates: range) -> Chunk:
-        samples, blocks, refusals = self.source.draw(replicates), {}, {}
+        samples, refusals = self.source.draw(replicates), {}
+        blocks: dict[tuple[str, str], Block] = {}
         for name, analysis in self.analyses.items():
             found, refusals[name] = analysis.apply(samples, list(self.truths[name]))
             blocks |= {(name, test): block for test, block in found.items()}
