@@ -1,5 +1,7 @@
 """The `jaxglmm` command. The library loads only once a command runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
@@ -39,6 +41,9 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    if arguments is None:  # the process is ours, and collecting garbage would take a fifth of a short run
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     sys.exit(_status(arguments))
 
 

@@ -37,7 +37,7 @@ def group(help: str) -> typer.Typer:
 def add_command(app: typer.Typer, function: Command, activity: str = "Compiling and fitting") -> None:
     """Register it with the options of `Output`. A parameter that is a dataclass stands for its fields."""
     own = inspect.signature(function).parameters
-    bundles = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    bundles: dict[str, Any] = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
     bundles["output"] = Output
     fields = {name: inspect.signature(bundle).parameters for name, bundle in bundles.items()}
     options = [p for name, p in own.items() if name not in bundles]
