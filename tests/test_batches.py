@@ -127,5 +127,5 @@ assert np.allclose(1 / (1 + np.exp(-fits.coef[:, 0])), y.mean(1), rtol=1e-12)
 assert dict(jax.config.values) == before and jax.numpy.ones(1).dtype == np.float32
 assert used == {0, 1}
 """
-    settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    settings = {"JAX_PLATFORMS": "cpu", "JAX_DEFAULT_DEVICE": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
     subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | settings, timeout=300)

@@ -104,6 +104,15 @@ def test_groups_that_never_mix_outcomes_have_no_finite_variance():
     assert "not identified" in fit.summary()
 
 
+def test_modes_at_the_edge_of_the_range_are_not_trusted():
+    g, y = np.arange(240) // 6, np.random.default_rng(4).random(240) < 0.2
+    y[:24] = True
+    with pytest.warns(jg.FitWarning, match="edge of its range"):
+        fit = jg.fit_glmm(np.ones((240, 1)), y, g, link="log", n_agq=1)
+    assert fit.status == "approximation_failed"
+    assert np.isnan(fit.se).all()
+
+
 def test_quadrature_over_an_intercept_and_a_slope():
     rng = np.random.default_rng(3)
     g, x = np.arange(400) // 8, rng.normal(size=400)

@@ -12,8 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ..numerics.control import stored
 from ..numerics.elementary import log
-from ..numerics.linalg import added, small_product
+from ..numerics.linalg import UNROLLED, added, small_product
 from ..numerics.segments import spread, totals
 from .effects import Blocks, Effects
 
@@ -60,6 +61,8 @@ class Nested:
             total = self._place(f, effects[f]) + spread(total, self.index[f + 1])
         if self.covariates is None:
             return spread(total[0], self.index[0])
+        if self._width > UNROLLED:
+            return (spread(total, self.index[0]) * self.covariates).sum(0)
         pairs = zip(total, self.covariates, strict=True)
         return added(spread(own, self.index[0]) * column for own, column in pairs)
 
@@ -95,6 +98,7 @@ class Nested:
                 pivot = 1 + work[0, 0]
                 multipliers = work[1:, 0] / pivot
                 work = work[1:, 1:] - multipliers[:, None] * work[0, 1:]
+                work = stored(work) if len(work) >= UNROLLED else work
                 log_det += log(pivot).sum()
                 own.append((pivot, multipliers))
             steps.append(tuple(own))
@@ -120,9 +124,9 @@ class Nested:
         known = jnp.zeros((0, self.levels[-1]))
         for f in reversed(range(len(steps))):
             for j, (pivot, multipliers) in reversed(list(enumerate(steps[f]))):
-                value = whitened[f][j] * lax.rsqrt(pivot) - sum(
-                    m * k for m, k in zip(multipliers, known, strict=True)
-                )
+                value = whitened[f][j] * lax.rsqrt(pivot)
+                if len(known):
+                    value -= small_product(multipliers[None], known[:, None])[0, 0]
                 known = jnp.concatenate([value[None], known])
             found.insert(0, known[: len(steps[f])])
             if f:

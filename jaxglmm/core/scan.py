@@ -45,7 +45,7 @@ def score(link: Link, eta: Array, outcomes: tuple[Outcomes, Outcomes], cutoff: A
         rows, counts = outcomes[side]
         logs = link.log_of_probs(eta[rows])[side]
         terms = jnp.where(logs > bar, counts, 0.0), jnp.where(counts > 0, counts * logs, 0.0)
-        parts.append(Score(*(term.sum(1) for term in terms), logs.min()))
+        parts.append(Score._make([*(term.sum(1) for term in terms), logs.min()]))
     wins, losses = parts
     return Score(
         wins.correct + losses.correct, wins.loglik + losses.loglik, jnp.minimum(wins.worst, losses.worst)

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from .factors import Factor, from_labels, label, listing
 
-Column = np.ndarray | Factor  # numbers and booleans keep their own dtype: large ids must stay exact
-Gaps = np.ndarray | None
+# Numbers and booleans keep their own dtype: large ids must stay exact.
+Column: TypeAlias = np.ndarray | Factor
+Gaps: TypeAlias = np.ndarray | None
 
 
 @dataclass(frozen=True)

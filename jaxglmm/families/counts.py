@@ -1,6 +1,6 @@
 """Counts. Kernels measure from the saturated fit, so that counts of 1e12 keep their digits."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +30,7 @@ def _poisson_draws(key: Array, mean: Array) -> Array:
 class Poisson(Family):
     name = "poisson"
     default_link = "log"
-    canonical_link: Any = "log"
+    canonical_link: ClassVar[str | None] = "log"
 
     def prepare(self, response: Response) -> Response:
         return response._replace(log_y=log(jnp.where(response.y > 0, response.y, 1.0)))

@@ -32,7 +32,8 @@ def resolve(link: LinkLike) -> Link:
     if not isinstance(link, Link):
         if not callable(link):
             raise ValueError(f"link must be a name, a Link or a function of eta, not {type(link).__name__}.")
-        link = link() if link in PARAMETRIC.values() else Link(link)  # type: ignore[call-arg, arg-type]
+        function: Any = link
+        return resolve(function() if function in PARAMETRIC.values() else Link(function))
     names = tuple(p.name for p in link.parameters)
     return replace(link, **{part: _frozen(getattr(link, part), part, names) for part in _OUTPUTS})
 

@@ -186,7 +186,11 @@ def _described(thing: Any) -> Any:
     """All that a trace computes with, free of names and addresses. Its printed form omits constants."""
     if isinstance(thing, core.ClosedJaxpr | core.Jaxpr):
         jaxpr = getattr(thing, "jaxpr", thing)
-        made = (*jaxpr.constvars, *jaxpr.invars, *(var for eqn in jaxpr.eqns for var in eqn.outvars))
+        made: tuple[Any, ...] = (
+            *jaxpr.constvars,
+            *jaxpr.invars,
+            *(var for eqn in jaxpr.eqns for var in eqn.outvars),
+        )
         places = {var: (k, var.aval.shape) for k, var in enumerate(made)}
 
         def read(atoms: Any) -> list[Any]:

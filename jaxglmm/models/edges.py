@@ -65,7 +65,7 @@ def _at_extremes(problem: Problem, solution: Solution) -> tuple[np.ndarray, Resp
         for k, kind in enumerate((used & (piece.y > 0), used & (piece.y < most))):
             extremes[members, 2 * k] = np.where(kind, eta, np.inf).min(1)
             extremes[members, 2 * k + 1] = np.where(kind, eta, -np.inf).max(1)
-    return np.where(np.isinf(extremes), np.nan, extremes), Response(np.array([1.0, 1, 0, 0]), np.ones(4))  # type: ignore[arg-type]
+    return np.where(np.isinf(extremes), np.nan, extremes), Response(np.array([1.0, 1, 0, 0]), np.ones(4))
 
 
 def _extreme_rows(problem: Problem, solution: Solution) -> rows.Pieces:
@@ -89,9 +89,16 @@ def settle_walls(problem: Problem, solution: Solution, traits: Traits) -> Soluti
         solution = solution.put(stuck[again.converged], again.take(again.converged))
     if problem.inputs.likelihood.family.discrete:
         means = _extreme_rows(problem, solution).mean
-        at_wall = np.any([np.abs(means - wall) < 1e-7 for wall in traits.walls], (0, 2))
+        # A barrier leaves a mean a little short of the wall, and the search for modes stops shorter still.
+        reach = np.where(np.isin(np.arange(len(means)), stuck), 1e-2 if problem.layout else 1e-5, 1e-7)[
+            :, None
+        ]
+        at_wall = np.any([np.abs(means - wall) < reach for wall in traits.walls], (0, 2))
         solution.flag(at_wall, Status.boundary)
         solution.covariance[at_wall] = np.nan  # Wald theory does not hold there
+        # Nor does Laplace's method, which expands about a mode where the slope is zero.
+        varying = (np.abs(solution.x[:, problem.theta]) > 1e-3 * solution.unit[:, None]).any(1)
+        solution.flag(at_wall & varying, Status.approximation_failed)
     return solution
 
 
@@ -119,7 +126,7 @@ def _feasible_start(problem: Problem) -> np.ndarray:
     extra = np.array([p.start for p in inputs.likelihood.extras])
     deviance = run(
         rows.pieces, likelihood_operand(inputs.likelihood), extra, grid, Response(np.ones(128), np.ones(128))
-    ).deviance  # type: ignore[arg-type]
+    ).deviance
     for member in range(inputs.size):
         valid = grid[~np.isnan(take(deviance, [member])[0])]
         used = take(inputs.weights, [member])[0] > 0

@@ -100,7 +100,7 @@ class Fit(Estimates, Reported, Saveable):
     @property
     def integrated(self) -> tuple[str, ...]:
         """The factors that quadrature covers where it is used, the biggest first."""
-        if (layout := self.problem and self.problem.layout) is None:
+        if self.problem is None or (layout := self.problem.layout) is None:
             return self.known.get("integrated", ())
         return tuple(self.groups[f].name for f in layout.order[: layout.depth])
 

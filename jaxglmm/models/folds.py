@@ -5,14 +5,14 @@ stay together, and each stratum is spread as evenly as the groups allow.
 """
 
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 __all__ = ["draw_folds", "draw_splits"]
 
-Seed = int | np.random.Generator | None
+Seed: TypeAlias = int | np.random.Generator | None
 
 
 def draw_folds(

@@ -118,7 +118,7 @@ def _accurate(found: _Probed) -> pd.DataFrame:
     relative = np.nan_to_num(noise / np.maximum(np.abs(found.densities).max(-1), 1), nan=np.inf)
     # A mean that has rounded to a constant is smooth, and wrong.
     still = (np.diff(found.densities[0]) == 0).any(-1).all(0).all(-1)
-    rows = []
+    rows: list[Any] = []
     for good in (relative.min(-1) < _DIGITS).all(1) & ~still:
         if rows:  # a derivative is no better than the one below it
             good &= np.clip(_ETAS, *rows[-1]) == _ETAS

@@ -83,6 +83,12 @@ def _approximation_failed(fit: "Fit") -> str:
     assert fit.covariances is not None
     biggest = fit.groups[fit.covariances.order[0]]
     error = abs(fit.solution.error[0])
+    if np.isnan(fit.solution.covariance).all():
+        return (
+            f"Under the {fit.link} link, some groups' effects put a mean at the edge of its range, where the "
+            "Laplace approximation does not hold. The estimates may be far off, so there are no criteria or "
+            "standard errors. Use a link that keeps the mean in its range."
+        )
     if len(fit.groups) > 1 and error > LARGEST_ERROR * len(biggest.levels):
         cause = (
             f"The Laplace approximation is off by {error:.1f} in the log-likelihood, "

@@ -8,6 +8,7 @@ import numpy as np
 from ..families import Likelihood
 from ..numerics.status import Status
 from .problem import Solution
+from .separation import UNDETERMINED
 from .structure import Covariances
 
 
@@ -49,7 +50,8 @@ class Parameters:
     def coef(self) -> np.ndarray:
         direction = self.solution.direction
         finite = np.where(self.solution.aliased, np.nan, self.beta)
-        return np.where(direction == 0, finite, np.copysign(np.inf, direction))
+        limit = np.where(direction == UNDETERMINED, np.nan, np.copysign(np.inf, direction))
+        return np.where(direction == 0, finite, limit)
 
     @cached_property
     def se(self) -> np.ndarray:

@@ -164,7 +164,7 @@ class Problem:
         structure = self.layout and self.layout.structure
         return Model(
             likelihood_operand(inputs.likelihood), response, basis, inputs.by_row(inputs.offset), structure
-        )  # type: ignore[arg-type]
+        )
 
     @property
     def lanes(self) -> int:

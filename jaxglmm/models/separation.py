@@ -9,6 +9,7 @@ import numpy as np
 
 _UNBOUNDED = 1e5  # a variance of eta above this, at a converged fit, marks a row that may be separated
 _ZERO = 1e-9
+UNDETERMINED = 1e-300  # in a direction: a coefficient that need not diverge, but that no row pins down
 
 
 def find(
@@ -33,8 +34,8 @@ def find(
     diverging = np.linalg.norm(inverse @ free, axis=1) > 1e-7 * np.linalg.norm(inverse, axis=1)
     direction = inverse @ direction
     direction /= (sides * (X @ direction))[separated].min()
-    # A coefficient that the other rows leave undetermined is marked even where this direction is 0.
-    return separated, np.where(diverging, np.where(direction == 0, 1e-300, direction), 0.0)
+    share = np.abs(direction) * np.linalg.norm(X, axis=0)
+    return separated, np.where(diverging, np.where(share > _ZERO * share.max(), direction, UNDETERMINED), 0.0)
 
 
 def _null_space(rows: np.ndarray) -> np.ndarray:

@@ -8,23 +8,22 @@ import numpy as np
 
 from ..core import effects
 from ..numerics.status import Status
+from ..runtime import current_executor, mapped, on_executor, task_slices
 from . import accuracy, edges
 from .problem import Problem, Solution
 from .search import search
 from .traits import Traits, traits_of
 
-_MEMBERS_A_TASK = 2048
 _SINGULAR = 1e-4  # as in lme4, but of standardised effects in eta's natural unit
 
 
 def solve(problem: Problem, executor: Executor | None = None) -> Solution:
     if problem.layout is not None and problem.options.n_agq not in ("auto", 1):
         accuracy.check_nodes(problem, int(problem.options.n_agq))
-    size = problem.inputs.size
-    if executor is not None:
-        step = min(_MEMBERS_A_TASK, -(-size // 8))
-        parts = [np.arange(start, min(start + step, size)) for start in range(0, size, step)]
-        return _merged(parts, list(executor.map(solve, map(problem.take, parts))))
+    with on_executor(executor):
+        if current_executor():
+            parts = [np.arange(part.start, part.stop) for part in task_slices(problem.inputs.size)]
+            return _merged(parts, mapped(solve, map(problem.take, parts)))
     traits = traits_of(problem.inputs.likelihood)
     if traits.concave.all() or not traits.concave.any():
         return _solve_alike(problem, traits)
@@ -39,18 +38,19 @@ def _merged(parts: list[np.ndarray], solutions: list[Solution]) -> Solution:
     return whole
 
 
-def with_defaults(problem: Problem, concave: bool) -> Problem:
+def with_defaults(problem: Problem, concave: bool, walled: bool = False) -> Problem:
     """With the options that depend on whether the log-likelihood is concave in eta."""
     options = problem.options
     options = options._replace(
         curvature=options.curvature or ("observed" if concave else "expected"),
         concave=concave,
+        walled=walled,
     )
     return replace(problem, options=options)
 
 
 def _solve_alike(problem: Problem, traits: Traits) -> Solution:
-    problem = with_defaults(problem, bool(traits.concave[0]))
+    problem = with_defaults(problem, bool(traits.concave[0]), bool(traits.walls))
     solution = search(problem)
     doubtful = edges.doubtful(problem, solution)
     if len(doubtful) and problem.shares_basis and len(problem.inputs.weights) > 1:

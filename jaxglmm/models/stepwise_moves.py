@@ -65,7 +65,7 @@ class Judge:
 
     def moves(self, members: np.ndarray, at: Any) -> Any:
         """`Moves` for these members, batch first."""
-        moves: Any = Moves(np.where(at.allowed, np.nan, np.inf), np.full(at.allowed.shape, -1), at.eta.copy())  # type: ignore[arg-type]
+        moves: Any = Moves(np.where(at.allowed, np.nan, np.inf), np.full(at.allowed.shape, -1), at.eta.copy())
         quick = self._as_batch(np.flatnonzero(self.concave[members]))
         if len(quick):
             found = self._by_bounds(members[quick], Position(*(part[quick] for part in at)))

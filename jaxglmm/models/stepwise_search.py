@@ -70,12 +70,13 @@ def search(problem: Problem, scope: Scope, max_steps: int | None, prune: bool) -
     size, p = problem.inputs.size, problem.inputs.p
     judge = Judge(problem, scope.table, scope.criterion, prune)
     selected = np.tile(np.append(scope.start, False), (size, 1))  # with the term that stands for staying
-    unsure, taken = np.zeros(size, bool), []
+    unsure = np.zeros(size, bool)
+    taken: list[Any] = []
     live, rank = np.arange(size), np.full(size, -1)
     eta, criterion = np.zeros((size, judge.packed.n)), np.full(size, np.inf)
     allowed = np.tile(np.arange(len(scope.table)) == len(scope.labels), (size, 1))
     while len(live) and (max_steps is None or len(taken) <= max_steps):
-        moves = judge.moves(live, Position(scope.active(selected[live, :-1], p), eta, criterion, allowed))  # type: ignore[arg-type]
+        moves = judge.moves(live, Position(scope.active(selected[live, :-1], p), eta, criterion, allowed))
         unsure[live] |= np.isnan(moves.criterion).any(1)
         term, going = (
             _choose(moves, selected[live], rank, criterion) if taken else (np.full(size, -1), live >= 0)

@@ -30,5 +30,5 @@ def stored(x: Array) -> Array:
 
 
 def require_float64() -> None:
-    if not jax.config.jax_enable_x64:
+    if not jax.enable_x64.value:
         raise ValueError("jaxglmm.core computes in float64: call it inside `with jax.enable_x64():`.")

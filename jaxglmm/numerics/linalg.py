@@ -14,6 +14,7 @@ from jax.scipy.linalg import solve_triangular
 
 from .control import when
 
+UNROLLED = 3  # the longest sum worth writing out; past it the code grows faster than it gains
 _LAPACK_FROM = 48
 _SMALLEST_HALF = 200
 _SMALLEST_PIVOT = 1e-14
@@ -112,5 +113,7 @@ def _triangle_gram(lower: Array) -> Array:
 
 
 def small_product(left: Array, right: Array) -> Array:
-    """(a, k, ...) times (k, b, ...) for a tiny k and long trailing axes, as one fused elementwise sum."""
+    """(a, k, ...) times (k, b, ...) for a small k and long trailing axes."""
+    if len(right) > UNROLLED:
+        return (left[:, :, None] * right).sum(1)
     return added(left[:, k, None] * right[None, k] for k in range(len(right)))

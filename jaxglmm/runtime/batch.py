@@ -14,7 +14,7 @@ from jax import lax
 
 from .devices import compiler_options, cores, devices, free_memory, in_threads, single_device
 from .executors import current_executor, mapped
-from .shapes import aligned, pad
+from .shapes import aligned, fill
 
 _CPU_CHUNK_BYTES = 8 << 20
 _CPU_CHUNK_MEMBERS = 256
@@ -87,7 +87,10 @@ def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, *
         _Program, kernel, tuple(sorted(options.items())), tree, signature, sent, lanes, capacity
     )
     # Several chunks a worker, so that a slow one does not leave the others idle.
-    step = min(capacity, lanes * math.ceil(size / (4 * workers * lanes)))
+    turns = (
+        4 if lanes == 1 or size > 2 * workers * capacity else 1
+    )  # vectorised members are too quick to split
+    step = min(capacity, lanes * math.ceil(size / (turns * workers * lanes)))
 
     results: list[np.ndarray] = []
     allocating = Lock()
@@ -148,7 +151,8 @@ def _plan(pool: list[Any], size: int, lanes: int, member_bytes: int, work: int) 
 
 
 def _chunk(leaf: Batched, dtype: np.dtype, start: int, count: int, lanes: int, capacity: int) -> np.ndarray:
-    chunk = pad(leaf.array[start : start + count], (capacity, *leaf.member_shape), dtype)
+    chunk = aligned((capacity, *leaf.member_shape), dtype)  # the room past the last block is never read
+    fill(chunk[:count], leaf.array[start : start + count])
     chunk[count : count + -count % lanes] = chunk[0]  # idle lanes get a member that is known to be valid
     return chunk
 

@@ -32,8 +32,8 @@ def cores() -> int:
 
 def devices(work: float = math.inf) -> list[Any]:
     """All local devices, or those of `jax.default_device`. Little `work`, in bytes, stays on the CPU."""
-    chosen = jax.config.jax_default_device
-    if chosen is None and work < _WORTH_SENDING and "cpu" in (jax.config.jax_platforms or "cpu"):
+    chosen = jax.default_device.value
+    if chosen is None and work < _WORTH_SENDING and "cpu" in (jax.config.values["jax_platforms"] or "cpu"):
         chosen = "cpu"
     if chosen is None or isinstance(chosen, str):
         return jax.local_devices(backend=chosen)
@@ -75,7 +75,7 @@ def in_threads(function: Callable[[T], R], items: Iterable[T], workers: int | No
     workers = min(_WAITING_THREADS if current_executor() else workers or cores(), len(items))
     if workers <= 1:
         return [function(item) for item in items]
-    device, context = jax.config.jax_default_device, copy_context()  # thread-local, so handed on
+    device, context = jax.default_device.value, copy_context()  # thread-local, so handed on
 
     def call(item: T) -> R:
         with jax.default_device(device):

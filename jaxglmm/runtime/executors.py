@@ -87,7 +87,7 @@ def each(function: Callable[[T], R], items: Iterable[T], done: Callable[[R], Non
 
     After an error or an interrupt no more tasks start, and those that have finished are still passed on.
     """
-    given, device = current_executor(), jax.config.jax_default_device
+    given, device = current_executor(), jax.default_device.value
     executor, room = (given, _IN_FLIGHT) if given else (ThreadPoolExecutor(threads), 2 * threads)
     waiting, pending = iter(items), set[Future[R]]()
     try:

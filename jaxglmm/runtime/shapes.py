@@ -24,7 +24,10 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 def pad(array: np.ndarray, shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
     """An aligned copy with zeros appended."""
-    padded = aligned(shape, dtype)
+    return fill(aligned(shape, dtype), array)
+
+
+def fill(padded: np.ndarray, array: np.ndarray) -> np.ndarray:
     filled = tuple(slice(length) for length in array.shape)
     padded[filled] = array
     for axis, length in enumerate(array.shape):

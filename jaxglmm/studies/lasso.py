@@ -66,7 +66,7 @@ def run(data: str | PathLike[str] | None = None, splits: Any = 100, seed: int = 
         _separation(study),
         ("Coefficients on all the masses, with clinical data", _coefficients(study)),
     ]
-    plots = {
+    plots: dict[str, Any] = {
         "auc": partial(study.plot_box, "auc"),
         "error": partial(study.plot_box, "error"),
         "selection": study.plot_frequency,

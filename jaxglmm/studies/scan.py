@@ -76,7 +76,7 @@ def scan_link(
     train, every = np.ones((1, inputs.n), bool), inputs.weights
     if splits is not None:  # all rows then train a last member
         strata = inputs.y[0] > 0 if stratify else None
-        train = fold_labels(splits, frame, test, 1, strata, frame.extra.get(groups), seed) > 0  # type: ignore[arg-type]
+        train = fold_labels(splits, frame, test, 1, strata, frame.extra.get(groups), seed) > 0
         X = Design.of(frame, data, {}, train).X
         inputs = replace(
             inputs,

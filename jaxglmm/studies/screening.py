@@ -45,7 +45,7 @@ class Screening(Reported):
 
     def summary(self) -> Report:
         alone, together = (t.assign(p_value=t.p_value.map(p_value)) for t in (self.table, self.factors))
-        sections = [
+        sections: list[Any] = [
             {"Rows": self.fit.nobs, "Kept": f"{len(self.kept)} with p < {self.alpha:g}"},
             ("Each term alone, with its likelihood-ratio test", alone),
             ("The kept terms together", together),

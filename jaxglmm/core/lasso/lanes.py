@@ -27,7 +27,7 @@ def product(left: Array, right: Array, transpose: bool = False) -> Array:
     return result.astype(right.dtype)
 
 
-def across(operation: jnp.ufunc, values: Array) -> Array:
+def across(operation: Any, values: Array) -> Array:
     """Each lane's sum or maximum. Left to itself, XLA fuses such a reduction into scalar code."""
     values = lax.optimization_barrier(values)
     if len(values) > UNROLLED or values.shape[1] == 1:

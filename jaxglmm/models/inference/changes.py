@@ -43,7 +43,8 @@ def variables(fit: "Fit", at: Rows, random: str) -> dict[str, Variable]:
         return rows_of(fit, table, random, offset=zero)
 
     # Offsets in the formula follow their variables, and any other stays as it is.
-    held: Any = (0.0 if at.offset is None else at.offset) - rows(table).offset
+    own: Any = rows(table).offset
+    held = (0.0 if at.offset is None else at.offset) - own
 
     def setter(name: str) -> Setter:
         def set_to(values: Any) -> Rows:

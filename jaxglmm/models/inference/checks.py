@@ -16,7 +16,8 @@ class Dispersion(NamedTuple):
     ratio: Any  # Pearson's statistic over its mean under the model
     p_value: Any
 
-    to_frame = tidy.by_member
+    def to_frame(self) -> Any:
+        return tidy.by_member(self)
 
 
 def quantile_residuals(fit: "Fit", n: int = 1000, seed: int = 0, *, random: str = "new") -> Any:
@@ -42,7 +43,7 @@ def test_dispersion(fit: "Fit", n: int = 500, seed: int = 0, *, alternative: str
         raise ValueError(f"A {fit.family} fit estimates its dispersion, so there is none to test.")
     if fit.family == "binomial" and (trials is None or trials.max() <= 1):
         raise ValueError("0/1 outcomes cannot show overdispersion. Add them up by group, as cbind() counts.")
-    ratio, p, failed = *np.full((2, len(fit.rows_used)), np.nan), 0
+    (ratio, p), failed = np.full((2, len(fit.rows_used)), np.nan), 0
     for at in np.flatnonzero(~fit.raw.failed):
         member = bootstrap.unweighted(fit.take(at))
         drawn = np.concatenate(

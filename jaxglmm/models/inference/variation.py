@@ -20,7 +20,8 @@ class R2(NamedTuple):
     marginal: Any  # the fixed effects' share
     conditional: Any  # that of the fixed and random effects together
 
-    to_frame = tidy.by_member
+    def to_frame(self) -> Any:
+        return tidy.by_member(self)
 
 
 def r2(fit: "Fit") -> R2:

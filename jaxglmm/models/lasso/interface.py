@@ -91,7 +91,7 @@ def lasso(
     if isinstance(folds, str) or np.ndim(folds) > 0:
         codes, labels = pd.factorize(by_row(folds, "folds"), sort=True)
         folds = codes + 1
-    names = Names(spec.response, spec.weights_column or "weights", frame.index)  # type: ignore[arg-type]
+    names = Names(spec.response, spec.weights_column or "weights", frame.index)
     inputs = check_inputs(
         likelihood, frame.X[:, 1:], frame.y, frame.weights, frame.offset, frame.trials, names=names
     )
@@ -168,7 +168,7 @@ def _fit(
     for k, alpha in enumerate(alphas):
         names = np.array([code.name for code in Status])[status[:, k]]
         arrays = np.full(len(assigned), alpha), *(part[:, k] for part in paths), names, assigned
-        candidates.append(LassoFit(*shared, *(array if batched else array[0] for array in arrays)))  # type: ignore[arg-type]
+        candidates.append(LassoFit(*shared, *(array if batched else array[0] for array in arrays)))
     return best_of(candidates).trimmed()
 
 

@@ -121,7 +121,7 @@ class Problem:
         return len(self.factors) > NARROW
 
     def response(self, y: Any, weights: Any) -> Response:
-        return Response(y, weights, np.ones(()) if self.shares else None)  # type: ignore[arg-type]
+        return Response(y, weights, np.ones(()) if self.shares else None)
 
     def training_weights(self, members: np.ndarray, fold: np.ndarray | int = 0) -> np.ndarray:
         """(jobs, n), each summing to 1."""

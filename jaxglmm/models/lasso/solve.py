@@ -47,7 +47,7 @@ class Solver:
         if self.problem.wide and len(self.problem.columns.values) > 1:
             groups = np.split(everything, np.flatnonzero(np.diff(jobs.member)) + 1)
         blocks = [block for group in groups for block in np.array_split(group, math.ceil(len(group) / width))]
-        results = in_threads(work, blocks, None if on_cpu() else 2)
+        results = in_threads(work, blocks, None if on_cpu() else 6)
         return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 
     def _width(self, jobs: int) -> int:
@@ -61,7 +61,8 @@ class Solver:
             wanted = 1 if jobs == 1 and n * p > 20_000 else 16 if self.jobs < MANY_JOBS else 32
             lane_bytes = 16 * p * (n + p + points) + 64 * n
             if not on_cpu() and wanted > 1:
-                wanted = 1 << (max(self.jobs, 16) - 1).bit_length()
+                # Several blocks, so that one's paths come back and are scored while the next runs.
+                wanted = next((width for width in (16, 256, 1024) if jobs <= width), 2048)
         room = (_CPU_BLOCK_BYTES if on_cpu() else free_memory(devices()[0])) // lane_bytes
         return min(wanted, 1 << max(room.bit_length() - 1, 0))
 

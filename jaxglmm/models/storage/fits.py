@@ -88,7 +88,8 @@ def from_json(stored: Entry, link: LinkLike | None) -> Fit:
     factors, options = effects.from_json(stored["random"], spec, size), _options(stored["settings"])
     known = _robust(stored["robust"], size, len(columns) + len(likelihood.extras), factors)
     problem = frame = held = None
-    slopes, padded = [], [len(f.group.levels) for f in factors]
+    slopes: list[Any] = []
+    padded = [len(f.group.levels) for f in factors]
     if stored["rows"]:
         inputs, frame = rows.from_json(stored["rows"], likelihood, spec, factors, size, len(columns))
         problem = Problem.of(replace(inputs, batched=batched), options)
@@ -96,8 +97,8 @@ def from_json(stored: Entry, link: LinkLike | None) -> Fit:
         frame = frame and replace(frame, n_dropped=stored["training"]["n_dropped"].whole())
         if problem.layout:
             factors, slopes, held = effects.on_scalings(factors, problem.layout.covariances)
-            problem = replace(problem, layout=replace(problem.layout, covariances=held))
             padded = [problem.layout.structure.levels[k] for k in np.argsort(held.order)]
+            problem = replace(problem, layout=replace(problem.layout, covariances=held))
     else:
         known |= facts.from_json(stored, factors, size, len(columns))
         if factors:
@@ -114,7 +115,8 @@ def from_json(stored: Entry, link: LinkLike | None) -> Fit:
 
 def _options(stored: Entry) -> Options:
     values = {name: stored[name].value for name in _SETTINGS}
-    return Options(**values | {name: stored[name].flag() for name in ("reml", "firth")}).checked()
+    values |= {name: stored[name].flag() for name in ("reml", "firth")}
+    return Options(**values).checked()
 
 
 def _robust(stored: Entry, size: int, m: int, factors: list[Effects]) -> dict[str, Any]:

@@ -88,7 +88,7 @@ class Chunk(NamedTuple):
         heads = table.iloc[::size].reset_index(drop=True)
         for key, rows in heads.groupby(["model", "test"], sort=False, observed=True):
             blocks[key] = Block(tuple(rows["term"]), status[rows.index[0]].copy(), values[:, rows.index])
-        return cls(int(table["scenario"].iloc[0]), replicates, blocks, refusals)  # type: ignore[arg-type]
+        return cls(int(table["scenario"].iloc[0]), replicates, blocks, refusals)
 
 
 def in_order(chunks: Sequence[Chunk], total: int) -> list[Chunk]:

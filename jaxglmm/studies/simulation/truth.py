@@ -28,7 +28,7 @@ def blank(problem: Problem, frame: Frame) -> Fit:
     x, p = np.zeros((1, problem.n_parameters)), problem.inputs.p
     x[0, problem.theta.stop :] = [parameter.start for parameter in problem.inputs.likelihood.extras]
     known = {"x": x, "aliased": np.zeros((1, p), bool), "direction": np.zeros((1, p)), "modes": ()}
-    solution = Solution(**(dict.fromkeys(Solution._fields, np.zeros(1, np.int8)) | known))  # type: ignore[arg-type]
+    solution = Solution(**(dict.fromkeys(Solution._fields, np.zeros(1, np.int8)) | known))
     return fit_of(problem, frame, solution)
 
 
@@ -92,7 +92,7 @@ class TrueModel:
         y = replace(self.fit, problem=Problem(inputs, self.fit.options)).simulate(
             len(sample), self.seed, first=sample.replicates.start
         )
-        columns = {formula.response_names[0]: y / np.maximum(inputs.trials, 1) if shares else y}  # type: ignore[arg-type]
+        columns = {formula.response_names[0]: y / np.maximum(inputs.trials, 1) if shares else y}
         if not self.is_plain and (failures := formula.response.args[1]).kind == "name":
             columns[str(failures.value)] = inputs.trials.astype(int) - y  # type: ignore[union-attr]
         return sample.with_columns(columns)
