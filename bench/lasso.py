@@ -86,7 +86,7 @@ def measure(name, X, y, splits):
     fit, cold, warm = timed(lambda: fit_lasso(X, y, folds=splits if batch else None), 5)
     fit = fit[0] if batch else fit
     rust_seconds = timed(lambda: in_rust(X, y, some), 1 if batch else 3)[2] * credit
-    rust = glmnetrs.glmnet(*first, family="binomial")
+    rust = in_rust(*first, splits[:1])
     r = in_r(GLMNET, X=pd.DataFrame(X), y=pd.DataFrame({"y": y}), splits=pd.DataFrame(some.T))
     return {
         "problem": name,

@@ -6,6 +6,8 @@ Names load on first use, so that importing the package is instant and changes no
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .version import __version__ as __version__
+
 if TYPE_CHECKING:
     from . import links as links
     from . import plots as plots
@@ -46,8 +48,6 @@ if TYPE_CHECKING:
     from .studies.simulation import power_curve as power_curve
     from .studies.simulation import read_study as read_study
     from .studies.simulation import simulation_study as simulation_study
-
-__version__ = "0.1.0"
 
 _MODULES = {
     "core": "core",

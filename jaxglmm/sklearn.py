@@ -19,7 +19,7 @@ except ImportError as error:
 from . import families
 from .design.matrix import INTERCEPT
 from .links import LinkLike
-from .models.inputs import by_rows
+from .models.checks import by_rows
 from .models.lasso import fit_lasso
 from .models.regression import fit_glm
 
@@ -104,7 +104,8 @@ class _Regressor(RegressorMixin, _Estimator):
 
 class _GLM(_Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        return self._fit(*self._read(X, y), sample_weight=sample_weight)
+        X, y = self._read(X, y)
+        return self._fit(X, y, sample_weight)
 
     def _solve(self, X: np.ndarray, y: np.ndarray, weights: Any) -> tuple[Any, np.ndarray]:
         design = self._named(X)
@@ -121,7 +122,8 @@ class _GLM(_Estimator):
 class _Lasso(_Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """The rows of each of the `groups` stay in one fold."""
-        return self._fit(*self._read(X, y), sample_weight=sample_weight, groups=groups)
+        X, y = self._read(X, y)
+        return self._fit(X, y, sample_weight, groups=groups)
 
     def _solve(self, X: np.ndarray, y: np.ndarray, weights: Any, groups: Any) -> tuple[Any, np.ndarray]:
         drawn = isinstance(self.cv, int | np.integer)

@@ -317,3 +317,12 @@ def test_damaged_specs_are_refused():
         Spec.from_json(stored | {"formula": "y ~ print(x)"})
     with refused("poly(x, 2)", "training values"):
         Spec.from_json(stored | {"learned": {"poly(x, 2)": [1.0]}}).apply(DATA)
+
+
+@pytest.mark.parametrize(
+    "days", [["2024-01-03", "2024-01-08", "2024-01-13"], ["3/1/24", "8/1/24", "13/1/24"]]
+)
+def test_dates_written_as_text_do_not_become_a_factor(days):
+    with pytest.raises(ValueError, match="date"):
+        build("y ~ d", {"y": [0, 1, 0], "d": days})
+    assert build("y ~ factor(d)", {"y": [0, 1, 0], "d": days}).X.shape == (3, 3)

@@ -40,6 +40,7 @@ def test_the_default_does_not_crown_an_artefact(study):
 def test_a_better_optimum_that_laplace_cannot_see_is_found(study):
     aic = study[2]
     assert aic.status["id", "cauchit"] == "boundary"
+    assert aic.status["id + group", "cauchit"] == "approximation_failed"
     assert aic.default["GLM", "probit"] < aic.default["id", "cauchit"] < aic.default["GLM", "cauchit"]
 
 

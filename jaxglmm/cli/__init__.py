@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from .. import __version__
+from ..version import __version__
 from . import models, predict, resplit, scan, study, terminal
 from .command import add_command, group
 

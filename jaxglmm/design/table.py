@@ -1,6 +1,7 @@
 """pandas, polars and dicts of columns behind one face, and the rows that a model can use."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -16,6 +17,7 @@ from .factors import Factor, from_labels, label, listing
 # Numbers and booleans keep their own dtype: large ids must stay exact.
 Column: TypeAlias = np.ndarray | Factor
 Gaps: TypeAlias = np.ndarray | None
+_DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{2,4}([ T].*)?")
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Table:
     def require(self, name: str) -> None:
         if name not in self.keys:
             folded = {known.casefold().strip(): known for known in self.names}
-            near = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+            near = difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.7)
             hint = f"Did you mean {folded[near[0]]!r}?" if near else f"It has {listing(self.names, 12)}."
             raise ValueError(f"The data has no column {name!r}. {hint}")
         if len(self.keys) < len(self.names) and self.names.count(name) > 1:
@@ -168,7 +170,10 @@ def _read_array(array: Any) -> tuple[Column, Gaps]:
             return np.array([*items, 0], dtype)[codes], codes < 0
     if isinstance(items[0], complex | tuple):
         raise TypeError
-    return _labelled(codes, items, "dates" if hasattr(items[0], "isoformat") else "text")
+    dated = hasattr(items[0], "isoformat") or all(
+        isinstance(item, str) and _DATE.fullmatch(item) for item in items
+    )
+    return _labelled(codes, items, "dates" if dated else "text")
 
 
 def _labelled(codes: np.ndarray, items: list[Any], kind: str) -> tuple[Factor, Gaps]:

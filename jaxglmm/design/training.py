@@ -29,8 +29,9 @@ def build(
     """The arrays for `formula` on the complete rows of `data` (pandas, polars or a dict of columns).
 
     `weights` and `offset` are column names or arrays with a value a row. The columns in `extra` join the
-    missing-value mask, and their kept values come back in `Frame.extra`. `rows` restricts it to those positions.
-    `check` sees the spec and the number of rows before any matrix is filled.
+    missing-value mask, and their kept values come back in `Frame.extra`.
+    `rows` restricts it to those positions. `check` sees the spec and the number of rows before any
+    matrix is filled.
     """
     if not isinstance(formula, str):
         raise ValueError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}.")

@@ -125,16 +125,32 @@ def by_need(problem: Problem, laplace: Solution) -> Solution:
     # A single factor's accurate likelihood may well have a maximum where Laplace's search found none.
     pending = ~exact & ~at_wall & (laplace.converged | (not several))
     result = _climb(problem, result, laplace, _tempered(problem, laplace), pending, ~laplace.converged)
-    if several or problem.options.concave:
+    if problem.options.concave:
+        return result
+    if (
+        several
+    ):  # quadrature cannot follow Laplace's likelihood to a large variance, so just see if it goes there
+        far = problem.fit(_scattered(problem, laplace))
+        result.flag(
+            (far.loglik > laplace.loglik + 1)
+            & (np.abs(far.x[:, problem.theta]).max(1) > LARGEST_SD * laplace.unit),
+            Status.approximation_failed,
+        )
         return result
     return _challenge(problem, result, ~at_wall & (exact | np.isnan(laplace.optima[..., 0]).any(1)))
 
 
+def _scattered(problem: Problem, solution: Solution) -> np.ndarray:
+    """A start with large variances."""
+    assert problem.layout is not None
+    start = solution.x.copy()
+    start[:, problem.theta] = 4 * solution.unit[:, None] * effects.identity(problem.layout.structure.blocks)
+    return start
+
+
 def _challenge(problem: Problem, result: Solution, doubted: np.ndarray) -> Solution:
     """Without log-concavity, Laplace can miss a better optimum at a large variance altogether. Look there."""
-    assert problem.layout is not None
-    start = result.x.copy()
-    start[:, problem.theta] = 4 * result.unit[:, None] * effects.identity(problem.layout.structure.blocks)
+    start = _scattered(problem, result)
     found = _climb(problem, result.take(np.arange(len(start))), result, start, doubted, np.ones_like(doubted))
     wins = doubted & found.converged & (found.loglik > result.loglik + 0.01)
     return result.put(wins, found._replace(error=result.error, move=result.move + np.nan).take(wins))

@@ -21,7 +21,7 @@ from .traits import Traits
 
 _LOOSE = 1e5  # the sum over rows of eta's variance, in its natural unit, above which a fit is doubtful
 _BARRIERS = 10.0 ** -np.arange(1, 10, 2)
-_ROUNDED = 1e-10  # a probability below this, from a plain formula, may have lost its digits
+ROUNDED = 1e-10  # a probability below this, from a plain formula, may have lost its digits
 
 
 def doubtful(problem: Problem, solution: Solution) -> np.ndarray:
@@ -152,7 +152,7 @@ def _between(X: np.ndarray, offset: np.ndarray, lowest: float, highest: float) -
 def rounded_off(problem: Problem, solution: Solution) -> np.ndarray:
     """Members with an outcome that a user's link calls next to impossible, or that did not converge."""
     return np.flatnonzero(
-        ~solution.converged | (_extreme_rows(problem, solution).deviance > -2 * np.log(_ROUNDED)).any(1)
+        ~solution.converged | (_extreme_rows(problem, solution).deviance > -2 * np.log(ROUNDED)).any(1)
     )
 
 

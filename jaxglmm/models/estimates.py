@@ -14,7 +14,7 @@ from .parameters import Parameters
 from .problem import Options, Solution
 from .structure import Covariances
 
-_STATUS_NAMES = np.array([status.name for status in Status], object)
+STATUS_NAMES = np.array([status.name for status in Status], object)
 
 
 @lru_cache(256)
@@ -115,7 +115,7 @@ class Estimates:
 
     @property
     def status(self) -> Any:
-        return self.shown(_STATUS_NAMES[self.solution.status])
+        return self.shown(STATUS_NAMES[self.solution.status])
 
     @property
     def nobs(self) -> Any:

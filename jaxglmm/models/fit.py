@@ -10,10 +10,11 @@ import pandas as pd
 
 from ..design import Frame
 from . import limits, messages, prediction, residuals, simulation, summary, tidy, wald
+from .checks import Names
 from .degrees import of_contrasts
 from .estimates import Estimates, Group
 from .inference import checks, contrasts, intervals, marginal, ratio, sandwich, targets, terms, variation
-from .inputs import Inputs, Names, check_inputs, take_link
+from .inputs import Inputs, check_inputs, take_link
 from .problem import Options, Problem
 from .report import Report, Reported
 from .solve import solve
@@ -118,6 +119,8 @@ class Fit(Estimates, Reported, Saveable):
     def take(self, chosen: Any) -> "Fit":
         """One member by its position, or a batch by an array of them. One fit is its own member 0."""
         members, batched = np.atleast_1d(chosen), np.ndim(chosen) > 0
+        if not len(members):
+            raise ValueError("That selects no member of the batch.")
         return replace(
             self,
             likelihood=take_link(self.likelihood, members),

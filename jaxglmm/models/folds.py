@@ -12,6 +12,7 @@ import pandas as pd
 
 __all__ = ["draw_folds", "draw_splits"]
 
+MAX_LABELS = 100_000_000
 Seed: TypeAlias = int | np.random.Generator | None
 
 
@@ -49,6 +50,8 @@ def draw_splits(
 
     `test` is a share, or a whole number, of the rows (of the groups, if there are any).
     """
+    if size * n > MAX_LABELS:
+        raise ValueError(f"{size:,} splits of {n:,} rows are too many: the limit is {MAX_LABELS:,} labels.")
     units = _units(n, strata, groups, None)
     total = units.strata.shape[1]
     if not isinstance(test, Real) or not (0 < test < 1 or (test >= 1 and test % 1 == 0)):

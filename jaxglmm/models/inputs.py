@@ -1,19 +1,19 @@
 """Users' arrays, checked and given a batch axis."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .. import families, links
+from ..design import Frame
 from ..families import Family, Likelihood, Response
 from ..runtime import Batched, bucket
+from .checks import BLOCK, PLAIN, Names, blocks, by_rows, numbers, require, require_finite
 from .structure import Factor, operand, take
 
 _ONE_FIT_ROWS = 512  # padding costs one fit microseconds, and a compilation seconds
-_BLOCK = 1 << 18  # entries checked at a time, so that a huge batch is never copied whole
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Inputs:
 
     def in_pieces(self) -> Iterator[tuple[slice, "Inputs"]]:
         """The members a few at a time, for work that needs an array (members, n)."""
-        step = max(_BLOCK // self.n, 1)
+        step = max(BLOCK // self.n, 1)
         return (
             (part, self.take(part)) for part in (slice(at, at + step) for at in range(0, self.size, step))
         )
@@ -88,15 +88,6 @@ def likelihood_operand(likelihood: Likelihood) -> Likelihood:
     """The likelihood as a kernel's argument."""
     values = {name: v[0] if len(v) == 1 else Batched(v) for name, v in likelihood.link.values.items()}
     return replace(likelihood, link=replace(likelihood.link, values=values)) if values else likelihood
-
-
-@dataclass(frozen=True)
-class Names:
-    """What to call things in messages."""
-
-    y: str = "y"
-    weights: str = "weights"
-    rows: Sequence[Any] | None = None
 
 
 def check_likelihood(family: str | Family, link: links.LinkLike | None) -> Likelihood:
@@ -126,7 +117,7 @@ def check_inputs(
     offset: Any = None,
     trials: Any = None,
     factors: Sequence[Factor] = (),
-    names: Names = Names(),
+    names: Names = PLAIN,
 ) -> Inputs:
     """Binomial `y` counts successes out of `trials`, or else is 0/1 or a share of `weights` trials."""
     X = numbers(X, "X")
@@ -191,6 +182,23 @@ def check_inputs(
     )
 
 
+def inputs_of(frame: Frame, likelihood: Likelihood, X: np.ndarray | None = None) -> Inputs:
+    """A table's checked inputs, with its own design matrix unless `X` is given."""
+    spec = frame.spec
+    if spec.response_labels not in (None, ("FALSE", "TRUE")) and likelihood.family.name != "binomial":
+        raise ValueError(f"The response {spec.response} holds labels, which need the binomial family.")
+    names = Names(spec.response, spec.weights_column or "weights", frame.index)
+    arrays = frame.X if X is None else X, frame.y, frame.weights, frame.offset, frame.trials
+    return check_inputs(likelihood, *arrays, factors_of(frame), names)
+
+
+def factors_of(frame: Frame) -> tuple[Factor, ...]:
+    return tuple(
+        Factor(g.name, g.codes[None], max(len(g.levels), g.codes.max(initial=0) + 1), g.Z[None], g.blocks)
+        for g in frame.random
+    )
+
+
 def _binomial(
     y: np.ndarray, weights: np.ndarray, trials: np.ndarray | None, names: Names
 ) -> tuple[Any, Any, Any]:
@@ -216,107 +224,3 @@ def _binomial(
 
 def _is_count(values: np.ndarray) -> np.ndarray:
     return (values >= 0) & (values == np.rint(values)) if values.dtype.kind == "f" else values >= 0
-
-
-def numbers(values: Any, name: str) -> np.ndarray:
-    """An array of real numbers, without copying one that already is."""
-    if np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked entries: drop those rows, or give them weight 0.")
-    try:
-        array = np.asarray(values)
-        if array.dtype.kind in "cmM":
-            raise TypeError(f"it has type {array.dtype}")
-        return array if array.dtype.kind in "biuf" else array.astype(float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers: {error}.") from None
-
-
-def by_rows(values: Any, name: str, n: int) -> np.ndarray:
-    """Numbers of shape (n,) or (B, n). One number stands for every row."""
-    array = numbers(values, name)
-    if array.ndim == 0 and name != "y":
-        return np.full(n, array)
-    if array.ndim not in (1, 2) or array.shape[-1] != n:
-        raise ValueError(
-            f"{name} must have shape ({n},) or (B, {n}) to match the {n} rows, not {array.shape}."
-        )
-    return array
-
-
-def blocks(*arrays: np.ndarray) -> Iterator[tuple[Any, ...]]:
-    """The first member's position, then a few members of each array."""
-    step = max(_BLOCK // max(arrays[0][0].size, 1), 1)
-    for start in range(0, max(map(len, arrays)), step):
-        yield start, *(take(array, slice(start, start + step)) for array in arrays)
-
-
-def require_finite(array: np.ndarray, name: str, names: Names = Names()) -> None:
-    if array.dtype.kind == "f":
-        require(array, np.isfinite, name, "must not be missing or infinite", names)
-
-
-def require(
-    array: np.ndarray,
-    rule: Callable[..., np.ndarray],
-    name: str,
-    text: str,
-    names: Names,
-    *others: np.ndarray,
-) -> None:
-    """Refuse an array (B, n, ...) that breaks a rule, naming the first place where it does."""
-    for start, block, *rest in blocks(array, *others):
-        good = rule(block, *rest)
-        if not good.all():
-            member, row, *column = place = tuple(np.argwhere(~good)[0])
-            where = f"row {row if names.rows is None else names.rows[row]}" + "".join(
-                f", column {c}" for c in column
-            )
-            if max(map(len, (array, *others))) > 1:
-                where = f"member {start + member}, {where}"
-            raise ValueError(f"{name} {text}: {where} is {np.broadcast_to(block, good.shape)[place]:g}.")
-
-
-def check_factors(
-    groups: Any, Z: Any, n: int, correlated: bool = True
-) -> tuple[tuple[Factor, ...], list[np.ndarray]]:
-    """The factors and their levels' labels, from one array of labels or a list of them."""
-    factors, labels = [], []
-    for name, values, covariates in listed_groups(groups, Z):
-        codes, levels = _codes(values, name, n)
-        covariates = check_covariates(covariates, name.replace("groups", "Z"), n)
-        width = covariates.shape[-1]
-        factors.append(Factor(name, codes, len(levels), covariates, (width,) if correlated else (1,) * width))
-        labels.append(levels)
-    return tuple(factors), labels
-
-
-def listed_groups(groups: Any, Z: Any) -> list[tuple[str, Any, Any]]:
-    """Each factor's name, labels and covariates."""
-    if not (isinstance(groups, list | tuple) and len(groups) > 0 and np.ndim(groups[0]) > 0):
-        return [("groups", groups, Z)]
-    all_Z = [None] * len(groups) if Z is None else Z if isinstance(Z, list | tuple) else [Z]
-    if len(all_Z) != len(groups):
-        raise ValueError(f"Z must be a list with an entry (or None) for each of the {len(groups)} groups.")
-    return [(f"groups[{k}]", labels, all_Z[k]) for k, labels in enumerate(groups)]
-
-
-def check_covariates(Z: Any, name: str, n: int) -> np.ndarray:
-    array = np.ones((n, 1)) if Z is None else numbers(Z, name).astype(float, copy=False)
-    array = array[:, None] if array.ndim == 1 else array
-    if array.ndim not in (2, 3) or array.shape[-2] != n or array.size == 0:
-        raise ValueError(f"{name} must have shape ({n}, q) or (B, {n}, q), not {array.shape}.")
-    array = array.reshape(-1, *array.shape[-2:])
-    require_finite(array, name)
-    return array
-
-
-def _codes(values: Any, name: str, n: int) -> tuple[np.ndarray, np.ndarray]:
-    array = np.asarray(values)
-    if array.ndim not in (1, 2) or array.shape[-1] != n:
-        raise ValueError(
-            f"{name} must have shape ({n},) or (B, {n}) to match the {n} rows, not {array.shape}."
-        )
-    codes, levels = pd.factorize(array.ravel(), sort=True)
-    if (codes < 0).any():
-        raise ValueError(f"{name} must not be missing: see row {np.argmax(codes < 0) % n}.")
-    return codes.astype(np.int32).reshape(-1, n), np.asarray(levels)

@@ -36,6 +36,9 @@ class LinkCheck(Reported):
     accurate: pd.DataFrame
     problems: tuple[str, ...]
 
+    def to_frame(self) -> pd.DataFrame:
+        return self.accurate.reset_index()
+
     @property
     def monotone(self) -> bool:
         return self.direction != "not monotone"

@@ -18,6 +18,7 @@ from ..numerics.control import choose
 from ..numerics.linalg import eliminate
 from . import messages, prediction, wald
 from .fit import Fit
+from .limits import check_design
 from .problem import Options
 from .regression import fit_frame
 from .report import Report, Reported
@@ -50,6 +51,9 @@ class LearnedLink(Reported):
     penalty: float
     logit: Fit
     _held: Fit  # with these coefficients and this link, to predict with
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame({"estimate": self.coef, "se": self.se}).rename_axis("term").reset_index()
 
     @property
     def aic(self) -> float:
@@ -118,7 +122,7 @@ def learn_link(
 
 def _logit(formula: str, data: Any, weights: Any, offset: Any) -> tuple[Fit, np.ndarray]:
     """The starting fit, and the linear predictor of the rows that count."""
-    frame = build(formula, data, weights=weights, offset=offset)
+    frame = build(formula, data, weights=weights, offset=offset, check=check_design)
     if frame.random:
         raise ValueError(
             "learn_link takes no random effects. Learn the link without them, then pass it to glmm()."

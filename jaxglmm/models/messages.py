@@ -95,6 +95,8 @@ def _approximation_failed(fit: "Fit") -> str:
             f"{error / len(biggest.levels):.2f} for each level of {biggest.name}, whose groups are too small "
             "for their variance."
         )
+    elif len(fit.groups) > 1 and fit.curvature == "expected":
+        cause = "Laplace's likelihood rises without limit in a variance, or quadrature could not confirm it."
     else:
         cause = f"No two quadrature rules agreed on an optimum for the effects of {biggest.name}."
     return (

@@ -11,8 +11,8 @@ from ..links import LinkLike
 from . import limits, messages
 from .estimates import Group
 from .fit import Fit
-from .inputs import Names, check_factors, check_inputs, check_likelihood
-from .prediction import factors_of
+from .grouping import check_factors
+from .inputs import check_inputs, check_likelihood, inputs_of
 from .problem import Options, Problem
 
 
@@ -70,14 +70,9 @@ def glmm(
 
 def fit_frame(frame: Frame, family: str | Family, link: LinkLike | None, options: Options) -> Fit:
     """Either kind of model, without warning."""
-    spec, likelihood = frame.spec, check_likelihood(family, link)
-    if spec.response_labels not in (None, ("FALSE", "TRUE")) and likelihood.family.name != "binomial":
-        raise ValueError(f"The response {spec.response} holds labels, which need the binomial family.")
-    names = Names(spec.response, spec.weights_column or "weights", frame.index)
-    arrays = frame.X, frame.y, frame.weights, frame.offset, frame.trials
-    inputs = check_inputs(likelihood, *arrays, factors_of(frame), names)
+    inputs = inputs_of(frame, check_likelihood(family, link))
     groups = tuple(Group(g.name, g.levels, g.effects) for g in frame.random)
-    return Fit.of(Problem.of(inputs, options), spec.columns, groups, frame)
+    return Fit.of(Problem.of(inputs, options), frame.spec.columns, groups, frame)
 
 
 def fit_glm(

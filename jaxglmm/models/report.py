@@ -51,6 +51,13 @@ class Reported:
         return self.summary()._repr_html_()
 
 
+class Tabled(Reported):
+    """A result whose figures are in a tidy `table`."""
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.table.copy()  # type: ignore[attr-defined]
+
+
 def number(value: Any) -> str:
     """A cell: about five significant digits, and anything that is no float as it is."""
     if value is None or value is pd.NA:

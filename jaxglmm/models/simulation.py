@@ -11,7 +11,8 @@ import numpy as np
 from ..core import rows
 from ..families import Likelihood, Response
 from ..runtime import Batched, bucket, run
-from .inputs import Names, by_rows, likelihood_operand, numbers, require
+from .checks import Names, by_rows, numbers, require
+from .inputs import likelihood_operand
 from .prediction import Rows, linear, rows_of
 from .prediction.new_rows import require_choice
 from .structure import Factor, operand
@@ -49,8 +50,8 @@ def simulate(
     require_draws(n, seed)
     if random != "new" and not (re_sd is None and re_cov is None):
         raise ValueError('re_sd and re_cov describe new random effects, so they need random="new".')
-    fit = _with_values(fit, coef, dispersion, link_params or {})
-    at, roots = rows_of(fit, data, random, **new_rows), _roots(fit, re_sd, re_cov)
+    fit = with_values(fit, coef, dispersion, link_params or {})
+    at, roots = rows_of(fit, data, random, **new_rows), roots_with(fit, re_sd, re_cov)
     if data is not None and at.frame is not None and at.frame.n_dropped:
         raise ValueError(f"data has {at.frame.n_dropped} rows with missing values: they cannot be simulated.")
     count, length = at.X.shape[1], bucket(at.X.shape[1])
@@ -137,7 +138,7 @@ def _from_column(data: Any, name: str, counted: bool) -> tuple[Any, Any]:
     return (np.ones_like(weights), weights) if counted else (weights, None)
 
 
-def _with_values(fit: "Fit", coef: Any, dispersion: float | None, link_params: Mapping[str, float]) -> "Fit":
+def with_values(fit: "Fit", coef: Any, dispersion: float | None, link_params: Mapping[str, float]) -> "Fit":
     x, direction, family = fit.solution.x.copy(), fit.solution.direction.copy(), fit.likelihood.family
     named = {} if coef is None else coef if hasattr(coef, "items") else _positional(coef, fit.columns)
     for name, value in named.items():
@@ -172,7 +173,7 @@ def _positional(coef: Any, columns: tuple[str, ...]) -> dict[str, float]:
     return dict(zip(columns, values, strict=True))
 
 
-def _roots(fit: "Fit", re_sd: Any, re_cov: Any) -> list[np.ndarray]:
+def roots_with(fit: "Fit", re_sd: Any, re_cov: Any) -> list[np.ndarray]:
     """Each factor's L. New SDs keep the estimated correlations."""
     roots = {group.name: root[0] for group, root in zip(fit.groups, fit.raw.roots, strict=True)}
     for what, given, change in (("re_sd", re_sd, _rescaled), ("re_cov", re_cov, _square_root)):

@@ -13,7 +13,7 @@ from ..families import Family
 from ..links import LinkLike
 from ..runtime import takes_executor
 from . import messages
-from .inputs import Inputs, Names, check_inputs, check_likelihood
+from .inputs import Inputs, check_inputs, check_likelihood, inputs_of
 from .problem import Options, Problem
 from .regression import fit_frame
 from .stepwise_results import Selections, StepwiseFit, history_of
@@ -55,9 +55,7 @@ def stepwise(
 
     X, terms, margins = searchable(spec, frame.X, lambda labels: ((part := frame_with(labels)).spec, part.X))
     scope = _scope(terms, margins, start, direction, criterion, keep)
-    names = Names(spec.response, spec.weights_column or "weights", frame.index)
-    arrays = X, frame.y, frame.weights, frame.offset, frame.trials
-    inputs = check_inputs(check_likelihood(family, link), *arrays, names=names)
+    inputs = inputs_of(frame, check_likelihood(family, link), X)
     if inputs.batched:
         raise ValueError("A link parameter has several values: use fit_stepwise() for a batch.")
     found = _search(Problem.of(inputs, options), scope, max_steps, prune)

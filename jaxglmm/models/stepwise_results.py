@@ -11,7 +11,7 @@ from . import messages
 from .fit import Fit
 from .inputs import Inputs
 from .problem import Problem, Solution
-from .report import Report
+from .report import Report, Reported
 from .solve import solve
 from .stepwise_moves import narrowed
 from .stepwise_search import CRITERIA, Scope, Search, Steps
@@ -54,7 +54,7 @@ class StepwiseFit(Fit):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selections(Saveable):
+class Selections(Reported, Saveable):
     """Each member's chosen model. Arrays have the batch axis first if any input had one."""
 
     fits: Fit  # over all of X's columns, where those left out count as aliased
@@ -135,12 +135,6 @@ class Selections(Saveable):
         chosen = self.frequency[self.frequency > 0].sort_values(ascending=False, kind="stable")
         title = f"Stepwise selection by {CRITERIA[self.scope.criterion]}: a batch of {len(self)}"
         return Report(title, [facts, ("Share of members that chose each term", chosen.to_frame())])
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def _widened(solution: Solution, index: np.ndarray, p: int) -> Solution:

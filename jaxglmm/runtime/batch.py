@@ -1,7 +1,9 @@
 """One kernel over many members, a chunk at a time."""
 
+import gc
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from threading import Lock
@@ -179,10 +181,23 @@ def _executable(program: _Program) -> Callable[..., Any]:
                     jax.ShapeDtypeStruct((program.capacity,) * batched + shape, dtype, sharding=place)
                 )
             count = jax.ShapeDtypeStruct((), np.int32, sharding=place)
-            lowered = jax.jit(partial(_over_chunk, program)).lower(count, *shapes)
+            with _collector_paused():
+                lowered = jax.jit(partial(_over_chunk, program)).lower(count, *shapes)
             small = all(max(shape, default=0) <= 2048 for _, shape, _ in program.leaves)
             held.append(lowered.compile(compiler_options(program.device, program.capacity > 1, small)))
     return held[0]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Tracing makes many objects that all stay alive, and looking for garbage among them doubles its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _over_chunk(program: _Program, count: jax.Array, shared: list[jax.Array], chunk: list[jax.Array]) -> Any:

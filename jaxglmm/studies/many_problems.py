@@ -13,10 +13,11 @@ from ..design import Frame, build
 from ..design.formula import read_formula
 from ..design.table import Table
 from ..families import Likelihood
+from ..models.checks import Names
 from ..models.estimates import Group
 from ..models.fit import Fit
-from ..models.inputs import Inputs, Names, check_inputs, check_likelihood
-from ..models.prediction import factors_of
+from ..models.inputs import Inputs, check_inputs, check_likelihood, factors_of
+from ..models.limits import check_design
 from ..models.problem import Options, Problem, Solution
 from ..models.solve import solve
 from ..models.structure import Layout
@@ -52,7 +53,7 @@ class Recipe:
         return cls(formula, likelihood, Options(**options).checked(), weights, offset)
 
     def frame(self, table: Any) -> Frame:
-        return build(self.formula, table, weights=self.weights, offset=self.offset)
+        return build(self.formula, table, weights=self.weights, offset=self.offset, check=check_design)
 
     def inputs(self, frame: Frame, **arrays: Any) -> Inputs:
         """The frame's arrays, or batches of them in their place, checked."""

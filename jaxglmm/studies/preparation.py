@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..design.factors import listing
 from ..design.table import Table
-from ..models.inputs import numbers
+from ..models.checks import numbers
 from ..models.messages import warn_caller
 
 _TIES = ("missing", "higher", "lower")

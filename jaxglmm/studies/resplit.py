@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..design import Frame, build
 from ..models import messages, metrics
-from ..models.inputs import numbers
+from ..models.checks import numbers
 from ..runtime import takes_executor
 from .preparation import as_pandas
 from .resplit_design import Design, fold_labels, formula_of, with_every_bin

@@ -11,8 +11,8 @@ import pandas as pd
 from ..design import Frame, build
 from ..design.syntax import name_node
 from ..design.table import Table
+from ..models.checks import numbers
 from ..models.folds import draw_folds, draw_splits
-from ..models.inputs import numbers
 from .preparation import as_pandas, quantile_bins
 
 Bins = Mapping[str, Mapping[str, Any]]  # each column's arguments to `quantile_bins`

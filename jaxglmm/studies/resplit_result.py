@@ -11,7 +11,7 @@ import pandas as pd
 from ..design.factors import listing
 from ..models import messages
 from ..models.lasso import LassoFit
-from ..models.report import Report, Section, p_value
+from ..models.report import Report, Section, Tabled, p_value
 from ..plots import lasso as lasso_plots
 from ..plots import resplit as plots
 from .paired import Paired, paired_tests
@@ -25,7 +25,7 @@ _ARM = ["method", "covariates"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Resplits:
+class Resplits(Tabled):
     """`table` has a row for each method, covariate set and split. A comparator's `covariates` is empty."""
 
     table: pd.DataFrame
@@ -109,12 +109,6 @@ class Resplits:
         if len(self.means) > 1:
             sections += [("Differences in AUC", readable(self.compare("auc"))), OVERLAP]
         return Report("Resplit study", sections)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
     def _label(self, method: str, covariates: str) -> str:
         several = len({name for _, name in self.fitted}) > 1

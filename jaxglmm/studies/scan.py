@@ -14,8 +14,8 @@ from ..links import LinkLike
 from ..models import messages
 from ..models.estimates import Group
 from ..models.fit import Fit
-from ..models.inputs import Inputs, Names, check_inputs
-from ..models.prediction import factors_of
+from ..models.inputs import Inputs, inputs_of
+from ..models.limits import check_design
 from ..models.problem import Options, Problem
 from ..runtime import takes_executor
 from .resplit_design import Design, fold_labels
@@ -59,7 +59,14 @@ def scan_link(
     if not (isinstance(cutoff, Real) and 0 < float(cutoff) < 1):
         raise ValueError(f"cutoff must lie between 0 and 1, not {cutoff!r}.")
     points = Grid.of(family, link, grid, reference)
-    frame = build(formula, data, weights=weights, offset=offset, extra=[] if groups is None else [groups])
+    frame = build(
+        formula,
+        data,
+        weights=weights,
+        offset=offset,
+        check=check_design,
+        extra=[] if groups is None else [groups],
+    )
     inputs = _inputs(frame, points, refit and splits is None and screen is None)
     count = (
         1
@@ -106,11 +113,7 @@ def _inputs(frame: Frame, grid: Grid, likelihood_only: bool) -> Inputs:
             "Frozen coefficients, splits and screening need a binomial model without random effects. "
             "Use refit=True alone for this model's profile likelihood."
         )
-    if not binomial and frame.spec.response_labels not in (None, ("FALSE", "TRUE")):
-        raise ValueError(f"The response {frame.spec.response} holds labels, which need the binomial family.")
-    names = Names(frame.spec.response, frame.spec.weights_column or "weights", frame.index)
-    arrays = frame.X, frame.y, frame.weights, frame.offset, frame.trials
-    return check_inputs(grid.reference, *arrays, factors_of(frame), names)
+    return inputs_of(frame, grid.reference)
 
 
 def _without_dropped(inputs: Inputs, frame: Frame, kept: np.ndarray) -> Inputs:

@@ -11,6 +11,7 @@ from ..core import scan
 from ..links import Link
 from ..links.integrated import with_integrated_tails
 from ..models import prediction
+from ..models.edges import ROUNDED
 from ..models.fit import Fit
 from ..models.inputs import Inputs
 from ..models.prediction.predictor import may_round
@@ -22,7 +23,6 @@ from ..runtime import Batched, bucket, run
 from .scan_grid import Grid
 from .scan_table import tabulated
 
-_ROUNDED = np.log(1e-10)  # a log-probability below this, from a plain formula, may have lost its digits
 _ENTRIES = 1 << 22  # of the data that is copied for the fits of one call
 
 
@@ -147,7 +147,7 @@ class Batch:
         return found
 
     def _rounded(self, found: Any) -> np.ndarray:
-        suspect = ~(found.worst > _ROUNDED)
+        suspect = ~(found.worst > np.log(ROUNDED))
         return suspect & bool(suspect.any() and may_round(self.grid.at(-1)))
 
     def _outcomes(self, splits: np.ndarray) -> tuple[scan.Outcomes, ...]:

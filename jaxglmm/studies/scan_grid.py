@@ -11,7 +11,8 @@ import numpy as np
 from ..core import scan
 from ..families import Likelihood
 from ..links import Link, LinkLike, logit
-from ..models.inputs import check_likelihood, likelihood_operand, numbers
+from ..models.checks import numbers
+from ..models.inputs import check_likelihood, likelihood_operand
 from ..runtime import bucket, run
 
 MAX_POINTS = 100_000

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ..core.scan import TIE
+from ..models.estimates import STATUS_NAMES
 from ..models.fit import Fit
 from ..models.inference.ratio import by_chi_square
-from ..models.report import Report, Reported
-from ..numerics.status import Status
+from ..models.report import Report, Tabled
 from ..plots import scan as plots
 from ..plots.links import curves
 from . import scan_profile, scan_summary
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scan(Reported):
+class Scan(Tabled):
     """Arrays have a member for each split, then one that trains on all rows. `train` is (splits, n)."""
 
     batch: Batch
@@ -45,7 +45,7 @@ class Scan(Reported):
 
     @staticmethod
     def status_names(codes: np.ndarray) -> np.ndarray:
-        return np.array([status.name for status in Status], object)[codes]
+        return STATUS_NAMES[codes]
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -230,7 +230,7 @@ class Scan(Reported):
             columns += [(f"{prefix}loglik", self.scores.loglik[members, points, k])]
         if not self.refit:
             columns += [("cutoff", self._cutoffs[points])]
-        statuses = pd.Categorical.from_codes(self.scores.status[members, points], [s.name for s in Status])
+        statuses = pd.Categorical.from_codes(self.scores.status[members, points], STATUS_NAMES)
         return pd.DataFrame(dict(columns) | {"status": statuses})
 
     def _position(self, at: Any) -> int:

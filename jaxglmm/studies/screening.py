@@ -11,10 +11,11 @@ from ..design import Frame, Spec, build
 from ..models import messages, wald
 from ..models.fit import Fit
 from ..models.inference.ratio import by_chi_square
-from ..models.inputs import Inputs, Names, check_inputs, check_likelihood
+from ..models.inputs import Inputs, check_likelihood, inputs_of
+from ..models.limits import check_design
 from ..models.problem import Options, Problem
 from ..models.regression import fit_frame
-from ..models.report import Report, Reported, p_value
+from ..models.report import Report, Tabled, p_value
 from ..models.structure import take
 
 _ENTRIES = 1 << 23  # of the design matrices of one call
@@ -31,7 +32,7 @@ class Screened(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Screening(Reported):
+class Screening(Tabled):
     """`table` has each term's own model, and `fit` the logistic model of those that were `kept`."""
 
     table: pd.DataFrame
@@ -61,12 +62,10 @@ def screen(
 
     Pass training rows only. `scan_link(screen=alpha)` screens inside each of its splits.
     """
-    frame = build(formula, data, weights=weights, offset=offset)
+    frame = build(formula, data, weights=weights, offset=offset, check=check_design)
     check_screening(frame, alpha, "alpha")
     spec = frame.spec
-    names = Names(spec.response, spec.weights_column or "weights", frame.index)
-    arrays = frame.X, frame.y, frame.weights, frame.offset, frame.trials
-    found = screen_terms(check_inputs(check_likelihood("binomial", None), *arrays, names=names), spec)
+    found = screen_terms(inputs_of(frame, check_likelihood("binomial", None)), spec)
     kept = [term.label for term, p in zip(spec.terms, found.p_value[0], strict=True) if p < alpha]
     chosen = build(spec.with_terms(kept), data, weights=weights, offset=offset, rows=frame.rows)
     fit = messages.warn(fit_frame(chosen, "binomial", None, Options()))

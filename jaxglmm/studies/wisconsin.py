@@ -66,9 +66,10 @@ def run(links: list[str] = LINKS) -> Findings:
     }
     best = default.table.index[0]
     sections: list[Section] = [
-        f"{len(data)} samples from {data.id.nunique()} ids in {data.group.nunique()} collection groups, collected "
-        "and labelled by Dr. William H. Wolberg. Malignant is the positive class. To match the paper, the "
-        f"{raw.bare_nuclei.isna().sum()} missing bare_nuclei scores are recoded as 0, and normal_nucleoli is left out.",
+        f"{len(data)} samples from {data.id.nunique()} ids in {data.group.nunique()} collection groups, "
+        "collected and labelled by Dr. William H. Wolberg. Malignant is the positive class. To match the "
+        f"paper, the {raw.bare_nuclei.isna().sum()} missing bare_nuclei scores are recoded as 0, and "
+        "normal_nucleoli is left out.",
         ("Scores by class", tables["scores_by_class"]),
         (
             "Mean scores by class and group",
@@ -83,11 +84,11 @@ def run(links: list[str] = LINKS) -> Findings:
         ("Criteria by default", tables["criteria_default"]),
         *_against_published(laplace, default),
         ("Classification of the training rows at 0.5, from the Laplace fits", tables["metrics"]),
-        "With random effects at their modes, each prediction has already seen its own id's outcomes, which flatters "
-        "it; the paper's mixed-model accuracy is of that kind. The paper also takes benign as positive and prints "
-        "PPVs above 1; these are the standard definitions.",
-        f"The paper chose logit with id. By accurate likelihoods the best model is {best[1]}, {best[0]}, with AIC "
-        f"{default[best].aic:.3f}.",
+        "With random effects at their modes, each prediction has already seen its own id's outcomes, which "
+        "flatters it; the paper's mixed-model accuracy is of that kind. The paper also takes benign as "
+        "positive and prints PPVs above 1; these are the standard definitions.",
+        f"The paper chose logit with id. By accurate likelihoods the best model is {best[1]}, {best[0]}, "
+        f"with AIC {default[best].aic:.3f}.",
     ]
     return Findings(
         "Links and random effects on the Wisconsin breast cancer data", sections, tables, _plots(tables)
@@ -167,16 +168,17 @@ def _published_difference(fit: Fit, plain: Fit, published: float) -> list[str]:
             f"The published {published:.3f} comes from a local optimum of the GLM; the starts found {found}.",
             *causes,
         ]
-    side = "above" if published > fit.aic else "below"
-    return [
-        f"The published AIC is {abs(published - fit.aic):.1f} {side} our Laplace optimum ({fit.curvature} curvature).",
-        *causes,
-    ]
+    gap = f"{abs(published - fit.aic):.1f} {'above' if published > fit.aic else 'below'}"
+    return [f"The published AIC is {gap} our Laplace optimum ({fit.curvature} curvature).", *causes]
 
 
 def _default_difference(laplace: Fit, default: Fit) -> list[str]:
     if abs(default.aic - laplace.aic) < 0.1:
         return []
+    if default.status == "approximation_failed" and not abs(default.laplace_error) > 1:
+        return ["From other starts Laplace's likelihood rises without limit, so the model is not ranked."]
+    if not abs(default.laplace_error) > 0.05:
+        return [f"Quadrature finds a better optimum at a large variance, with AIC {default.aic:.3f}."]
     error = f"There Laplace's log-likelihood is off by {abs(default.laplace_error):.0f}"
     if default.status == "approximation_failed":
         return [f"{error}, too much to correct, so the model is not ranked."]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs import numbers
+from ..checks import numbers
 
 Terms = Mapping[str, tuple[int, ...]]
 Row = tuple[

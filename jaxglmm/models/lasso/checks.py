@@ -8,8 +8,9 @@ import numpy as np
 
 from ...design import Term
 from ...families import Likelihood
+from ..checks import by_rows, numbers
 from ..folds import Seed, draw_folds
-from ..inputs import Inputs, by_rows, numbers
+from ..inputs import Inputs
 from .cross_validation import fold_totals
 from .problem import shares_and_weights
 

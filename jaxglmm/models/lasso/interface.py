@@ -14,7 +14,7 @@ from ...links import LinkLike
 from ...numerics.status import Status
 from ...runtime import takes_executor
 from ..folds import Seed, label_codes
-from ..inputs import Inputs, Names, check_inputs, check_likelihood
+from ..inputs import Inputs, check_inputs, check_likelihood, inputs_of
 from . import checks
 from .paths import Paths, Request, fit_paths
 from .problem import NARROW, Problem
@@ -76,8 +76,6 @@ def lasso(
         )
     if not spec.has_intercept:
         raise ValueError("A penalised fit always has a free intercept: drop the 0 or -1 from the formula.")
-    if spec.response_labels not in (None, ("FALSE", "TRUE")) and likelihood.family.name != "binomial":
-        raise ValueError(f"The response {spec.response} holds labels, which need the binomial family.")
 
     def by_row(source: Any, name: str) -> np.ndarray:
         if isinstance(source, str):
@@ -91,10 +89,7 @@ def lasso(
     if isinstance(folds, str) or np.ndim(folds) > 0:
         codes, labels = pd.factorize(by_row(folds, "folds"), sort=True)
         folds = codes + 1
-    names = Names(spec.response, spec.weights_column or "weights", frame.index)
-    inputs = check_inputs(
-        likelihood, frame.X[:, 1:], frame.y, frame.weights, frame.offset, frame.trials, names=names
-    )
+    inputs = inputs_of(frame, likelihood, frame.X[:, 1:])
     if tolerance is None:
         tolerance = _SMALL_TOLERANCE if inputs.p < NARROW else _TOLERANCE
     options = _Options(

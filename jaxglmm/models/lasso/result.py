@@ -12,8 +12,9 @@ from ...families import Likelihood
 from ...links import Link
 from ...runtime import Batched, bucket, run
 from .. import messages
-from ..inputs import by_rows, likelihood_operand, numbers, require_finite, take_link
-from ..report import Report
+from ..checks import by_rows, numbers, require_finite
+from ..inputs import likelihood_operand, take_link
+from ..report import Report, Reported
 from ..storage import Saveable
 from .paths import Paths
 from .summary import summarise
@@ -29,7 +30,7 @@ _EXPLANATIONS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LassoFit(Saveable):
+class LassoFit(Reported, Saveable):
     """One path or a batch. Arrays have the batch axis first if there is one, and NaN past a path's end.
 
     Wherever a point is chosen, `at` is "min", "1se" or a lambda.
@@ -131,12 +132,6 @@ class LassoFit(Saveable):
     def summary(self) -> Report:
         """Prints as text, and shows as HTML in a notebook."""
         return summarise(self, "" if self.batched else _EXPLANATIONS.get(self.status, ""))
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
     def __bool__(self) -> bool:
         return True

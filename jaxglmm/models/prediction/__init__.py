@@ -2,7 +2,7 @@
 
 from .classes import auc, confusion, roc, scored
 from .errors import mode_sds
-from .new_rows import Rows, factors_of, rows_of
+from .new_rows import Rows, rows_of
 from .predictions import Prediction, predict
 from .predictor import FAR, effect_variance, linear, means, pieces
 
@@ -13,7 +13,6 @@ __all__ = [
     "auc",
     "confusion",
     "effect_variance",
-    "factors_of",
     "linear",
     "means",
     "mode_sds",

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ...design import Frame
-from ..inputs import by_rows, check_covariates, check_factors, listed_groups, numbers, require_finite
+from ..checks import by_rows, numbers, require_finite
+from ..grouping import check_covariates, check_factors, listed_groups
+from ..inputs import factors_of
 from ..structure import Factor
 
 if TYPE_CHECKING:
@@ -27,13 +29,6 @@ class Rows(NamedTuple):
 def require_choice(name: str, value: Any, *allowed: str) -> None:
     if not (isinstance(value, str) and value in allowed):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
-
-
-def factors_of(frame: Frame) -> tuple[Factor, ...]:
-    return tuple(
-        Factor(g.name, g.codes[None], max(len(g.levels), g.codes.max(initial=0) + 1), g.Z[None], g.blocks)
-        for g in frame.random
-    )
 
 
 def rows_of(

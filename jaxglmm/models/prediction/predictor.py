@@ -9,6 +9,7 @@ from ...families import Likelihood
 from ...numerics.rules import hermite, trapezoid
 from ...runtime import bucket, run
 from .. import edges, messages
+from ..edges import ROUNDED
 from ..inputs import likelihood_operand
 from ..problem import Problem, fixed_part, random_part
 from ..structure import operand
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from ..fit import Fit
 
 FAR = 1e9  # stands for infinity along a separating direction, and keeps the order within such rows
-_ROUNDED_DEVIANCE = 46.0  # of an outcome with probability 1e-10
 _NODES_AN_SD = 80
 
 
@@ -100,7 +100,7 @@ def pieces(fit: "Fit", unscaled: bool = False) -> rows.Pieces:
         extra[:, -1] = 0.0
     eta, problem = linear(fit, at), fit.training
     found = _pieces(problem, extra, eta)
-    if may_round(fit.likelihood) and (rounded := ~(found.deviance < _ROUNDED_DEVIANCE)).any():
+    if may_round(fit.likelihood) and (rounded := ~(found.deviance < -2 * np.log(ROUNDED))).any():
         exact = _pieces(edges.with_tails(problem), extra, eta)
         found = rows.Pieces(*(np.where(rounded, new, old) for new, old in zip(exact, found, strict=True)))
     if fit.solution.direction.any():  # a separated row is fitted perfectly, and carries no information

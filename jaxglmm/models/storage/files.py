@@ -8,7 +8,7 @@ import secrets
 from pathlib import Path
 from typing import Any
 
-from ... import __version__
+from ...version import __version__
 from .values import Entry
 
 FORMAT = "jaxglmm model"

@@ -8,8 +8,7 @@ import pandas as pd
 
 from ...design import Frame, Spec
 from ...families import Likelihood
-from ..inputs import Inputs, check_inputs
-from ..prediction import factors_of
+from ..inputs import Inputs, check_inputs, factors_of
 from ..structure import Factor
 from . import labels
 from .effects import Effects

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ...models.report import Report, Reported
+from ...models.report import Report, Tabled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,7 +16,7 @@ _NULL = {"rejection": "type_1_error", "rejection_mcse": "type_1_error_mcse"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Power(Reported):
+class Power(Tabled):
     """`table` has a row for each scenario, model and test. `effects` are the settings that set the truth."""
 
     table: pd.DataFrame

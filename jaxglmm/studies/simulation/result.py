@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ...models.report import Report, Reported
+from ...models.report import Report, Tabled
 from ...runtime import in_threads
 from .folder import Description, Folder
 from .jobs import Job
@@ -28,7 +28,7 @@ _SHOWN_ROWS = 60
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study(Reported):
+class Study(Tabled):
     """`table` summarises the replicates, and `estimates` lists them."""
 
     description: Description

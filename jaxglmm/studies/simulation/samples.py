@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...design import Frame, Spec
 from ...design.formula import Formula, read_formula
-from ...models.prediction import factors_of
+from ...models.inputs import factors_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,7 @@ from ...design.formula import Formula, read_formula
 from ...models import simulation
 from ...models.fit import Fit
 from ...models.inference import targets
-from ...models.inputs import Inputs
-from ...models.prediction import factors_of
+from ...models.inputs import Inputs, factors_of
 from ...models.problem import Problem, Solution
 from ..many_problems import Recipe, fit_of
 from .samples import Sample, arrays_of, parsed
@@ -155,8 +154,8 @@ def _with_parameters(
     dispersion: Any = None,
     link_params: Any = None,
 ) -> Fit:
-    fit = simulation._with_values(fit, coef, dispersion, link_params or {})
-    roots, old, x = simulation._roots(fit, re_sd, re_cov), fit.covariances, fit.solution.x.copy()
+    fit = simulation.with_values(fit, coef, dispersion, link_params or {})
+    roots, old, x = simulation.roots_with(fit, re_sd, re_cov), fit.covariances, fit.solution.x.copy()
     if old is None:
         return fit
     for group, root, block in zip(fit.groups, roots, fit.raw.blocks, strict=True):

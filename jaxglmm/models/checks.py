@@ -1,0 +1,81 @@
+"""Checks of users' arrays that name the first bad entry, in bounded memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .structure import take
+
+BLOCK = 1 << 18  # entries checked at a time, so that a huge batch is never copied whole
+
+
+@dataclass(frozen=True)
+class Names:
+    """What to call things in messages."""
+
+    y: str = "y"
+    weights: str = "weights"
+    rows: Sequence[Any] | None = None
+
+
+PLAIN = Names()
+
+
+def numbers(values: Any, name: str) -> np.ndarray:
+    """An array of real numbers, without copying one that already is."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries: drop those rows, or give them weight 0.")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"it has type {array.dtype}")
+        return array if array.dtype.kind in "biuf" else array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}.") from None
+
+
+def by_rows(values: Any, name: str, n: int) -> np.ndarray:
+    """Numbers of shape (n,) or (B, n). One number stands for every row."""
+    array = numbers(values, name)
+    if array.ndim == 0 and name != "y":
+        return np.full(n, array)
+    if array.ndim not in (1, 2) or array.shape[-1] != n:
+        raise ValueError(
+            f"{name} must have shape ({n},) or (B, {n}) to match the {n} rows, not {array.shape}."
+        )
+    return array
+
+
+def blocks(*arrays: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    """The first member's position, then a few members of each array."""
+    step = max(BLOCK // max(arrays[0][0].size, 1), 1)
+    for start in range(0, max(map(len, arrays)), step):
+        yield start, *(take(array, slice(start, start + step)) for array in arrays)
+
+
+def require_finite(array: np.ndarray, name: str, names: Names = PLAIN) -> None:
+    if array.dtype.kind == "f":
+        require(array, np.isfinite, name, "must not be missing or infinite", names)
+
+
+def require(
+    array: np.ndarray,
+    rule: Callable[..., np.ndarray],
+    name: str,
+    text: str,
+    names: Names,
+    *others: np.ndarray,
+) -> None:
+    """Refuse an array (B, n, ...) that breaks a rule, naming the first place where it does."""
+    for start, block, *rest in blocks(array, *others):
+        good = rule(block, *rest)
+        if not good.all():
+            member, row, *column = place = tuple(np.argwhere(~good)[0])
+            where = f"row {row if names.rows is None else names.rows[row]}" + "".join(
+                f", column {c}" for c in column
+            )
+            if max(map(len, (array, *others))) > 1:
+                where = f"member {start + member}, {where}"
+            raise ValueError(f"{name} {text}: {where} is {np.broadcast_to(block, good.shape)[place]:g}.")

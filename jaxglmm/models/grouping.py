@@ -1,0 +1,55 @@
+"""Grouping labels and their covariates, from the array interface."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .checks import numbers, require_finite
+from .structure import Factor
+
+
+def check_factors(
+    groups: Any, Z: Any, n: int, correlated: bool = True
+) -> tuple[tuple[Factor, ...], list[np.ndarray]]:
+    """The factors and their levels' labels, from one array of labels or a list of them."""
+    factors, labels = [], []
+    for name, values, covariates in listed_groups(groups, Z):
+        codes, levels = _codes(values, name, n)
+        covariates = check_covariates(covariates, name.replace("groups", "Z"), n)
+        width = covariates.shape[-1]
+        factors.append(Factor(name, codes, len(levels), covariates, (width,) if correlated else (1,) * width))
+        labels.append(levels)
+    return tuple(factors), labels
+
+
+def listed_groups(groups: Any, Z: Any) -> list[tuple[str, Any, Any]]:
+    """Each factor's name, labels and covariates."""
+    if not (isinstance(groups, list | tuple) and len(groups) > 0 and np.ndim(groups[0]) > 0):
+        return [("groups", groups, Z)]
+    all_Z = [None] * len(groups) if Z is None else Z if isinstance(Z, list | tuple) else [Z]
+    if len(all_Z) != len(groups):
+        raise ValueError(f"Z must be a list with an entry (or None) for each of the {len(groups)} groups.")
+    return [(f"groups[{k}]", labels, all_Z[k]) for k, labels in enumerate(groups)]
+
+
+def check_covariates(Z: Any, name: str, n: int) -> np.ndarray:
+    array = np.ones((n, 1)) if Z is None else numbers(Z, name).astype(float, copy=False)
+    array = array[:, None] if array.ndim == 1 else array
+    if array.ndim not in (2, 3) or array.shape[-2] != n or array.size == 0:
+        raise ValueError(f"{name} must have shape ({n}, q) or (B, {n}, q), not {array.shape}.")
+    array = array.reshape(-1, *array.shape[-2:])
+    require_finite(array, name)
+    return array
+
+
+def _codes(values: Any, name: str, n: int) -> tuple[np.ndarray, np.ndarray]:
+    array = np.asarray(values)
+    if array.ndim not in (1, 2) or array.shape[-1] != n:
+        raise ValueError(
+            f"{name} must have shape ({n},) or (B, {n}) to match the {n} rows, not {array.shape}."
+        )
+    codes, levels = pd.factorize(array.ravel(), sort=True)
+    if (codes < 0).any():
+        raise ValueError(f"{name} must not be missing: see row {np.argmax(codes < 0) % n}.")
+    return codes.astype(np.int32).reshape(-1, n), np.asarray(levels)
