@@ -7,6 +7,7 @@ from scipy import special, stats
 from support import DATA, assert_close, reference, table
 
 import jaxglmm as jg
+from jaxglmm.studies import datasets, wisconsin
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxglmm.FitWarning")
 R = reference("engine")
@@ -70,6 +71,14 @@ def test_units_and_origins_do_not_matter(unit, shift):
         [R["sleep_reml"][k][1] for k in ("coef", "sd")],
         1e-4,
     )
+
+
+def test_the_wisconsin_id_model_by_laplace_and_by_default():
+    fit = jg.glmm(wisconsin.FORMULAS["id"], datasets.wisconsin().fillna(0), n_agq=1)
+    assert_close([fit.aic, fit.coef.iloc[0], fit.re_sd["id"].iloc[0]], [91.738, -94.118, 79.63], 2e-5)
+    default = fit.refit(n_agq="auto")
+    assert default.status == "boundary"
+    assert 131.94 < default.aic < 131.96  # direct integration flattens out between these
 
 
 def test_the_default_keeps_good_laplace_estimates_but_reports_the_accurate_likelihood():

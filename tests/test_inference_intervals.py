@@ -63,6 +63,7 @@ def test_a_firth_fit_profiles_its_penalised_likelihood():
         close(found.fun - loss(fit.coef.to_numpy()), RISE, 1e-5)
 
 
+@pytest.mark.slow
 def test_mixed_profiles_are_lme4s():
     close(glmm().confint(method="profile"), np.array(R["glmm"]["profile"])[[1, 2, 3, 0]], 1e-3)
     by_lme4 = np.array(R["lmm"]["profile"])[[4, 5, 6, 0, 1, 2, 3]]

@@ -37,6 +37,7 @@ def test_a_known_m_is_recovered_with_nominal_coverage():
     assert 0.88 < np.median(fits.link_se["m"][inside]) / m.std() < 1.1
 
 
+@pytest.mark.slow
 def test_a_mixed_model_estimates_m_with_the_rest():
     """Against the likelihood by a dense rule, and its numerical Hessian."""
     generator, groups = np.random.default_rng(1), np.arange(300) // 10

@@ -24,6 +24,7 @@ INVENTED = {
 )
 
 
+@pytest.mark.slow
 def test_the_simulated_study_says_that_it_is_simulated():
     findings = lasso.run(splits=3)
     assert "simulated" in findings.title and "SIMULATED" in findings.report()

@@ -13,6 +13,7 @@ DESIGN = {
 }
 
 
+@pytest.mark.slow
 def test_the_study_runs_and_finds_what_was_simulated(tmp_path):
     findings = richards.run(splits=3, replicates=30, cohorts=["simulated_copd"], design=DESIGN)
     tables = findings.tables

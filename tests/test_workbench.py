@@ -276,6 +276,7 @@ def test_goodness_of_link_is_the_test_of_added_variables(data):
     assert_close(found.p_value, special.chdtrc([1, 2], gains), 1e-7)
 
 
+@pytest.mark.slow
 def test_a_learnt_link_follows_the_truth_and_shrinks_to_the_logit():
     generator = np.random.default_rng(0)
     table = pd.DataFrame(generator.normal(size=(4000, 2)), columns=["a", "b"])

@@ -9,8 +9,8 @@ from .problem import Problem, Solution
 
 _WEAK = 0.5  # a standard error of theta, in eta's unit, above which a second optimum is likely enough
 # A factor on the coefficients, the standard deviations, and the tilt that correlates the effects.
-_NEAR = ((1.0, 0.05, 0.0), (1.0, 1.0, -1.5), (1.5, 1.5, 1.5))
-_FAR = ((2.0, 3.0, -0.5), (3.0, 5.0, 0.5), (5.0, 12.0, -1.0), (8.0, 20.0, 1.0))
+_NEAR = ((1.0, 0.05, 0.0), (1.0, 1.0, -1.5), (1.0, 1.0, 1.5))
+_FAR = ((1.5, 1.5, 1.5), (2.0, 3.0, -0.5), (3.0, 5.0, 0.5), (5.0, 12.0, -1.0), (8.0, 20.0, 1.0))
 
 
 def search(problem: Problem) -> Solution:
@@ -40,8 +40,11 @@ def _restart(problem: Problem, first: Solution) -> Solution:
         )
         centre[:, :p] = plain.fit().x[:, :p]
     # Optima at huge variances are artefacts of Laplace's method, worth finding only if that is the objective.
-    starts = _NEAR + _FAR if options.n_agq == 1 else _NEAR
+    # Without log-concavity that objective may rise for ever, so only optima near the GLM's mean anything.
+    starts: tuple[tuple[float, ...], ...] = _NEAR + _FAR if options.n_agq == 1 and options.concave else _NEAR
     diagonal, found = effects.identity(problem.layout.structure.blocks), [first]
+    if diagonal.all():  # nothing to tilt
+        starts = tuple(dict.fromkeys((stretch, sd, 0.0) for stretch, sd, _ in starts))
     for stretch, sd, tilt in starts[: options.n_starts and options.n_starts - 1]:
         start = centre.copy()
         start[:, :p] *= stretch if problem.inputs.likelihood.family.name == "binomial" else 1.0
