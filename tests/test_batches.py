@@ -15,6 +15,7 @@ import jaxglmm as jg
 from jaxglmm.core import basis, glm
 from jaxglmm.core.model import Model
 from jaxglmm.families import FAMILIES, Likelihood, Response
+from jaxglmm.runtime import Batched, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxglmm.FitWarning")
 
@@ -98,6 +99,34 @@ def test_a_new_response_or_a_nearby_size_compiles_nothing():
     with counting_traces() as traces:
         jg.fit_glm(*simulated(1, 3001)[:2])
     assert traces
+
+
+def _many_functions(x):
+    names = [
+        "arctan",
+        "arcsin",
+        "arcsinh",
+        "arctanh",
+        "sin",
+        "cos",
+        "tan",
+        "sinh",
+        "tanh",
+        "exp",
+        "expm1",
+        "log",
+        "log1p",
+        "sqrt",
+        "cbrt",
+    ]
+    return [getattr(jax.numpy, name)(x) for name in names], jax.scipy.special.erf(x), x**x
+
+
+def test_the_compiler_options_change_no_function():
+    x = np.linspace(0.01, 0.99, 512).reshape(2, -1)
+    with jax.enable_x64():
+        wanted = jax.jit(_many_functions)(x)
+    assert_close(jax.tree.leaves(run(_many_functions, Batched(x))), jax.tree.leaves(wanted), 1e-13)
 
 
 def test_the_core_runs_under_a_users_own_jit_and_vmap():

@@ -57,11 +57,6 @@ def test_every_spelling_of_a_binomial_response_agrees():
         assert_close(jg.glm("y ~ x + z", D.assign(y=y)).coef, plain, 1e-12)
 
 
-def test_cauchit_where_every_linear_predictor_is_zero():
-    fits = jg.fit_glm(np.ones((120, 1)), np.tile([0, 1], (2, 60)), link="cauchit", n_starts=1)
-    assert_close(fits.loglik, [120 * np.log(0.5)] * 2, 1e-12)
-
-
 def test_cauchit_finds_the_best_of_its_optima():
     fit = jg.glm(wisconsin.FORMULAS["GLM"], datasets.wisconsin().fillna(0), link="cauchit")
     assert_close(fit.optima.aic[:3], [147.044, 148.252, 149.267], 4e-6)

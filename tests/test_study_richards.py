@@ -1,6 +1,7 @@
 """The Richards study."""
 
 import numpy as np
+import pytest
 
 from jaxglmm.studies import copd, richards
 

@@ -93,9 +93,7 @@ def log_cauchy(x: Array) -> Pair:
 
 @jax.custom_jvp
 def _cauchy_tail(z: Array) -> Array:
-    # The argument stays within [0, 1]: JAX 0.10's vectorised arctangent is wrong at infinity.
-    angle = jnp.arctan(jnp.where(z > 1, 1 / z, z)) / jnp.pi
-    return jnp.where(z > 1, angle, 0.5 - angle)
+    return jnp.arctan(1 / jnp.abs(z)) / jnp.pi
 
 
 _cauchy_tail.defjvps(lambda dz, _, z: -1 / (jnp.pi * (1 + z * z)) * dz)

@@ -184,7 +184,9 @@ def _executable(program: _Program) -> Callable[..., Any]:
             with _collector_paused():
                 lowered = jax.jit(partial(_over_chunk, program)).lower(count, *shapes)
             small = all(max(shape, default=0) <= 2048 for _, shape, _ in program.leaves)
-            held.append(lowered.compile(compiler_options(program.device, program.capacity > 1, small)))
+            held.append(
+                lowered.compile(compiler_options(program.device, lowered, program.capacity > 1, small))
+            )
     return held[0]
 
 

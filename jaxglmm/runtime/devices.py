@@ -57,16 +57,16 @@ def free_memory(device: Any) -> int:
     return (stats.get("bytes_limit", 4 << 30) - stats.get("bytes_in_use", 0)) // 4
 
 
-def compiler_options(device: Any, batch: bool, small: bool) -> dict[str, Any]:
+def compiler_options(device: Any, lowered: Any, batch: bool, small: bool) -> dict[str, Any]:
     """`small` marks a program that takes far longer to compile than to run."""
     if device.platform != "cpu":
         return {}
-    if batch:
-        return _CPU_OPTIONS | _ONE_THREAD
-    # JAX 0.10 still has XLA's older code generator, which compiles in half the time but vectorises less.
-    return _CPU_OPTIONS | (
-        {"xla_cpu_use_fusion_emitters": False} if small and jax.__version_info__ < (0, 11) else {}
-    )
+    options = _CPU_OPTIONS | (_ONE_THREAD if batch else {})
+    if jax.__version_info__ < (0, 11) and small and not batch:
+        options["xla_cpu_use_fusion_emitters"] = False  # the older generator compiles in half the time
+    if jax.__version_info__ < (0, 12) and "atan" in lowered.as_text():
+        del options["xla_cpu_prefer_vector_width"]  # at which JAX 0.10's arctangent is wrong
+    return options
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> list[R]:
