@@ -18,6 +18,7 @@ from .model import Estimate, Model, flat_start, from_coordinates, limits, resume
 from .quadrature import Expansion, integrate
 
 TOLERANCE = 1e-7
+_RUNAWAY = 1e4  # a standard deviation, in eta's unit, at which there is no optimum to come
 
 
 class Method(NamedTuple):
@@ -51,8 +52,9 @@ def fit(
     x, unit = _default_start(model)
     if start is not None:
         x = resume(model.basis, start, x)
-    objective, bounds = problem(marginal, method, unit, largest)
+    objective, bounds = problem(marginal, method, unit, jnp.minimum(largest, _RUNAWAY * unit))
     optimum = minimize(objective, x, marginal.cold(x), bounds, TOLERANCE)
+    converged = optimum.converged & (jnp.abs(marginal.split(optimum.x)[1]) < _RUNAWAY * unit).all()
     x, covariance, looseness = from_coordinates(model.basis, optimum.x, optimum.covariance)
     if method.reml:
         p = len(model.basis.columns)
@@ -62,7 +64,7 @@ def fit(
     loglik = model.likelihood.remainder(marginal.split(x)[2], model.response) - optimum.value
     u = effects.add(optimum.warm.u, optimum.warm.change(optimum.x))
     return Estimate(
-        x, covariance, loglik, optimum.converged, model.basis.aliased, looseness, optimum.evaluations, u, unit
+        x, covariance, loglik, converged, model.basis.aliased, looseness, optimum.evaluations, u, unit
     )
 
 
