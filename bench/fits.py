@@ -96,7 +96,7 @@ def in_lme4(work):
     count = min(len(work), CHECKED)
     stacked = pd.concat([pd.DataFrame(work.table(member)).assign(member=member) for member in range(count)])
     family = f'{work.family}("{work.link}")' if work.link else work.family
-    fit = f"{'glmer' if work.groups else 'glm'}({work.formula}, d, {family})"
+    fit = f"{'glmer' if work.groups else 'glm'}({work.formula}, data = d, family = {family})"
     if work.family == "gaussian":
         fit = f"lmer({work.formula}, d, REML = FALSE)"
     result = in_r(

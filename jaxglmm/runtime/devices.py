@@ -24,13 +24,9 @@ _ONE_THREAD = {
     "xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner",
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
+_QUICK_COMPILE = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
 # JAX 0.10 still has XLA's older code generator, which compiles in half the time but vectorises less.
-_QUICK_COMPILE = {
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_backend_optimization_level": 1,
-    "xla_llvm_disable_expensive_passes": True,
-    "xla_cpu_parallel_codegen_split_count": 2,
-}
+_OLDER_GENERATOR = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 2}
 
 
 def cores() -> int:
@@ -69,8 +65,8 @@ def compiler_options(device: Any, lowered: Any, batch: bool, small: bool) -> dic
     if device.platform != "cpu":
         return {}
     options = _CPU_OPTIONS | (_ONE_THREAD if batch else {})
-    if jax.__version_info__ < (0, 11) and small and not batch:
-        options |= _QUICK_COMPILE
+    if small and not batch:
+        options |= _QUICK_COMPILE | (_OLDER_GENERATOR if jax.__version_info__ < (0, 11) else {})
     if jax.__version_info__ < (0, 12) and "atan" in lowered.as_text():
         del options["xla_cpu_prefer_vector_width"]  # at which JAX 0.10's arctangent is wrong
     return options
