@@ -9,6 +9,7 @@ ours is evaluated at their estimates.
 
 import argparse
 import os
+import sys
 import warnings
 
 import numpy as np
@@ -88,7 +89,7 @@ def check(link, peer, size):
     # The peers have no loglog link, which is cloglog with the outcomes and the signs reversed.
     arguments = (X, 1 - y, "cloglog") if link == "loglog" else (X, y, link)
     estimates = in_rust(*arguments) if peer == "glmm" else in_package(peer, *arguments)
-    estimates[:, :2] *= -1 if link == "loglog" else 1
+    estimates = estimates * ([-1, -1, 1, 1, 1] if link == "loglog" else 1)
     gap = loglik_at(fits, estimates, link != "cauchit") - fits.loglik
     settled = np.isin(fits.status, ["converged", "singular"])
     counts = pd.Series(fits.status).value_counts().to_dict()
@@ -113,4 +114,8 @@ if __name__ == "__main__":
         for peer in args.peers.split(",")
         if link != "cauchit" or peer == "lme4"
     ]
-    print_table([check(link, peer, args.size) for link, peer in pairs])
+    rows = []
+    for link, peer in pairs:
+        rows.append(check(link, peer, args.size))
+        print(rows[-1], file=sys.stderr)  # progress: the peers take minutes
+    print_table(rows)

@@ -24,9 +24,15 @@ _ONE_THREAD = {
     "xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner",
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
-_QUICK_COMPILE = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
+_QUICK_COMPILE: dict[str, Any] = {
+    "xla_backend_optimization_level": 1,
+    "xla_llvm_disable_expensive_passes": True,
+}
 # JAX 0.10 still has XLA's older code generator, which compiles in half the time but vectorises less.
-_OLDER_GENERATOR = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 2}
+_OLDER_GENERATOR: dict[str, Any] = {
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 2,
+}
 
 
 def cores() -> int:
