@@ -9,8 +9,8 @@ from scipy.stats import chi2
 
 import jaxglmm as jg
 from jaxglmm.design import build
-from jaxglmm.models import degrees, prediction
-from jaxglmm.models.inputs import check_inputs
+from jaxglmm.models import degrees
+from jaxglmm.models.inputs import check_inputs, factors_of
 
 TESTED = ["estimate", "se", "df", "statistic", "p_value"]
 
@@ -46,7 +46,7 @@ def test_satterthwaite_is_lmertests():
 
 def test_between_within_is_nlmes():
     frame = build("score ~ x + arm + side + (1 | g/room)", DATA.assign(side=DATA.index % 2))
-    inputs = check_inputs(lmm().likelihood, frame.X, frame.y, factors=prediction.factors_of(frame))
+    inputs = check_inputs(lmm().likelihood, frame.X, frame.y, factors=factors_of(frame))
     found = degrees._replication(inputs, np.ones(4, bool))
     assert list(found[1:]) == R["nlme_df"][1:]
     assert found[0] == found[2]  # nlme counts the intercept as if it varied within groups

@@ -8,7 +8,7 @@ import numpy as np
 from ..core import effects
 from .problem import Problem, Solution
 
-_WEAK = 0.5  # a standard error of theta, in eta's unit, above which a second optimum is likely enough
+_WEAK = 0.3  # a standard error of theta, in eta's unit, above which a second optimum is likely enough
 # A factor on the coefficients, the standard deviations, and the tilt that correlates the effects.
 _NEAR = ((1.0, 0.05, 0.0), (1.0, 1.0, -1.5), (1.0, 1.0, 1.5))
 _FAR = ((1.5, 1.5, 1.5), (2.0, 3.0, -0.5), (3.0, 5.0, 0.5), (5.0, 12.0, -1.0), (8.0, 20.0, 1.0))
