@@ -160,10 +160,14 @@ def _loglik(model: Model, x: Array, value: Array) -> Array:
     eta, extra = _split(model, x)
     if likelihood.family.discrete:
         return likelihood.remainder(extra, response) - value
-    # R's convention: the dispersion is the deviance per row, where a Gamma row counts as its weight.
+    return loglik_at_deviance(model, extra, likelihood.deviance(eta, extra, response).sum())
+
+
+def loglik_at_deviance(model: Model, extra: Array, deviance: Array) -> Array:
+    """Of a Gaussian or Gamma GLM. As in R, the dispersion is the deviance per row (Gamma: per weight)."""
+    likelihood, response = model.likelihood, model.response
     rows = (response.weights > 0 if likelihood.family.name == "gaussian" else response.weights).sum()
-    scale = likelihood.deviance(eta, extra, response).sum() / rows
-    return likelihood.constant(extra.at[-1].set(jnp.log(scale)), response).sum() - rows / 2
+    return likelihood.constant(extra.at[-1].set(jnp.log(deviance / rows)), response).sum() - rows / 2
 
 
 def _report(model: Model, optimum: Optimum, observed: bool) -> Estimate:

@@ -16,6 +16,7 @@ from ..numerics.control import choose
 from ..numerics.newton import minimize
 from . import glm
 from .basis import Basis, orthonormalise
+from .glm import loglik_at_deviance
 from .model import Model, flat_start, limits
 from .stepwise_bound import Candidates, screen
 
@@ -112,11 +113,10 @@ def _loglik(model: Model, flat: Array) -> Callable[[Array], Array]:
             likelihood.kernel(flat, none, response).sum() - null + likelihood.remainder(none, response)
         )
         return lambda total: saturated + total
-    rows = (response.weights > 0 if likelihood.family.name == "gaussian" else response.weights).sum()
 
     def profiled(total: Array) -> Array:
         deviance = -2 * jnp.minimum(total, 1e-20 * null - 1e-200)  # perfect fits tie
-        return likelihood.constant(jnp.log(deviance / rows)[None], response).sum() - rows / 2
+        return loglik_at_deviance(model, jnp.zeros(1), deviance)
 
     return profiled
 

@@ -182,14 +182,14 @@ def check_inputs(
     )
 
 
-def inputs_of(frame: Frame, likelihood: Likelihood, X: np.ndarray | None = None) -> Inputs:
-    """A table's checked inputs, with its own design matrix unless `X` is given."""
+def inputs_of(frame: Frame, likelihood: Likelihood, **arrays: Any) -> Inputs:
+    """A table's checked inputs, with any of `check_inputs`' `arrays` in place of its own."""
     spec = frame.spec
     if spec.response_labels not in (None, ("FALSE", "TRUE")) and likelihood.family.name != "binomial":
         raise ValueError(f"The response {spec.response} holds labels, which need the binomial family.")
     names = Names(spec.response, spec.weights_column or "weights", frame.index)
-    arrays = frame.X if X is None else X, frame.y, frame.weights, frame.offset, frame.trials
-    return check_inputs(likelihood, *arrays, factors_of(frame), names)
+    own = {name: getattr(frame, name) for name in ("X", "y", "weights", "offset", "trials")}
+    return check_inputs(likelihood, **(own | {"factors": factors_of(frame)} | arrays), names=names)
 
 
 def factors_of(frame: Frame) -> tuple[Factor, ...]:

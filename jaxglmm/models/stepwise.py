@@ -55,7 +55,7 @@ def stepwise(
 
     X, terms, margins = searchable(spec, frame.X, lambda labels: ((part := frame_with(labels)).spec, part.X))
     scope = _scope(terms, margins, start, direction, criterion, keep)
-    inputs = inputs_of(frame, check_likelihood(family, link), X)
+    inputs = inputs_of(frame, check_likelihood(family, link), X=X)
     if inputs.batched:
         raise ValueError("A link parameter has several values: use fit_stepwise() for a batch.")
     found = _search(Problem.of(inputs, options), scope, max_steps, prune)

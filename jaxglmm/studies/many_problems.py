@@ -13,10 +13,9 @@ from ..design import Frame, build
 from ..design.formula import read_formula
 from ..design.table import Table
 from ..families import Likelihood
-from ..models.checks import Names
 from ..models.estimates import Group
 from ..models.fit import Fit
-from ..models.inputs import Inputs, check_inputs, check_likelihood, factors_of
+from ..models.inputs import Inputs, check_likelihood, inputs_of
 from ..models.limits import check_design
 from ..models.problem import Options, Problem, Solution
 from ..models.solve import solve
@@ -57,12 +56,7 @@ class Recipe:
 
     def inputs(self, frame: Frame, **arrays: Any) -> Inputs:
         """The frame's arrays, or batches of them in their place, checked."""
-        spec, family = frame.spec, self.likelihood.family.name
-        if spec.response_labels not in (None, ("FALSE", "TRUE")) and family != "binomial":
-            raise ValueError(f"The response {spec.response} holds labels, which need the binomial family.")
-        own = {name: getattr(frame, name) for name in ("X", "y", "weights", "offset", "trials")}
-        names = Names(spec.response, self.weights or "weights", frame.index)
-        return check_inputs(self.likelihood, **(own | {"factors": factors_of(frame)} | arrays), names=names)
+        return inputs_of(frame, self.likelihood, **arrays)
 
 
 def as_pandas(data: Any) -> pd.DataFrame:

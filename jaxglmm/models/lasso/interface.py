@@ -89,7 +89,7 @@ def lasso(
     if isinstance(folds, str) or np.ndim(folds) > 0:
         codes, labels = pd.factorize(by_row(folds, "folds"), sort=True)
         folds = codes + 1
-    inputs = inputs_of(frame, likelihood, frame.X[:, 1:])
+    inputs = inputs_of(frame, likelihood, X=frame.X[:, 1:])
     if tolerance is None:
         tolerance = _SMALL_TOLERANCE if inputs.p < NARROW else _TOLERANCE
     options = _Options(
