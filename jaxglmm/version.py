@@ -1,3 +1,6 @@
-"""The one place that holds the version."""
+"""Which code this is: its version, and when the package was imported."""
+
+import time
 
 __version__ = "0.1.0"
+IMPORTED_AT = time.time()

@@ -3,6 +3,8 @@
 import atexit
 import os
 import stat
+import subprocess
+import sys
 
 import jax
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 from jax.experimental.compilation_cache import compilation_cache
 
 import jaxglmm as jg
+from jaxglmm.runtime import executables
 
 SETTINGS = {
     "jax_compilation_cache_dir": None,
@@ -98,3 +101,48 @@ def test_an_unusable_home_only_warns(tmp_path):
 def test_a_bad_cap_is_refused(size):
     with pytest.raises(ValueError, match="max_bytes"):
         jg.enable_cache(max_bytes=size)
+
+
+# Firth's fit calls LAPACK, and the link's `scale` is all that tells two of its programs apart.
+PROCESS = """
+import sys, jax, numpy as np, jaxglmm as jg
+jg.enable_cache(sys.argv[1])
+traces = []
+jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **about: traces.append(str(about)))
+X, y, scale = np.vander(np.arange(9.0), 2), np.arange(9) % 3 > 0, float(sys.argv[2])
+own = jg.fit_glm(X, y, firth=True).coef[0]
+print(any("kernel" in trace for trace in traces), own)
+print(jg.fit_glm(X, y, link=lambda eta: 1 / (1 + jax.numpy.exp(-scale * eta))).coef[0] if scale else 0)
+"""
+
+
+def test_a_later_process_traces_nothing_and_a_users_link_is_never_stale(tmp_path):
+    def process(scale=0):
+        environment = {name: v for name, v in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
+        command = [sys.executable, "-c", PROCESS, tmp_path, str(scale)]
+        traced, own, custom = subprocess.check_output(command, env=environment, text=True).split()
+        return traced == "True", own, float(custom)
+
+    first, second = process(1), process(2)
+    assert first[0] and not second[0] and first[1] == second[1]
+    assert first[2] == pytest.approx(2 * second[2])
+    for file in tmp_path.glob("compiled/ready-*"):
+        file.write_bytes(file.read_bytes()[:-100])
+    assert [process()[:2] for _ in range(2)] == [first[:2], second[:2]]
+
+
+def test_what_code_depends_on_is_in_its_name(monkeypatch):
+    def name(*program):
+        return executables._path(program, jax.devices("cpu")[0])
+
+    assert name(jg.links.logit) is None
+    jg.enable_cache()
+    trees = [jax.tree.structure(link) for link in (jg.links.logit, jg.links.probit, jg.links.richards())]
+    names = [*map(name, trees), name(jax.tree.structure(jg.links.richards(2))), name(1), name(True)]
+    with jax.threefry_partitionable(False):
+        names.append(name(1))
+    assert len(set(names) - {None}) == len(names) and name(trees[0]) == names[0]
+    assert name(jax.tree.structure(jg.links.resolve(lambda eta: eta))) is None
+    monkeypatch.setattr(executables, "_source", executables._source.__wrapped__)
+    monkeypatch.setattr(executables, "IMPORTED_AT", 0)
+    assert name(1) is None

@@ -1,10 +1,11 @@
 """Runs one member's kernel over a batch: float64, shape buckets, chunks, devices and executors."""
 
-from .batch import Batched, Derived, run, task_slices
+from .batch import Batched, run, task_slices
 from .devices import in_threads, on_cpu
 from .executors import current_executor, each, mapped, on_executor, takes_executor
+from .programs import Derived
 from .progress import Progress, ProgressLike
-from .shapes import bucket, pad
+from .shapes import bucket, pad, paired
 
 __all__ = [
     "Batched",
@@ -19,6 +20,7 @@ __all__ = [
     "on_cpu",
     "on_executor",
     "pad",
+    "paired",
     "run",
     "takes_executor",
     "task_slices",

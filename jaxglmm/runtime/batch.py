@@ -1,21 +1,18 @@
 """One kernel over many members, a chunk at a time."""
 
-import gc
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from .devices import compiler_options, cores, devices, free_memory, in_threads, single_device
+from .devices import cores, devices, free_memory, in_threads
 from .executors import current_executor, mapped
+from .programs import Program, executable
 from .shapes import aligned, fill
 
 _CPU_CHUNK_BYTES = 8 << 20
@@ -36,28 +33,6 @@ class Batched:
     @property
     def member_shape(self) -> tuple[int, ...]:
         return self.array.shape[1:] if self.shape is None else self.shape
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Derived:
-    """An argument computed on the device as `function(*args)`, a member at a time."""
-
-    function: Callable[..., Any] = field(metadata={"static": True})
-    args: tuple[Any, ...]
-
-
-class _Program(NamedTuple):
-    """All that compiled code depends on."""
-
-    kernel: Callable[..., Any]
-    options: tuple[tuple[str, Any], ...]
-    tree: Any
-    leaves: tuple[tuple[bool, tuple[int, ...], np.dtype], ...]  # whether batched, a member's shape, the type
-    sent: tuple[np.dtype, ...]  # the batched leaves' types on their way to the device
-    lanes: int
-    capacity: int
-    device: Any
 
 
 def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, **options: Any) -> Any:
@@ -85,9 +60,7 @@ def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, *
         for leaf in leaves
     )
     sent = tuple(_sent_type(leaf, pool[0]) for leaf in batched)
-    program = partial(
-        _Program, kernel, tuple(sorted(options.items())), tree, signature, sent, lanes, capacity
-    )
+    program = partial(Program, kernel, tuple(sorted(options.items())), tree, signature, sent, lanes, capacity)
     # Several chunks a worker, so that a slow one does not leave the others idle.
     turns = (
         4 if lanes == 1 or size > 2 * workers * capacity else 1
@@ -101,8 +74,8 @@ def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, *
         count = min(step, size - start)
         chunk = [_chunk(*pair, start, count, lanes, capacity) for pair in zip(batched, sent, strict=True)]
         with jax.enable_x64():
-            executable = _executable(program(pool[start // step % len(pool)]))
-            parts, layout = jax.tree.flatten(executable(np.int32(count), shared, chunk))
+            compiled = executable(program(pool[start // step % len(pool)]))
+            parts, layout = jax.tree.flatten(compiled(np.int32(count), shared, chunk))
             parts = [np.asarray(part)[:count] for part in parts]
         with allocating:
             if not results:
@@ -157,83 +130,3 @@ def _chunk(leaf: Batched, dtype: np.dtype, start: int, count: int, lanes: int, c
     fill(chunk[:count], leaf.array[start : start + count])
     chunk[count : count + -count % lanes] = chunk[0]  # idle lanes get a member that is known to be valid
     return chunk
-
-
-@lru_cache(maxsize=256)
-def _slot(_: _Program) -> tuple[Lock, list[Any]]:
-    return Lock(), []
-
-
-_finding = Lock()
-
-
-def _executable(program: _Program) -> Callable[..., Any]:
-    """Compiled once, however many threads ask at the same time."""
-    with _finding:
-        compiling, held = _slot(program)
-    with compiling:
-        if not held:
-            place = single_device(program.device)
-            shapes: tuple[list[Any], list[Any]] = ([], [])
-            for batched, shape, own in program.leaves:
-                dtype = program.sent[len(shapes[True])] if batched else own
-                shapes[batched].append(
-                    jax.ShapeDtypeStruct((program.capacity,) * batched + shape, dtype, sharding=place)
-                )
-            count = jax.ShapeDtypeStruct((), np.int32, sharding=place)
-            with _collector_paused():
-                lowered = jax.jit(partial(_over_chunk, program)).lower(count, *shapes)
-            small = all(max(shape, default=0) <= 2048 for _, shape, _ in program.leaves)
-            held.append(
-                lowered.compile(compiler_options(program.device, lowered, program.capacity > 1, small))
-            )
-    return held[0]
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Tracing makes many objects that all stay alive, and looking for garbage among them doubles its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-def _over_chunk(program: _Program, count: jax.Array, shared: list[jax.Array], chunk: list[jax.Array]) -> Any:
-    types = [dtype for batched, _, dtype in program.leaves if batched]
-
-    def one(*member: jax.Array) -> Any:
-        sources = iter(shared), (part.astype(dtype) for part, dtype in zip(member, types, strict=True))
-        args = jax.tree.unflatten(program.tree, [next(sources[batched]) for batched, *_ in program.leaves])
-        args = jax.tree.map(lambda a: a.function(*a.args) if _is_derived(a) else a, args, is_leaf=_is_derived)
-        return program.kernel(*args, **dict(program.options))
-
-    @jax.jit
-    def block(*members: jax.Array) -> Any:
-        if program.lanes > 1:
-            return jax.vmap(one)(*members)
-        return jax.tree.map(lambda part: jnp.asarray(part)[None], one(*(member[0] for member in members)))
-
-    if program.lanes == program.capacity:
-        return block(*chunk)
-
-    def at(start: Any) -> Any:
-        return block(*(lax.dynamic_slice_in_dim(part, start, program.lanes) for part in chunk))
-
-    def store(index: jax.Array, results: Any) -> Any:
-        start = index * program.lanes
-        return jax.tree.map(
-            lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, start, 0), results, at(start)
-        )
-
-    empty = jax.tree.map(
-        lambda s: jnp.zeros((program.capacity, *s.shape[1:]), s.dtype), jax.eval_shape(at, 0)
-    )
-    return lax.fori_loop(0, -(-count // program.lanes), store, empty)
-
-
-def _is_derived(node: Any) -> bool:
-    return isinstance(node, Derived)

@@ -12,6 +12,7 @@ import jax
 from jax.experimental.compilation_cache import compilation_cache
 
 MAX_BYTES = 500 * 2**20
+_made: set[str] = set()
 
 
 def enable_cache(folder: str | PathLike[str] | None = None, max_bytes: int = MAX_BYTES) -> Path | None:
@@ -33,6 +34,7 @@ def enable_cache(folder: str | PathLike[str] | None = None, max_bytes: int = MAX
         warnings.warn(f"Compiled code is not kept: {error}. Set JAXGLMM_CACHE_DIR.", stacklevel=2)
         return None
     jax.config.update("jax_compilation_cache_dir", str(place))
+    _made.add(str(place))
     # JAX's own cap needs a locking library, whose mere presence slows every import of JAX by a fifth.
     _trim(place, max_bytes)
     atexit.register(_trim, place, max_bytes)
@@ -40,6 +42,13 @@ def enable_cache(folder: str | PathLike[str] | None = None, max_bytes: int = MAX
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)  # the small kernels add up
     compilation_cache.reset_cache()  # JAX looks for its cache once, at the first compilation
     return place
+
+
+def own_folder() -> Path | None:
+    """Where JAX's cache is, if `enable_cache` put it there."""
+    settings = jax.config.values
+    place = settings["jax_compilation_cache_dir"]
+    return Path(place) if settings["jax_enable_compilation_cache"] and place in _made else None
 
 
 def _default_folder() -> Path:

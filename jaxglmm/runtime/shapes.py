@@ -15,6 +15,11 @@ def bucket(size: int, least: int = 128) -> int:
     return int(-(-size // step) * step)
 
 
+def paired(members: np.ndarray, size: int) -> np.ndarray:
+    """Some of a batch's members. A lone one comes twice, which is quicker than compiling for one."""
+    return members.repeat(2, 0) if len(members) == 1 < size else members
+
+
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An empty array that a CPU device can use without copying it."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
