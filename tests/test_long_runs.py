@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from reference import saved_study
+from support import DATA
 
 import jaxglmm as jg
 from jaxglmm.studies.simulation.jobs import Job
@@ -149,3 +152,12 @@ def test_progress_is_shown_on_request_or_in_a_notebook(capsys, monkeypatch):
     monkeypatch.setattr("jaxglmm.runtime.progress._QUIET", 0)
     run()
     assert "200 of 200" in capsys.readouterr().out
+
+
+def test_a_folder_of_format_1_is_read_and_resumed(tmp_path, computed):
+    shutil.copytree(DATA / "saved" / "study", tmp_path, dirs_exist_ok=True)
+    stored = jg.read_study(tmp_path)
+    assert stored.missing == 8 and stored.estimates.estimate.notna().all()
+    resumed = saved_study.run(tmp_path)
+    assert computed == [4, 4]
+    pd.testing.assert_frame_equal(resumed.estimates, saved_study.run().estimates, atol=1e-4)

@@ -14,7 +14,8 @@ from scipy.special import expit
 from support import DATA, assert_close
 
 import jaxglmm as jg
-from jaxglmm.models.storage import files, results
+from jaxglmm.models.inputs import check_likelihood
+from jaxglmm.models.storage import files, likelihoods, results
 from jaxglmm.models.storage.values import Entry
 
 SAVED = DATA / "saved"
@@ -186,6 +187,19 @@ def test_row_labels_keep_their_type(index, path):
     fit = jg.glm("y ~ x + arm", patients().set_axis(index))
     loaded = reloaded(fit, path, rows=True)
     assert loaded.index.tolist() == fit.index.tolist() and loaded.index.names == fit.index.names
+
+
+@pytest.mark.parametrize("link", [*jg.links.BUILTIN.values(), *(f() for f in jg.links.PARAMETRIC.values())])
+def test_a_built_in_link_given_as_an_object_is_stored_by_name(link):
+    assert jg.links.resolve(link) == link
+    stored = likelihoods.to_json(check_likelihood("binomial", link))["link"]
+    assert stored["name"] == link.name and stored["probes"] is None
+
+
+def test_a_custom_link_cannot_pass_for_a_built_in_one(path):
+    glm(link=jg.Link(cloglog, "probit")).save(path)
+    with pytest.raises(ValueError, match="custom link"):
+        jg.load(path)
 
 
 def test_a_custom_link_is_checked(path):

@@ -15,6 +15,7 @@ from .snapshot import Snapshot, Unsupported
 
 LinkLike = str | Link | Callable[[Array], Array]
 
+_OUR_MODULES = ("jaxglmm.links.", "jaxglmm.numerics.")
 _OUTPUTS = {
     "inverse": (1, "one number, the mean"),
     "log_probs": (2, "a pair, log(p) and log(1 - p)"),
@@ -56,7 +57,7 @@ def _frozen(function: Any, part: str, names: tuple[str, ...]) -> Any:
 
 def _is_ours(function: Any) -> bool:
     """This package's functions, snapshots among them, read nothing that changes."""
-    return str(getattr(function, "__module__", "")).startswith(f"{__package__}.")
+    return str(getattr(function, "__module__", "")).startswith(_OUR_MODULES)
 
 
 def _advice(error: Exception, function: Any, names: tuple[str, ...]) -> str:

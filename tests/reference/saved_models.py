@@ -26,6 +26,7 @@ X = np.column_stack([np.ones(n - 1), complete.x, complete.arm == "b"])
 
 fits = {
     "glm": jg.glm("y ~ scale(x) + arm", data, link=jg.links.richards(1.4)).robust(cluster=data.ward),
+    "probit": jg.glm("y ~ x", data, link=jg.links.probit),
     "counts": jg.glm("count ~ poly(x, 2)", data, "negative_binomial"),
     "glmm": jg.glmm("y ~ x + arm + (1 | ward)", data),
     "slopes": jg.glmm("z ~ x + (x | ward)", data, "gaussian", reml=True),

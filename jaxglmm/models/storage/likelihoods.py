@@ -1,5 +1,6 @@
 """A family and a link. A built-in link is stored by name, and a custom one by its values on a grid."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -68,8 +69,11 @@ def from_json(stored: Entry, given: LinkLike | None, members: int) -> Likelihood
     fixed = {p["name"].text(): p["fixed"].finite((1, members)) for p in described if p["fixed"]}
     probes = entry["probes"]
     link = _passed(given, name, parameters, fixed) if given is not None else None
+    known = _built_in(name, len(parameters))
+    if probes and link is None and name in links.BUILTIN and not parameters:
+        with suppress(ValueError):  # a file may hold a built-in link by its values too
+            return from_json(stored, known, members)
     if not probes:
-        known = _built_in(name, len(parameters))
         if known is None or _names(known.parameters) != _names(parameters):
             entry.refuse(f"describes no built-in link called {name!r}")
         probes, chosen = Entry(_probes(known) if link else []), known

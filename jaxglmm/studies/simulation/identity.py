@@ -3,8 +3,8 @@
 import hashlib
 import inspect
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
-from functools import partial
+from dataclasses import fields, is_dataclass, replace
+from functools import cache, partial
 from numbers import Number
 from types import CodeType, FunctionType
 from typing import Any
@@ -12,13 +12,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...links import Link
 from ...links.snapshot import Snapshot
+from ...numerics import tails
+from .analysis import Analysis
 
 _PACKAGE = __name__.partition(".")[0] + "."
 
 
 def fingerprint(thing: Any) -> str:
     return hashlib.sha256(repr(_described(thing)).encode()).hexdigest()
+
+
+def identified(analysis: Analysis, given_link: Any) -> Analysis:
+    """Format 1 knows a probit, cloglog or cauchit that is given as an object by its trace, not its name."""
+    recipe, likelihood = analysis.recipe, analysis.recipe.likelihood
+    if not isinstance(given_link, Link) or inspect.getmodule(likelihood.link.log_probs) is not tails:
+        return analysis
+    link = replace(likelihood.link, inverse=None, log_probs=_traced(likelihood.link.log_probs))
+    return replace(analysis, recipe=replace(recipe, likelihood=replace(likelihood, link=link)))
+
+
+@cache
+def _traced(function: Any) -> Snapshot:
+    return Snapshot.of(function, ())
 
 
 def _described(thing: Any) -> Any:

@@ -11,7 +11,7 @@ from ...models.fit import Fit
 from ...runtime.devices import devices, on_cpu
 from ..many_problems import Recipe
 from .analysis import SELECTORS, Analysis
-from .identity import fingerprint
+from .identity import fingerprint, identified
 from .records import Block, Chunk
 from .samples import Sample
 from .scenarios import Scenario
@@ -55,12 +55,13 @@ class Job:
         stated = scenario.value(request.truth, "truth") or {}
         if not isinstance(stated, Mapping):
             raise ValueError("truth must map terms to their true values.")
-        analyses, truths, known = {}, {}, set[str]()
+        analyses, models, truths, known = {}, {}, {}, set[str]()
         for name, given in named_models(request.models).items():
             settings = _settings(given, defaults, scenario)
             analysis = analyses[name] = Analysis.of(
                 settings, request.tests, request.level, request.terms, seed
             )
+            models[name] = identified(analysis, settings["link"])
             template = analysis.template(pilot)
             values = _absent(template, source) | truth | dict(stated)
             truths[name] = {term: float(values.get(term, np.nan)) for term in analysis.kept(template)}
@@ -78,7 +79,7 @@ class Job:
             )
         functions = [part for part in (request.generator, request.design) if callable(part)]
         tables = [single.first for sample in pilot for single in sample.singles()]
-        identity = fingerprint([scenario.labels, seed, analyses, truth, truths, functions, tables])
+        identity = fingerprint([scenario.labels, seed, models, truth, truths, functions, tables])
         size = _chunk_size(source, pilot, analyses)
         return cls(number, source, analyses, truths, len(tables[0]), size, identity)
 
