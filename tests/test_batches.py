@@ -101,6 +101,18 @@ def test_a_new_response_or_a_nearby_size_compiles_nothing():
     assert traces
 
 
+def test_one_member_that_needs_restarts_compiles_nothing_more():
+    rng, groups = np.random.default_rng(0), np.arange(240) // 8
+    X = np.column_stack([np.ones(240), rng.normal(size=240)])
+    y = rng.poisson(np.exp(1 + 0.5 * rng.normal(size=(3, 30))[:, groups]))
+    assert not jg.fit_glmm(X, y, groups, family="poisson", n_agq=1).solution.optima.size
+    y[1] = np.isin(np.arange(240), [0, 1, 50, 90, 91, 200])
+    with counting_traces() as traces:
+        fits = jg.fit_glmm(X, y, groups, family="poisson", n_agq=1)
+    assert not traces
+    assert np.isfinite(fits.solution.optima[:, 0, 0]).tolist() == [False, True, False]
+
+
 def _many_functions(x):
     names = [
         "arctan",
@@ -148,8 +160,8 @@ import jax, numpy as np
 before = dict(jax.config.values)
 import jaxglmm as jg
 from jaxglmm.runtime import batch
-used, find = set(), batch._executable
-batch._executable = lambda program: used.add(program.device.id) or find(program)
+used, find = set(), batch.executable
+batch.executable = lambda program: used.add(program.device.id) or find(program)
 y = np.random.default_rng(0).integers(2, size=(600, 50))
 fits = jg.fit_glm(np.ones((50, 1)), y)
 assert np.allclose(1 / (1 + np.exp(-fits.coef[:, 0])), y.mean(1), rtol=1e-12)

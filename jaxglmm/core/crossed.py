@@ -52,6 +52,11 @@ class Crossed:
     def levels(self) -> tuple[int, ...]:
         return tuple(factor.levels[0] for factor in self.factors)
 
+    @property
+    def width(self) -> int:
+        """Of the dense block."""
+        return sum(sum(f.blocks[0]) * f.levels[0] for f in self.factors[1:])
+
     def _starts(self) -> list[np.ndarray]:
         """The first dense column of each other factor's effects."""
         widths = [np.full(sum(f.blocks[0]), f.levels[0], np.int32) for f in self.factors[1:]]
@@ -75,7 +80,7 @@ class Crossed:
         columns = jnp.concatenate(
             [at[:, None] + f.index[0] for f, at in zip(others, self._starts(), strict=True)]
         )
-        size = sum(sum(f.blocks[0]) * f.levels[0] for f in others)
+        size = self.width
 
         products = (weights * head.rotated(roots[:1]))[:, None] * entries
         cross = totals(products.reshape(len(products), -1), cells.of_entry, len(cells.level))

@@ -7,6 +7,7 @@ import numpy as np
 from ..core import effects, glmm
 from ..numerics.rules import Rule, hermite, legendre, trapezoid
 from ..numerics.status import Status
+from ..runtime import paired
 from .problem import Problem, Solution
 
 MAX_EFFECTS = 3
@@ -170,7 +171,7 @@ def _climb(
     # Where the effects reach the edge of the mean's range the integrand jumps, and no rule settles.
     walled = problem.options.walled
     for rules, others in rungs(problem)[: 3 if walled else None]:
-        if len(members := np.flatnonzero(pending & ~moved)):
+        if len(members := problem.among(pending & ~moved)):
             loglik, move, disagreement = _assess(problem.take(members), laplace.take(members), rules, others)
             error = np.abs(loglik - laplace.loglik[members]) / _levels(problem)
             result.error[members], result.move[members] = loglik - laplace.loglik[members], move
@@ -180,7 +181,7 @@ def _climb(
             result.loglik[members[kept]], pending[members[kept]] = loglik[kept], False
             if len(problem.inputs.factors) > 1:
                 pending &= ~_fails(problem, laplace, result, members[~kept & ~(error < LARGEST_ERROR / 3)])
-        if rules[0].count > 5 and len(members := np.flatnonzero(pending & moved)):
+        if rules[0].count > 5 and len(members := problem.among(pending & moved)):
             part = problem.take(members)
             again = _refit(part, start[members], rules, largest)
             agreed = again.converged & (_assess(part, again, rules, others)[2] <= tolerance)
@@ -208,7 +209,7 @@ def _fails(problem: Problem, laplace: Solution, result: Solution, members: np.nd
     levels = _levels(problem)
     failed, outer = np.zeros(len(laplace.x), bool), (hermite(1),) * (_depth(problem) - 1)
     for rule, other in _ladder(sum(problem.layout.structure.blocks[0])):
-        if not len(members):
+        if not len(members := paired(members, problem.inputs.size)):
             break
         loglik, move, disagreement = _assess(
             problem.take(members), laplace.take(members), (rule, *outer), (other, *outer)

@@ -27,7 +27,7 @@ ROUNDED = 1e-10  # a probability below this, from a plain formula, may have lost
 def doubtful(problem: Problem, solution: Solution) -> np.ndarray:
     """Members that may be separated, or have a column that is aliased on their own rows."""
     tight = solution.looseness * problem.inputs.nobs <= _LOOSE * solution.unit**2
-    return np.flatnonzero(~(solution.converged & tight))
+    return problem.among(~(solution.converged & tight))
 
 
 def separated_rows(inputs: Inputs, solution: Solution, traits: Traits) -> tuple[np.ndarray, np.ndarray]:
@@ -83,7 +83,7 @@ def _extreme_rows(problem: Problem, solution: Solution) -> rows.Pieces:
 
 def settle_walls(problem: Problem, solution: Solution, traits: Traits) -> Solution:
     """Where a link lets the mean leave its range, the maximum may lie on the edge, where Newton stalls."""
-    stuck = np.flatnonzero(~solution.converged)
+    stuck = problem.among(~solution.converged)
     if len(stuck):
         again = _follow_barrier(problem.take(stuck))
         solution = solution.put(stuck[again.converged], again.take(again.converged))
@@ -151,7 +151,7 @@ def _between(X: np.ndarray, offset: np.ndarray, lowest: float, highest: float) -
 
 def rounded_off(problem: Problem, solution: Solution) -> np.ndarray:
     """Members with an outcome that a user's link calls next to impossible, or that did not converge."""
-    return np.flatnonzero(
+    return problem.among(
         ~solution.converged | (_extreme_rows(problem, solution).deviance > -2 * np.log(ROUNDED)).any(1)
     )
 

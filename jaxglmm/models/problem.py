@@ -9,10 +9,11 @@ import numpy as np
 
 from ..core import effects, glm, glmm
 from ..core.basis import Basis, orthonormalise
+from ..core.crossed import Crossed
 from ..core.model import Estimate, Model
 from ..numerics.rules import Rule
 from ..numerics.status import Status
-from ..runtime import Derived, pad, run
+from ..runtime import Derived, pad, paired, run
 from .inputs import Inputs, likelihood_operand
 from .structure import Layout, lay_out, operand
 
@@ -119,6 +120,10 @@ class Problem:
             self, inputs=self.inputs.take(members), layout=self.layout and self.layout.take(members)
         )
 
+    def among(self, chosen: np.ndarray) -> np.ndarray:
+        """The positions of a mask's members, to `take`."""
+        return paired(np.flatnonzero(chosen), self.inputs.size)
+
     def changed(self, **inputs: Any) -> "Problem":
         return replace(self, inputs=replace(self.inputs, **inputs))
 
@@ -177,17 +182,8 @@ class Problem:
     def run(self, kernel: Any, *args: Any, **options: Any) -> Any:
         """`kernel(model, *args, **options)` for each member."""
         work = 8 * self.inputs.rows * (12 + (3 if self.layout is None else 12) * self.n_parameters)
-        if self.layout and self.layout.structure.dense:
-            work += (
-                100
-                * sum(
-                    sum(b) * n
-                    for b, n in zip(
-                        self.layout.structure.blocks[1:], self.layout.structure.levels[1:], strict=True
-                    )
-                )
-                ** 2
-            )
+        if self.layout and isinstance(self.layout.structure, Crossed):
+            work += 100 * self.layout.structure.width**2
         found = run(kernel, self.model, *args, lanes=self.lanes, work=work, **options)
         # Members that differ in nothing the kernel reads are one fit.
         return jax.tree.map(
@@ -205,7 +201,9 @@ class Problem:
         largest: float = np.inf,
     ) -> Solution:
         """One call of the kernel. `start` is like `Solution.x`, with NaN for the default."""
-        x = self.each(np.full((1, self.n_parameters), np.nan) if start is None else start)
+        if start is None:  # mixed models often restart, and then in the code that is already compiled
+            start = np.full((self.inputs.size if self.layout else 1, self.n_parameters), np.nan)
+        x = self.each(start)
         if self.layout is not None:
             return self._solution(
                 self.run(glmm.fit, x, rules, np.float64(largest), method=self.method), rules

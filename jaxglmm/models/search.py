@@ -21,7 +21,7 @@ def search(problem: Problem) -> Solution:
         return solution
     # A fit stuck against the edge of the mean's range is a case for the barrier, not for more starts.
     weak = np.where(solution.converged, _weak(solution, problem.theta), not options.walled)
-    members = np.flatnonzero(weak | (options.n_starts is not None) | (not options.concave))
+    members = problem.among(weak | (options.n_starts is not None) | (not options.concave))
     if not len(members):
         return solution
     return solution.put(members, _restart(problem.take(members), solution.take(members)))
@@ -65,7 +65,7 @@ def _from_biggest(problem: Problem, first: Solution, small: np.ndarray) -> list[
     """Far optima come from small groups, so if the biggest factor is weak, start from its own best fit."""
     assert problem.layout is not None
     end = problem.inputs.p + len(effects.identity(problem.layout.structure.blocks[:1]))
-    members = np.flatnonzero(_weak(first, slice(problem.inputs.p, end)))
+    members = problem.among(_weak(first, slice(problem.inputs.p, end)))
     if not len(members):
         return []
     inputs, start = problem.inputs.take(members), small.copy()

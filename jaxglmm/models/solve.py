@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core import effects
 from ..numerics.status import Status
-from ..runtime import current_executor, mapped, on_executor, task_slices
+from ..runtime import current_executor, mapped, on_executor, paired, task_slices
 from . import accuracy, edges
 from .problem import Problem, Solution
 from .search import search
@@ -27,12 +27,13 @@ def solve(problem: Problem, executor: Executor | None = None) -> Solution:
     traits = traits_of(problem.inputs.likelihood)
     if traits.concave.all() or not traits.concave.any():
         return _solve_alike(problem, traits)
-    parts = [np.flatnonzero(traits.concave), np.flatnonzero(~traits.concave)]
+    parts = [problem.among(traits.concave), problem.among(~traits.concave)]
     return _merged(parts, [solve(problem.take(members)) for members in parts])
 
 
 def _merged(parts: list[np.ndarray], solutions: list[Solution]) -> Solution:
-    whole = jax.tree.map(lambda a: np.empty((sum(map(len, parts)), *a.shape[1:]), a.dtype), solutions[0])
+    size = 1 + max(map(np.max, parts))
+    whole = jax.tree.map(lambda a: np.empty((size, *a.shape[1:]), a.dtype), solutions[0])
     for members, solution in zip(parts, solutions, strict=True):
         whole = whole.put(members, solution)
     return whole
@@ -61,8 +62,8 @@ def _solve_alike(problem: Problem, traits: Traits) -> Solution:
     separated, direction = edges.separated_rows(
         problem.inputs.take(doubtful), solution.take(doubtful), traits
     )
-    any_rows = separated.any(1)
-    if not any_rows.any():
+    any_rows = paired(np.flatnonzero(separated.any(1)), problem.inputs.size)
+    if not len(any_rows):
         return _finish(problem, solution, traits)
 
     members = doubtful[any_rows]
@@ -70,12 +71,16 @@ def _solve_alike(problem: Problem, traits: Traits) -> Solution:
     solution = solution.put(
         members, limit._replace(aliased=solution.aliased[members], direction=direction[any_rows])
     )
-    others = np.setdiff1d(np.arange(problem.inputs.size), members)
+    others = _others(problem, members)
     return (
         solution.put(others, _finish(problem.take(others), solution.take(others), traits))
         if len(others)
         else solution
     )
+
+
+def _others(problem: Problem, members: np.ndarray) -> np.ndarray:
+    return problem.among(np.bincount(members, minlength=problem.inputs.size) == 0)
 
 
 def _limit(problem: Problem, separated: np.ndarray, traits: Traits) -> Solution:
@@ -101,7 +106,7 @@ def _finish(problem: Problem, solution: Solution, traits: Traits) -> Solution:
             part = edges.with_tails(problem.take(rounded))
             again = _finish(part, search(part), traits)
             again.flag(~edges.tails_agree(part, again), Status.not_converged)
-            others = np.setdiff1d(np.arange(problem.inputs.size), rounded)
+            others = _others(problem, rounded)
             if len(others):
                 solution = solution.put(others, _refine(problem.take(others), solution.take(others)))
             return solution.put(rounded, again)

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.model import Model
 from ..core.stepwise import Moves, Position, step
 from ..numerics.status import Status
-from ..runtime import Derived, bucket, run
+from ..runtime import Derived, bucket, paired, run
 from .inputs import Inputs, likelihood_operand
 from .problem import Problem, Solution
 from .solve import solve, with_defaults
@@ -66,7 +66,7 @@ class Judge:
     def moves(self, members: np.ndarray, at: Any) -> Any:
         """`Moves` for these members, batch first."""
         moves: Any = Moves(np.where(at.allowed, np.nan, np.inf), np.full(at.allowed.shape, -1), at.eta.copy())
-        quick = self._as_batch(np.flatnonzero(self.concave[members]))
+        quick = self.problem.among(self.concave[members])
         if len(quick):
             found = self._by_bounds(members[quick], Position(*(part[quick] for part in at)))
             for whole, part in zip(moves, found, strict=True):
@@ -74,13 +74,9 @@ class Judge:
         left = np.argwhere(np.isnan(moves.criterion))
         size = max(_ENTRIES_AT_ONCE // (self.problem.inputs.n * self._capacity(at)), 1)
         for start in range(0, len(left), size):
-            row, term = np.resize(chunk := left[start : start + size], (max(len(chunk), 2), 2)).T
+            row, term = paired(left[start : start + size], 2).T
             moves.criterion[row, term], moves.rank[row, term] = self._by_fitting(members, at, row, term)
         return moves
-
-    def _as_batch(self, rows: np.ndarray) -> np.ndarray:
-        """A batch's last member runs twice over, which is quicker than compiling for one."""
-        return rows.repeat(2) if len(rows) == 1 < self.problem.inputs.size else rows
 
     def _capacity(self, at: Any) -> int:
         return _capacity(at.active.sum(1).max() + self.table.shape[1], self.problem.inputs.p)
@@ -115,7 +111,7 @@ class Judge:
     def _fit(self, candidates: Problem) -> Solution:
         """Only the log-likelihood matters, so a fit that converged needs no study of its edges."""
         solution = with_defaults(candidates, bool(self.traits.concave.all())).fit()
-        stuck = np.flatnonzero(~solution.converged)
+        stuck = candidates.among(~solution.converged)
         return solution.put(stuck, solve(candidates.take(stuck))) if len(stuck) else solution
 
 

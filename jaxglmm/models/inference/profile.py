@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core import profile
 from ...numerics.rules import hermite
+from ...runtime import paired
 from .. import accuracy, edges, messages
 from ..prediction.predictor import may_round
 from ..problem import Problem
@@ -106,7 +107,7 @@ def _climb(problem: Problem, plan: requests.Plan, searches: np.ndarray, rungs: l
     largest = np.float64(accuracy.LARGEST_SD if capped else np.inf)
     tolerance = accuracy.allowed_disagreement(problem) if checked else np.inf
     for rules in rungs:
-        twice = np.resize(searches, max(len(searches), 2))  # a batch of one would be compiled anew
+        twice = paired(searches, 2)
         part = problem.take(plan.members[twice])
         request, restricted, unit = jax.tree.map(part.each, jax.tree.map(itemgetter(twice), plan[1:]))
         if problem.layout is None:
