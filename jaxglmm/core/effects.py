@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..numerics.linalg import small_product
+from ..numerics.linalg import added, small_product
 
 Blocks = tuple[tuple[int, ...], ...]  # for each factor, the sizes of its correlated blocks
 Effects = tuple[Any, ...]
@@ -60,3 +60,8 @@ def add(left: Effects, right: Effects, scale: Any = 1.0) -> Effects:
 
 def dot(left: Effects, right: Effects) -> Any:
     return sum((a * b).sum() for a, b in zip(left, right, strict=True))
+
+
+def pairing(left: Any, right: Any) -> Any:
+    """All inner products between two stacks."""
+    return added(a.reshape(len(a), -1) @ b.reshape(len(b), -1).T for a, b in zip(left, right, strict=True))

@@ -1,17 +1,15 @@
 """Generalised linear mixed models."""
 
-from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from ..links import Parameter
 from ..numerics.derivatives import with_slope
-from ..numerics.newton import Limits, Objective, minimize, plus
+from ..numerics.newton import Limits, minimize
 from ..numerics.rules import Rule
-from . import effects, glm, hessians, reml
+from . import effects, glm, hessians, linear
 from .effects import Effects
 from .laplace import Marginal
 from .model import Estimate, Model, flat_start, from_coordinates, limits, resume, starts, to_coordinates
@@ -47,20 +45,17 @@ def fit(
 
     `start` is like `Estimate.x`, with NaN for the default. No entry of theta exceeds `largest` in size.
     """
+    if model.likelihood.quadratic:
+        return linear.fit(model, start, reml=method.reml)
     marginal = Marginal(model.prepared(), method.expected, method.concave, rules)
     model = marginal.model
     x, unit = _default_start(model)
     if start is not None:
         x = resume(model.basis, start, x)
-    objective, bounds = problem(marginal, method, unit, jnp.minimum(largest, _RUNAWAY * unit))
-    optimum = minimize(objective, x, marginal.cold(x), bounds, TOLERANCE)
+    bounds = limits_of(model, unit, jnp.minimum(largest, _RUNAWAY * unit))
+    optimum = minimize(hessians.objective(marginal), x, marginal.cold(x), bounds, TOLERANCE)
     converged = optimum.converged & (jnp.abs(marginal.split(optimum.x)[1]) < _RUNAWAY * unit).all()
     x, covariance, looseness = from_coordinates(model.basis, optimum.x, optimum.covariance)
-    if method.reml:
-        p = len(model.basis.columns)
-        covariance = (
-            covariance.at[:p].set(0).at[:, :p].set(0).at[:p, :p].set(reml.covariance(marginal, optimum.x))
-        )
     loglik = model.likelihood.remainder(marginal.split(x)[2], model.response) - optimum.value
     u = effects.add(optimum.warm.u, optimum.warm.change(optimum.x))
     return Estimate(
@@ -68,19 +63,11 @@ def fit(
     )
 
 
-def problem(
-    marginal: Marginal, method: Method, unit: Array, largest: Array | float
-) -> tuple[Objective, Limits]:
-    """What to minimise, and within which limits."""
-    model, objective = marginal.model, hessians.objective(marginal)
+def limits_of(model: Model, unit: Array, largest: Array | float) -> Limits:
     p, n_theta = len(model.basis.columns), len(effects.identity(model.structure.blocks))
     bounds = limits(model.basis, (Parameter("theta", 1.0),) * n_theta + model.likelihood.extras)
-    lower, upper, reach = (
-        part.at[p : p + n_theta].set(v) for part, v in zip(bounds, (-largest, largest, unit), strict=True)
-    )
-    return plus(objective, partial(reml.penalty, marginal)) if method.reml else objective, Limits(
-        lower, upper, reach
-    )
+    of_theta = zip(bounds, (-largest, largest, unit), strict=True)
+    return Limits(*(part.at[p : p + n_theta].set(value) for part, value in of_theta))
 
 
 def _default_start(model: Model) -> tuple[Array, Array]:
@@ -110,20 +97,10 @@ def assess(
     model, structure, p = model.prepared(), model.structure, len(model.basis.columns)
     marginal, x = Marginal(model, method.expected, method.concave, rules), to_coordinates(model.basis, x)
     _, theta, extra = marginal.split(x)
-    value, gradient, _, local = marginal.at_modes(x, u)
+    value, gradient, local = marginal.at_modes(x, u)
     roots, (density, _) = marginal.roots(theta), marginal.rows(local.eta, extra, 0)
     at = Expansion(local.eta, extra, density[0], density[1], local.weights)
     other = integrate(model, at, structure.loadings(roots, local.factored, len(rules)), others)[0]
     by_coefficient = (gradient[:p] @ model.basis.columns) @ model.basis.X / model.basis.rows
     loglik = model.likelihood.remainder(at.extra, model.response) - value
     return Assessment(loglik, gradient.at[:p].set(by_coefficient), jnp.abs(other - local.gain).sum())
-
-
-def covariance_slopes(model: Model, x: Array) -> tuple[Array, Array]:
-    """A linear model's coefficient covariance given the variances, and its derivative in each of those."""
-    p = len(model.basis.columns)
-
-    def given(variances: Array) -> Array:
-        return reml.covariance(Marginal(model), jnp.concatenate([x[:p], variances]))
-
-    return given(x[p:]), jax.jacfwd(given)(x[p:])

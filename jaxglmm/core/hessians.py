@@ -11,10 +11,10 @@ from jax import Array, lax
 
 from ..numerics.control import stored
 from ..numerics.derivatives import partials
-from ..numerics.linalg import added, diagonal
+from ..numerics.linalg import diagonal
 from ..numerics.newton import Objective, Point
 from . import effects
-from .effects import Effects, add, dot, times, transposed_times
+from .effects import Effects, add, dot, pairing, times, transposed_times
 from .laplace import Marginal, Rows, Warm
 
 
@@ -84,7 +84,7 @@ def average_information(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
     weighted = directions * at.local.weights
     right = at.from_rows(weighted)
     solved = at.solve(at.local.factored, right)
-    matrix = weighted @ directions.T - _pairing(right, solved)
+    matrix = weighted @ directions.T - pairing(right, solved)
 
     is_sd = np.pad(effects.identity(at.structure.blocks), at.sizes[::2]) > 0
     explained = at.among_all(jax.vmap(dot, (0, None))(pushed, at.u), 1)
@@ -130,23 +130,19 @@ def by_contracting(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
     score_slopes = l2 * eta_slopes + at.among_all(mixed[0][1], 2)
     weight_slopes = w1 * eta_slopes + at.among_all(mixed[1][0], 2)
 
-    by_theta = at.turned(local.multiplier) @ score_slopes.T + _pairing(at.pushed(local.residual), slopes)
+    by_theta = at.turned(local.multiplier) @ score_slopes.T + pairing(at.pushed(local.residual), slopes)
     border = jnp.concatenate([jnp.zeros((p, len(point.x))), by_theta, share(mixed, 1) @ eta_slopes.T])
-    matrix = (eta_slopes * bend) @ eta_slopes.T + _pairing(slopes, slopes) + border + border.T
+    matrix = (eta_slopes * bend) @ eta_slopes.T + pairing(slopes, slopes) + border + border.T
     if m:
         matrix += jnp.pad(partials(by_extra, at.extra), (p + n_theta, 0))
 
     def half_log_det(theta: Array, gram: Array) -> Array:
         return at.structure.factor(marginal.roots(theta), gram)[0] / 2
 
-    skip = p if marginal.model.likelihood.quadratic else 0  # constant weights ignore the coefficients
-    directions = (
-        np.eye(len(point.x))[skip:, p : p + n_theta],
-        jax.vmap(at.structure.gram)(weight_slopes[skip:]),
-    )
+    directions = np.eye(len(point.x))[:, p : p + n_theta], jax.vmap(at.structure.gram)(weight_slopes)
     product = jax.linearize(jax.grad(half_log_det, (0, 1)), at.theta, local.gram)[1]
-    of_log_det = _pairing(directions, at.each(lambda direction: product(*direction), directions))
-    return matrix + jnp.pad(of_log_det, (skip, 0)), point.warm._replace(slopes=slopes)
+    of_log_det = pairing(directions, at.each(lambda direction: product(*direction), directions))
+    return matrix + of_log_det, point.warm._replace(slopes=slopes)
 
 
 def by_differentiating(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
@@ -160,8 +156,3 @@ def by_differentiating(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
 
     matrix = at.each(column, (jnp.eye(len(point.x)), slopes))
     return (matrix + matrix.T) / 2, point.warm._replace(slopes=slopes)
-
-
-def _pairing(left: Any, right: Any) -> Array:
-    """All inner products between two stacks."""
-    return added(a.reshape(len(a), -1) @ b.reshape(len(b), -1).T for a, b in zip(left, right, strict=True))

@@ -88,19 +88,17 @@ class Marginal:
 
     def evaluate(self, x: Array, warm: Warm) -> Point:
         model, (coordinates, theta, extra) = self.model, self.split(x)
-        u, found = warm.u, jnp.array(True)
-        if not model.likelihood.quadratic:
 
-            def kernel(eta: Array) -> Array:
-                return model.likelihood.kernel(eta, extra, model.response)
+        def kernel(eta: Array) -> Array:
+            return model.likelihood.kernel(eta, extra, model.response)
 
-            fixed, guess = model.fixed(coordinates), warm.change(x)
-            u, found = modes.find(model.structure, self.roots(theta), kernel, fixed, u, guess, self.concave)
-        value, gradient, u, local = self.at_modes(x, u)
+        fixed, guess = model.fixed(coordinates), warm.change(x)
+        u, found = modes.find(model.structure, self.roots(theta), kernel, fixed, warm.u, guess, self.concave)
+        value, gradient, local = self.at_modes(x, u)
         return Point(x, jnp.where(found, value, jnp.nan), gradient, Warm(x, u, warm.slopes), local)
 
-    def at_modes(self, x: Array, u: Effects) -> tuple[Array, Array, Effects, Local]:
-        """The value, its gradient, the modes, and the pieces of all three."""
+    def at_modes(self, x: Array, u: Effects) -> tuple[Array, Array, Local]:
+        """The value, its gradient, and the pieces of both."""
         model, structure, (coordinates, theta, extra) = self.model, self.model.structure, self.split(x)
         roots = self.roots(theta)
         eta = model.fixed(coordinates) + structure.Z(times(roots, u))
@@ -115,10 +113,6 @@ class Marginal:
 
         linearised: Any = jax.vjp(from_h, theta, gram, has_aux=True)
         (half_log_det, loadings), pull_back, factored = linearised
-        if model.likelihood.quadratic:  # one Newton step from anywhere is exact, and H is already factored
-            u = add(u, structure.solve(factored, add(transposed_times(roots, structure.Zt(l1)), u, -1.0)))
-            eta = model.fixed(coordinates) + structure.Z(times(roots, u))
-            l0, l1, *_ = self.rows(eta, extra, 0)[0]
         (l0_extra, l1_extra, *_), (w0_extra,) = partials(lambda extra: self.rows(eta, extra, 0), extra)
         value = dot(u, u) / 2 - l0.sum() + half_log_det
         score, shift, square, by_loading, gain = l1, jnp.zeros(()), jnp.zeros(()), None, None
@@ -144,7 +138,7 @@ class Marginal:
         value += dot(multiplier, add(transposed_times(roots, scores), u, -1.0))
         gradient = jnp.concatenate([model.basis.columns @ by_eta, by_theta, by_extra])
         local = Local(eta, w0, gram, factored, exact, scores, leverage, multiplier, residual, gain)
-        return value, gradient, u, local
+        return value, gradient, local
 
     def solve(self, roots: Effects, weights: Array, factored: Any, right: Effects) -> Effects:
         structure = self.model.structure

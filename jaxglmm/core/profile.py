@@ -15,7 +15,7 @@ from jax import Array, lax
 from ..numerics.control import choose
 from ..numerics.newton import Limits, Objective, minimize, plus
 from ..numerics.rules import Rule
-from . import effects, glm, glmm, reml
+from . import effects, glm, glmm, hessians, linear
 from .firth import penalty
 from .laplace import Marginal
 from .model import Model, limits, to_coordinates
@@ -96,11 +96,12 @@ def of_glmm(
 ) -> Limit:
     """By the first `rules`, checked by any second ones. Under REML, `restricted` weighs its penalty."""
     marginal = Marginal(model.prepared(), method.expected, method.concave, rules[0])
-    objective, bounds = glmm.problem(marginal, method._replace(reml=False), unit, largest)
-    if method.reml:
-        objective = plus(objective, lambda x: restricted * reml.penalty(marginal, x))
-    x = to_coordinates(model.basis, request.start)
-    end = _search(model, objective, bounds, glmm.TOLERANCE, x, marginal.cold(x), request)
+    x, bounds = to_coordinates(model.basis, request.start), glmm.limits_of(model, unit, largest)
+    if model.likelihood.quadratic:
+        objective, warm = linear.objective(model, restricted * method.reml), None
+    else:
+        objective, warm = hessians.objective(marginal), marginal.cold(x)
+    end = _search(model, objective, bounds, glmm.TOLERANCE, x, warm, request)
     disagreement = jnp.zeros(())
     if rules[1]:
         u = effects.add(end.warm.u, end.warm.change(end.x))

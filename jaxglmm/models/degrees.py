@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..core import glmm
+from ..core import linear
 from .inputs import Inputs
 from .structure import Factor, parents_of
 
@@ -49,7 +49,7 @@ def fewest(fit: "Fit") -> np.ndarray:
 
 def _satterthwaite(fit: "Fit", contrasts: np.ndarray) -> np.ndarray:
     problem, p = fit.training, len(fit.columns)
-    covariance, slopes = problem.run(glmm.covariance_slopes, problem.each(fit.solution.x))
+    covariance, slopes = problem.run(linear.covariance_slopes, problem.each(fit.solution.x))
     variance = ((contrasts @ covariance) * contrasts).sum(-1)
     gradient = ((contrasts @ np.moveaxis(slopes, -1, 0)) * contrasts).sum(-1).transpose(1, 2, 0)
     with np.errstate(invalid="ignore", divide="ignore"):

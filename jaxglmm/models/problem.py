@@ -109,7 +109,9 @@ class Problem:
                     f"{factor.name} has a level for every row, which duplicates the residual variance."
                 )
         # One small fit pads its levels fully, so that every grouping of its rows shares compiled code.
-        least = inputs.rows if inputs.size == 1 and inputs.rows <= 1024 else 32
+        # A linear model's work is all by level, so it pads less.
+        small = inputs.size == 1 and inputs.rows <= 1024
+        least = (64 if likelihood.quadratic else inputs.rows) if small else 32
         layout = lay_out(inputs.factors, inputs.used, inputs.rows, least) if inputs.factors else None
         return cls(inputs, options.checked(), layout)
 

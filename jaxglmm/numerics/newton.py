@@ -20,6 +20,7 @@ _QUASI_NEWTON_STEPS = 16
 _MAX_STEPS = 200
 _MAX_HALVINGS = 60
 _FLAT = 1e-6  # curvature less negative than this is rounding error along a flat direction
+_SLIGHT = 1e-3
 
 
 class Point(NamedTuple):
@@ -28,6 +29,7 @@ class Point(NamedTuple):
     gradient: Array
     warm: Any = None  # what speeds up the next evaluation, kept from accepted points only
     local: Any = None  # what the Hessian reuses from this one
+    noise: Any = None  # the rounding error of `value`, where its size does not tell
 
 
 Curvature = Callable[[Point], tuple[Array, Any]]
@@ -144,8 +146,11 @@ def _newton_step(matrix: Array, point: Point, limits: Limits) -> tuple[Array, Ar
     root = jnp.where(free, elimination.root(), 0.0)
     slope = apply(root, jnp.where(free, point.gradient, 0.0))
     # The gradient vanishes at a saddle, so leave by a fixed distance along the negative curvature.
-    concave = elimination.pivots * limits.reach**2 < -_FLAT
-    slope = jnp.where(concave & (jnp.abs(slope) < 0.3), jnp.where(slope < 0, -0.3, 0.3), slope)
+    bend = elimination.pivots * limits.reach**2
+    concave = bend < -_FLAT
+    # Beside a curved valley floor, a slight one goes away once the floor is reached.
+    leave = concave & ((bend < -_SLIGHT) | (slope @ slope < 1e-12))
+    slope = jnp.where(leave & (jnp.abs(slope) < 0.3), jnp.where(slope < 0, -0.3, 0.3), slope)
     return -apply(root.T, slope), root.T @ root, ~concave.any()
 
 
@@ -163,8 +168,9 @@ def _descend(
         move = jnp.where(stalled, 0.0, state.step * jnp.exp2(-halvings) / overreach)
         new = evaluate(jnp.clip(old.x + move, limits.lower, limits.upper), old.warm)
         slope = old.gradient @ move
-        noise = 1e-12 * (1 + jnp.abs(old.value))
+        noise = 1e-12 * (1 + jnp.abs(old.value)) + (0.0 if new.noise is None else new.noise)
         better = (new.value <= old.value + 1e-4 * slope + noise) & jnp.isfinite(new.gradient).all()
+        new = new._replace(noise=None)
         accepted = better | stalled | (state.steps == 0)
         state = state._replace(
             point=choose(accepted, new._replace(local=None), old._replace(local=None))._replace(
