@@ -27,6 +27,7 @@ def positions(blocks: Blocks) -> tuple[np.ndarray, ...]:
     return tuple(found)
 
 
+@cache
 def identity(blocks: Blocks) -> np.ndarray:
     """The theta of uncorrelated effects with unit variance."""
     return np.concatenate([np.eye(len(at))[at >= 0] for at in positions(blocks)] or [np.zeros(0)])

@@ -154,5 +154,6 @@ def by_differentiating(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
     def column(direction: tuple[Array, Effects]) -> Array:
         return jax.jvp(lambda x, u: marginal.at_modes(x, u)[1], (point.x, at.u), direction)[1]
 
-    matrix = at.each(column, (jnp.eye(len(point.x)), slopes))
+    # One at a time: every direction's moments at once fall out of the cache at each node.
+    matrix = lax.map(column, (jnp.eye(len(point.x)), slopes))
     return (matrix + matrix.T) / 2, point.warm._replace(slopes=slopes)

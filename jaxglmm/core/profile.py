@@ -52,6 +52,7 @@ class Request(NamedTuple):
     edge: Array  # the value of h at which to give up
     separated: Array  # 1 or 0: whether the optimum lies at infinity, so that `start` is only its finite part
     diverging: Array  # and whether h goes there too
+    information: Array  # at `start`, if it varies little within the limits; otherwise NaN
 
 
 class Limit(NamedTuple):
@@ -80,7 +81,7 @@ def of_glm(model: Model, request: Request, *, firth: bool = False) -> Limit:
     objective = plus(glm.objective(model), partial(penalty, model)) if firth else glm.objective(model)
     bounds = limits(model.basis, glm.free_extras(model))
     x = to_coordinates(model.basis, request.start)[: len(bounds.lower)]
-    end = _search(model, objective, bounds, glm.TOLERANCE, x, None, request)
+    end = _search(model, objective._replace(approximate=None), bounds, glm.TOLERANCE, x, None, request)
     return Limit(end.value, end.unbounded, jnp.zeros(()))
 
 
@@ -100,7 +101,12 @@ def of_glmm(
     if model.likelihood.quadratic:
         objective, warm = linear.objective(model, restricted * method.reml), None
     else:
-        objective, warm = hessians.objective(marginal), marginal.cold(x)
+        objective, warm = hessians.objective(marginal)._replace(approximate=None), marginal.cold(x)
+    if rules[0]:  # an exact Hessian then costs as much as two gradients for each parameter
+        into = jax.jacfwd(partial(_rotated, model))(x)
+        matrix = into.T @ request.information @ into
+        known = jnp.isfinite(matrix).all()
+        objective = objective._replace(approximate=lambda point: (matrix, point.warm), trusted=known)
     end = _search(model, objective, bounds, glmm.TOLERANCE, x, warm, request)
     disagreement = jnp.zeros(())
     if rules[1]:
@@ -126,7 +132,7 @@ def _search(
     request: Request,
 ) -> _Search:
     """Newton's method in c, within a bracket. The first pull has no force, so it finds the optimum."""
-    objective, scale, z = objective._replace(approximate=None), request.scale, jnp.sqrt(2 * request.rise)
+    scale, z = request.scale, jnp.sqrt(2 * request.rise)
     separated, diverging = request.separated > 0, request.diverging > 0
 
     def measure(x: Array) -> Array:

@@ -5,18 +5,17 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.custom_derivatives import SymbolicZero
 
 from ..links import Link, Parameter
 from ..numerics.elementary import expm1, log, log1p, log1p_ratio, log_factorial_excess, stirling_error, times
 from .family import Family, Response
 
 
-def _against_outcome(link: Link, eta: Array, response: Response) -> tuple[Array, Array, Array]:
-    """log(mean / y), mean - y and the mean."""
-    y = response.y
-    log_ratio = link.log_of_mean(eta) - response.log_y
+def _against_outcome(log_ratio: Array, y: Array) -> tuple[Array, Array]:
+    """From log(mean / y): mean - y and the mean."""
     mean = jnp.where(y > 0, y, 1.0) * jnp.exp(log_ratio)
-    return log_ratio, jnp.where(y > 0, y * expm1(log_ratio), mean), mean
+    return jnp.where(y > 0, y * expm1(log_ratio), mean), mean
 
 
 def _poisson_draws(key: Array, mean: Array) -> Array:
@@ -36,8 +35,8 @@ class Poisson(Family):
         return response._replace(log_y=log(jnp.where(response.y > 0, response.y, 1.0)))
 
     def kernel(self, link: Link, eta: Array, dispersion: Any, response: Response) -> Array:
-        log_ratio, gap, _ = _against_outcome(link, eta, response)
-        return response.weights * (times(response.y, log_ratio) - gap)
+        log_ratio = link.log_of_mean(eta) - response.log_y
+        return response.weights * (times(response.y, log_ratio) - _against_outcome(log_ratio, response.y)[0])
 
     def constant(self, dispersion: Any, response: Response) -> Array:
         return -response.weights * log_factorial_excess(response.y)
@@ -49,6 +48,38 @@ class Poisson(Family):
         return _poisson_draws(key, mean)
 
 
+def _negative_binomial(log_ratio: Array, alpha: Array, y: Array) -> Array:
+    gap, mean = _against_outcome(log_ratio, y)
+    scale = 1 / (1 + alpha * y)
+    damping = log1p_ratio(alpha * gap * scale, (1 + alpha * mean) * scale)
+    # Both terms are of the size of y * scale, so a large count with a large dispersion cancels nothing.
+    capped = jnp.where(log_ratio < -100, -100.0, log_ratio)  # below this the first is linear
+    excess = scale * expm1(-capped)
+    whole = scale * (jnp.exp(-capped) + alpha * y)
+    beyond = jnp.where(log_ratio < -100, log_ratio + 100, 0.0)
+    gain = times(
+        y,
+        beyond - jnp.where(excess < -0.5, log(whole), log1p(jnp.where(excess < -0.5, 0.0, excess))),
+    )
+    return gain - gap * scale * damping
+
+
+def _slopes(primals: tuple[Array, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+    """The score is far simpler than the kernel's own derivative, and three more are taken of it."""
+    (log_ratio, alpha, y), (by_ratio, by_alpha, _) = primals, tangents
+    value, change = _overdispersed(*primals), jnp.zeros_like(log_ratio)
+    if not isinstance(by_ratio, SymbolicZero):
+        gap, mean = _against_outcome(log_ratio, y)
+        change = -gap * (1 / (1 + alpha * mean)) * by_ratio
+    if not isinstance(by_alpha, SymbolicZero):
+        change += jax.jvp(lambda alpha: _negative_binomial(log_ratio, alpha, y), (alpha,), (by_alpha,))[1]
+    return value, change
+
+
+_overdispersed = jax.custom_jvp(_negative_binomial)
+_overdispersed.defjvp(_slopes, symbolic_zeros=True)
+
+
 class NegativeBinomial(Poisson):
     """Variance mean + alpha mean^2. Working with alpha = 1 / theta makes the Poisson an ordinary point."""
 
@@ -57,19 +88,8 @@ class NegativeBinomial(Poisson):
     dispersion = Parameter("alpha", start=0.3, lower=0.0)
 
     def kernel(self, link: Link, eta: Array, dispersion: Any, response: Response) -> Array:
-        log_ratio, gap, mean = _against_outcome(link, eta, response)
-        scale = 1 / (1 + dispersion * response.y)
-        damping = log1p_ratio(dispersion * gap * scale, (1 + dispersion * mean) * scale)
-        # Both terms are of the size of y * scale, so a large count with a large dispersion cancels nothing.
-        capped = jnp.where(log_ratio < -100, -100.0, log_ratio)  # below this the first is linear
-        excess = scale * expm1(-capped)
-        whole = scale * (jnp.exp(-capped) + dispersion * response.y)
-        beyond = jnp.where(log_ratio < -100, log_ratio + 100, 0.0)
-        gain = times(
-            response.y,
-            beyond - jnp.where(excess < -0.5, log(whole), log1p(jnp.where(excess < -0.5, 0.0, excess))),
-        )
-        return response.weights * (gain - gap * scale * damping)
+        log_ratio = link.log_of_mean(eta) - response.log_y
+        return response.weights * _overdispersed(log_ratio, dispersion, response.y)
 
     def constant(self, dispersion: Any, response: Response) -> Array:
         spread = dispersion * response.y

@@ -39,10 +39,8 @@ def _ladder(dimensions: int) -> list[tuple[Rule, Rule]]:
 
 def rungs(problem: Problem) -> list[tuple[tuple[Rule, ...], tuple[Rule, ...]]]:
     """The ladder for this problem, with a rule for each factor that is integrated over."""
-    return [
-        ((rule,) * _depth(problem), (other,) * _depth(problem))
-        for rule, other in _ladder(_dimensions(problem))
-    ]
+    depth = _depth(problem)
+    return [((rule,) * depth, (other,) * depth) for rule, other in _ladder(_dimensions(problem))]
 
 
 def check_nodes(problem: Problem, nodes: int) -> None:

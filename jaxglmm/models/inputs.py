@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class Inputs:
         """The padded number of rows."""
         return bucket(self.n, self.least_rows)
 
-    @property
+    @cached_property
     def nobs(self) -> np.ndarray:
         return np.broadcast_to(np.concatenate([(w > 0).sum(1) for _, w in blocks(self.weights)]), self.size)
 

@@ -2,10 +2,11 @@
 
 With only an exact Hessian it is Newton's method with step halving. Given a cheap approximate one too, it
 takes a few steps on that, goes on by BFGS, and turns to the exact Hessian near the optimum. Convergence is
-always judged on the exact Hessian, so a saddle point never passes for a minimum.
+judged on the exact Hessian, so a saddle point never passes for a minimum.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -36,11 +37,15 @@ Curvature = Callable[[Point], tuple[Array, Any]]
 
 
 class Objective(NamedTuple):
-    """`evaluate(x, warm)` gives a Point; a curvature gives a matrix and the point's new `warm`."""
+    """`evaluate(x, warm)` gives a Point; a curvature gives a matrix and the point's new `warm`.
+
+    Where `trusted` is true, the approximate curvature is close enough to judge convergence by.
+    """
 
     evaluate: Callable[[Array, Any], Point]
     hessian: Curvature
     approximate: Curvature | None = None
+    trusted: Array | None = None
 
 
 class Limits(NamedTuple):
@@ -83,9 +88,8 @@ def minimize(objective: Objective, x: Array, warm: Any, limits: Limits, toleranc
         step, inverse, convex = _newton_step(matrix, point, limits)
         decrement = -point.gradient @ step
         # Rounding error can stop the decrement from falling just short of the tolerance.
-        converged = (
-            exact & convex & (decrement < jnp.where(decrement > 0.9 * state.decrement, 1e-6, tolerance))
-        )
+        converged = convex & (decrement < jnp.where(decrement > 0.9 * state.decrement, 1e-6, tolerance))
+        converged &= exact if objective.trusted is None else True
         stalled = state.stalled & state.exact
         stalled |= ~jnp.isfinite(point.value) | (exact & ~jnp.isfinite(decrement))
         decrement = jnp.where(exact, decrement, jnp.inf)
@@ -119,11 +123,12 @@ def plus(objective: Objective, term: Callable[[Array], Array]) -> Objective:
         point, (value, gradient) = objective.evaluate(x, warm), jax.value_and_grad(term)(x)
         return point._replace(value=point.value + value, gradient=point.gradient + gradient)
 
-    def hessian(point: Point) -> tuple[Array, Any]:
-        matrix, warm = objective.hessian(point)
+    def bent(curvature: Curvature, point: Point) -> tuple[Array, Any]:
+        matrix, warm = curvature(point)
         return matrix + jax.hessian(term)(point.x), warm
 
-    return Objective(evaluate, hessian, objective.approximate)
+    approximate = objective.approximate and partial(bent, objective.approximate)
+    return Objective(evaluate, partial(bent, objective.hessian), approximate, objective.trusted)
 
 
 def _curvature(objective: Objective, state: _State) -> tuple[Array, Any, Array]:
@@ -131,6 +136,8 @@ def _curvature(objective: Objective, state: _State) -> tuple[Array, Any, Array]:
     if approximate is None:
         return *objective.hessian(point), jnp.array(True)
     exact = (state.steps > _APPROXIMATE_STEPS) | state.stalled
+    if objective.trusted is not None:
+        exact = ~objective.trusted | (state.steps > _QUASI_NEWTON_STEPS) | state.stalled
     early = when(~exact, lambda: approximate(point), (state.inverse, point.warm))
     return *when(exact, lambda: objective.hessian(point), early), exact
 

@@ -77,6 +77,9 @@ def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, *
             compiled = executable(program(pool[start // step % len(pool)]))
             parts, layout = jax.tree.flatten(compiled(np.int32(count), shared, chunk))
             parts = [np.asarray(part)[:count] for part in parts]
+        if count == size:
+            results.extend(part.copy() for part in parts)
+            return layout
         with allocating:
             if not results:
                 results.extend(aligned((size, *part.shape[1:]), part.dtype) for part in parts)

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
+from ...core import effects
 from ...core.profile import Quantity, Request
+from ...numerics.status import Status
 from .. import residuals
 from . import dispersion, targets
 from .targets import Target
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
 _FAR_SCALES = 1e4  # a coefficient that can move by this many standard errors has no limit
 _FAR_LOG = 12.0  # nor has an SD or a dispersion whose logarithm can move this far
+_STEADY = 6.0  # standard errors between an SD and zero
 
 
 class Plan(NamedTuple):
@@ -39,15 +42,29 @@ def plan(fit: "Fit", target: Target, side: int, wanted: np.ndarray, level: float
     heading = solution.direction[:, target.at[0]] if target.kind == "coef" else np.zeros(size)
     separated, rise = solution.direction.any(1), _rise(fit, target, level)
     parts: Any = (solution.x, sign * scale, rise, ends[side] + np.zeros(size), separated, heading != 0)
-    whole = Plan(
-        np.arange(size), Request(quantity, *parts), np.full(size, target.kind != "coef"), solution.unit
-    )
+    request = Request(quantity, *parts, _steady_information(fit))
+    whole = Plan(np.arange(size), request, np.full(size, target.kind != "coef"), solution.unit)
     wanted = wanted & estimable(fit, target) & (sign * heading <= 0)
     members, starts, shortfalls = _other_optima(fit, wanted & ~separated, rise)
     found = jax.tree.map(lambda part: part[np.concatenate([np.flatnonzero(wanted), members])], whole)
     found.request.start[wanted.sum() :, : fit.raw.p] = starts
     found.request.rise[wanted.sum() :] -= shortfalls
     return found
+
+
+def _steady_information(fit: "Fit") -> np.ndarray:
+    """(B, m, m), or NaN unless a mixed model's variances all lie far from zero. A GLM has no use for it."""
+    if not fit.groups:
+        return np.zeros((len(fit.rows_used), 0, 0))
+    assert fit.covariances is not None
+    solution, spare = fit.solution, np.zeros_like(fit.solution.x)
+    spare[:, : fit.raw.p] = solution.aliased
+    sds = fit.raw.p + np.flatnonzero(effects.identity(fit.covariances.blocks))
+    steady = (solution.x[:, sds] ** 2 > _STEADY**2 * fit.raw.variances[:, sds]).all(1)
+    steady &= (solution.status == Status.converged) & (not fit.likelihood.link.free)
+    information, eye = np.full_like(solution.covariance, np.nan), np.eye(spare.shape[1])
+    information[steady] = np.linalg.inv((solution.covariance + spare[:, None] * eye)[steady])
+    return information
 
 
 def read(fit: "Fit", target: Target, side: int, plan: Plan, value: np.ndarray, unbounded: Any) -> np.ndarray:
