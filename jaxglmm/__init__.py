@@ -6,6 +6,7 @@ Names load on first use, so that importing the package is instant and changes no
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .collector import collector_paused
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -89,7 +90,9 @@ def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return import_module(f".{_MODULES[name]}", __name__)
     if name in _HOME_OF:
-        return getattr(import_module(f".{_HOME_OF[name]}", __name__), name)
+        with collector_paused():
+            globals()[name] = getattr(import_module(f".{_HOME_OF[name]}", __name__), name)
+        return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

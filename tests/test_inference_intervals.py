@@ -8,6 +8,7 @@ from scipy.special import log_expit
 from scipy.stats import chi2, gamma, nbinom
 
 import jaxglmm as jg
+from jaxglmm.models.inference import requests
 
 RISE = chi2.ppf(0.95, 1) / 2
 
@@ -71,6 +72,17 @@ def test_mixed_profiles_are_lme4s():
     close(limits[:3], by_lme4[:3], 1e-3)
     close(limits.loc["sigma"], LMERTEST["sigma"], 1e-5)
     close(lmm().confint(method="profile"), by_lme4, 1e-3)
+
+
+def test_limits_found_by_the_fits_own_curvature_are_exact():
+    rng, groups = np.random.default_rng(0), np.arange(480) // 4
+    X = np.column_stack([np.ones(480), 2000 + rng.normal(size=480)])
+    y = rng.poisson(np.exp(0.3 * (X[:, 1] - 2000) + rng.normal(size=120)[groups]))
+    fit = jg.fit_glmm(X, y, groups, family="poisson", n_agq=9)
+    assert np.isfinite(requests._steady_information(fit)).all()
+    limits = fit.confint(method="profile", parameters="x1")[0]
+    held = jg.fit_glmm(X[:, :1], y, groups, family="poisson", n_agq=9, offset=limits[:, None] * X[:, 1])
+    close(fit.loglik - held.loglik, [RISE, RISE], 1e-5)
 
 
 @pytest.mark.filterwarnings("ignore:.*ingular")

@@ -48,6 +48,7 @@ class Poisson(Family):
         return _poisson_draws(key, mean)
 
 
+@jax.jit
 def _negative_binomial(log_ratio: Array, alpha: Array, y: Array) -> Array:
     gap, mean = _against_outcome(log_ratio, y)
     scale = 1 / (1 + alpha * y)

@@ -7,7 +7,7 @@ import numpy as np
 from ..core import effects, glmm
 from ..numerics.rules import Rule, hermite, legendre, trapezoid
 from ..numerics.status import Status
-from ..runtime import paired
+from ..runtime import on_cpu, paired
 from .problem import Problem, Solution
 
 MAX_EFFECTS = 3
@@ -93,6 +93,17 @@ def _assess(
     step, variance = (at.covariance @ found.gradient[..., None])[..., 0], np.diagonal(at.covariance, 0, 1, 2)
     move = (np.abs(step) / np.sqrt(np.where(variance > 0, variance, np.inf))).max(1)
     return found.loglik, move, found.disagreement
+
+
+def rehearse(problem: Problem) -> None:
+    """Get the default check compiled, by making it on zeros with one node."""
+    if problem.options.n_agq == "auto" and checkable(problem) and on_cpu() and problem.work < 1 << 27:
+        assert problem.layout is not None
+        part, structure = problem.take(np.arange(min(problem.inputs.size, 2))), problem.layout.structure
+        shapes = [(part.n_parameters,), *zip(map(sum, structure.blocks), structure.levels, strict=True)]
+        x, *modes = (part.each(np.zeros((part.inputs.size, *shape))) for shape in shapes)
+        rules = (hermite(1),) * _depth(part)
+        part.run(glmm.assess, x, tuple(modes), rules, rules, method=part.method)
 
 
 def checkable(problem: Problem) -> bool:

@@ -181,12 +181,16 @@ class Problem:
         together = self.inputs.size > 1 and self.layout is None and self.shares_basis and small
         return min(max(_LANES_ROWS // self.inputs.rows, 1), 32) if together else 1
 
+    @property
+    def work(self) -> int:
+        """About the bytes of one member's temporaries."""
+        structure = self.layout and self.layout.structure
+        dense = 100 * structure.width**2 if isinstance(structure, Crossed) else 0
+        return dense + 8 * self.inputs.rows * (12 + (12 if self.layout else 3) * self.n_parameters)
+
     def run(self, kernel: Any, *args: Any, **options: Any) -> Any:
         """`kernel(model, *args, **options)` for each member."""
-        work = 8 * self.inputs.rows * (12 + (3 if self.layout is None else 12) * self.n_parameters)
-        if self.layout and isinstance(self.layout.structure, Crossed):
-            work += 100 * self.layout.structure.width**2
-        found = run(kernel, self.model, *args, lanes=self.lanes, work=work, **options)
+        found = run(kernel, self.model, *args, lanes=self.lanes, work=self.work, **options)
         # Members that differ in nothing the kernel reads are one fit.
         return jax.tree.map(
             lambda a: a if len(a) == self.inputs.size else np.repeat(a, self.inputs.size, 0), found

@@ -2,13 +2,14 @@
 
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
 
 from ..core import effects
 from ..numerics.status import Status
-from ..runtime import current_executor, mapped, on_executor, paired, task_slices
+from ..runtime import current_executor, mapped, on_executor, paired, task_slices, while_compiling
 from . import accuracy, edges
 from .problem import Problem, Solution
 from .search import search
@@ -52,7 +53,8 @@ def with_defaults(problem: Problem, concave: bool, walled: bool = False) -> Prob
 
 def _solve_alike(problem: Problem, traits: Traits) -> Solution:
     problem = with_defaults(problem, bool(traits.concave[0]), bool(traits.walls))
-    solution = search(problem)
+    with while_compiling(partial(accuracy.rehearse, problem)):
+        solution = search(problem)
     doubtful = edges.doubtful(problem, solution)
     if len(doubtful) and problem.shares_basis and len(problem.inputs.weights) > 1:
         problem = replace(problem, own_basis=True)

@@ -96,6 +96,7 @@ def expm1_ratio(x: Array) -> Array:
     return jnp.where(small, series, (jnp.exp(away) - 1) / away)
 
 
+@jax.jit  # traced and differentiated once for all its uses
 def stirling_error(reciprocal: Array) -> Array:
     """log(x!) minus Stirling's formula at x = 1 / `reciprocal`, smooth through x = infinity."""
     large = reciprocal < 0.125

@@ -3,7 +3,7 @@
 from .batch import Batched, run, task_slices
 from .devices import in_threads, on_cpu
 from .executors import current_executor, each, mapped, on_executor, takes_executor
-from .programs import Derived
+from .programs import Derived, while_compiling
 from .progress import Progress, ProgressLike
 from .shapes import bucket, pad, paired
 
@@ -24,4 +24,5 @@ __all__ = [
     "run",
     "takes_executor",
     "task_slices",
+    "while_compiling",
 ]

@@ -1,11 +1,11 @@
 """A kernel for one member, compiled once for a chunk of them."""
 
-import gc
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from threading import Lock
+from threading import Lock, Thread
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .devices import compiler_options, single_device
+from ..collector import collector_paused
+from .devices import compiler_options, cores, single_device
 from .executables import kept
 
 
@@ -45,6 +46,7 @@ def _slot(_: Program) -> tuple[Lock, list[Any]]:
 
 
 _finding = Lock()
+_waiting: ContextVar[list[Thread]] = ContextVar("waiting")
 
 
 def executable(program: Program) -> Callable[..., Any]:
@@ -70,22 +72,31 @@ def _compile(program: Program, name: str) -> Any:
         return _over_chunk(program, *args)
 
     function.__name__ = name
-    with _collector_paused():
+    with collector_paused():
         lowered = jax.jit(function).lower(jax.ShapeDtypeStruct((), np.int32, sharding=place), *shapes)
+    with _finding:
+        while waiting := _waiting.get(None):
+            waiting.pop().start()
     small = all(max(shape, default=0) <= 2048 for _, shape, _ in program.leaves)
     return lowered.compile(compiler_options(program.device, lowered, program.capacity > 1, small))
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Tracing makes many objects that all stay alive, and looking for garbage among them doubles its time."""
-    was_on = gc.isenabled()
-    gc.disable()
+def while_compiling(task: Callable[[], Any]) -> Iterator[None]:
+    """If this block compiles, run `task` beside it. Tracing uses one core, and compiling frees Python."""
+
+    def attempt() -> None:
+        with suppress(Exception):  # the work that it anticipates will report the same error
+            task()
+
+    thread = Thread(target=attempt)
+    token = _waiting.set([thread] if jax.default_device.value is None and cores() > 1 else [])
     try:
         yield
     finally:
-        if was_on:
-            gc.enable()
+        _waiting.reset(token)
+        if thread.ident is not None:
+            thread.join()
 
 
 def _over_chunk(program: Program, count: jax.Array, shared: list[jax.Array], chunk: list[jax.Array]) -> Any:
