@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core import linear
 from .inputs import Inputs
-from .structure import Factor, parents_of
+from .structure import nesting
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -60,37 +60,41 @@ def _between_within(fit: "Fit") -> np.ndarray:
     """(B, p), or (1, p) where the members share their design."""
     inputs, estimable = fit.training.inputs, ~fit.solution.aliased
     design = [inputs.X, inputs.weights, *(part for f in inputs.factors for part in (f.codes, f.Z))]
-    return np.stack([_replication(inputs.take([m]), estimable[m]) for m in range(max(map(len, design)))])
+    if max(map(len, design if inputs.trials is None else [*design, inputs.trials])) == 1:
+        inputs = inputs.take([0])
+    return np.concatenate(
+        [_replication(piece, estimable[: inputs.size][at]) for at, piece in inputs.in_pieces()]
+    )
 
 
 def _replication(inputs: Inputs, estimable: np.ndarray) -> np.ndarray:
     """A column that a factor's effects can mimic is replicated only as often as the factor has levels."""
-    used = inputs.weights[0] > 0
-    X, taken = inputs.X[0, used].astype(float), np.zeros(inputs.p, bool)
-    df, coarser, levels = np.zeros(inputs.p), None, 0
+    used = np.broadcast_to(inputs.weights > 0, (inputs.size, inputs.n))
+    X, taken = inputs.X * used[..., None].astype(float), np.zeros(estimable.shape, bool)
+    df, coarser, levels = np.zeros(estimable.shape), None, np.zeros(inputs.size)
     for factor in sorted(inputs.factors, key=lambda factor: factor.levels):
-        above = levels if coarser is not None and parents_of(factor, coarser) is not None else 0
-        mine, levels = _mimicked(X, factor, used) & ~taken, len(np.unique(factor.codes[0, used]))
-        df[mine] = levels - above - np.ceil((mine & estimable).sum() / factor.width)
-        taken, coarser = taken | mine, factor
+        codes = factor.codes + factor.levels * np.arange(inputs.size)[:, None]  # no two members share a level
+        above = 0 if coarser is None else levels * nesting(factor, coarser)[1]
+        levels = np.bincount(np.flatnonzero(np.bincount(codes[used])) // factor.levels, minlength=inputs.size)
+        mine = _mimicked(X, factor.Z * used[..., None], codes) & ~taken
+        left = levels - above - np.ceil((mine & estimable).sum(1) / factor.width)
+        df, taken, coarser = np.where(mine, left[:, None], df), taken | mine, factor
     # A count of weight w, or of w trials, stands for that many observations.
-    copies = inputs.weights[0] * (1.0 if inputs.trials is None else inputs.trials[0])
-    rows = max(used.sum(), copies.sum() * inputs.likelihood.family.discrete)
-    df[~taken] = rows - levels - (estimable & ~taken).sum()
-    return np.maximum(df, 1)
+    copies = inputs.weights * (1.0 if inputs.trials is None else inputs.trials.astype(float))
+    rows = np.maximum(used.sum(1), copies.sum(1) * inputs.likelihood.family.discrete)
+    left = rows - levels - (estimable & ~taken).sum(1)
+    return np.maximum(np.where(taken, df, left[:, None]), 1)
 
 
-def _mimicked(X: np.ndarray, factor: Factor, used: np.ndarray) -> np.ndarray:
-    """Whether each column lies in the span of the factor's covariates within every level."""
-    codes, Z = factor.codes[0, used], np.linalg.qr(factor.Z[0, used])[0]
-    products = level_sums(Z[:, :, None] * np.hstack([Z, X])[:, None], codes)
-    solved = np.linalg.pinv(products[..., : Z.shape[1]], 1e-12, True) @ products[..., Z.shape[1] :]
-    left = X - np.einsum("nq,nqp->np", Z, solved[codes])
-    return np.linalg.norm(left, axis=0) <= 1e-9 * np.linalg.norm(X, axis=0)
-
-
-def level_sums(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Sums over the first axis, by level."""
-    sums = np.zeros((codes.max(initial=0) + 1, *values.shape[1:]))
-    np.add.at(sums, codes, values)
-    return sums
+def _mimicked(X: np.ndarray, Z: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Whether each column lies in the span of Z's within every level, by Gram-Schmidt in each."""
+    width, codes = Z.shape[-1], codes.ravel()
+    work = np.concatenate([part.reshape(len(codes), part.shape[-1]).T for part in (Z, X)]).copy()
+    squares = [np.bincount(codes, column**2) for column in work[:width]]
+    for j, pivot in enumerate(work[:width]):
+        length = np.bincount(codes, pivot**2)
+        length[length <= 1e-24 * squares[j]] = np.inf
+        for column in work[j + 1 :]:
+            column -= pivot * (np.bincount(codes, pivot * column) / length)[codes]
+    left = work[width:].reshape(-1, *X.shape[:2])
+    return 1e-18 * np.einsum("bnp,bnp->bp", X, X) >= np.vecdot(left, left).T

@@ -14,6 +14,7 @@ from .parameters import Parameters
 from .problem import Options, Solution
 from .structure import Covariances
 
+FACTS = ("status", "method", "nobs", "n_parameters", "loglik", "aic", "aicc", "bic", "caic")
 STATUS_NAMES = np.array([status.name for status in Status], object)
 
 
@@ -275,8 +276,7 @@ class Estimates:
 
     def criteria(self) -> pd.DataFrame:
         """A row for each member."""
-        names = ("status", "method", "nobs", "n_parameters", "loglik", "aic", "aicc", "bic", "caic")
-        return pd.DataFrame({name: np.atleast_1d(getattr(self, name)) for name in names})
+        return pd.DataFrame({name: np.atleast_1d(getattr(self, name)) for name in FACTS})
 
     @property
     def optima(self) -> pd.DataFrame:

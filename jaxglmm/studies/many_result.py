@@ -1,12 +1,15 @@
 """The result of `fit_many`."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..models import messages
+from ..models import messages, wald
+from ..models.estimates import FACTS
 from ..models.fit import Fit
 from ..models.report import Report, Reported
 
@@ -45,29 +48,40 @@ class Fits(Reported, Mapping[Any, Fit]):
     def _labels(self, places: Any) -> pd.Index:
         return pd.Index(list(self._order), name="member", tupleize_cols=False)[places]
 
-    def _joined(self, table_of: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
-        """The parts' tables as one, in the members' order and indexed by their places."""
-        tables = [table_of(part.fit) for part in self._parts]
-        places = [
-            np.repeat([self._order[name] for name in part.names], len(table) // len(part.names))
-            for part, table in zip(self._parts, tables, strict=True)
-        ]
-        return pd.concat(tables).set_axis(np.concatenate(places)).sort_index(kind="stable")
+    def _joined(self, columns_of: Callable[[Any], dict[str, Any]]) -> pd.DataFrame:
+        """The parts' arrays (members, rows) as one table, in the members' order and indexed by it."""
+        found: dict[str, list[np.ndarray]] = defaultdict(list)
+        for part in self._parts:
+            columns = columns_of(part.fit) | {"place": [[self._order[name]] for name in part.names]}
+            for name, values in zip(columns, np.broadcast_arrays(*columns.values()), strict=True):
+                found[name].append(values.ravel())
+        joined = {name: np.concatenate(parts) for name, parts in found.items()}
+        places = joined.pop("place")
+        return pd.DataFrame(joined, places).sort_index(kind="stable")
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """The coefficient table: a row for each valid member and term."""
-
-        def table_of(fit: Fit) -> pd.DataFrame:
-            table = fit.to_frame(level)
-            return table.drop(columns="member") if fit.batched else table.assign(status=fit.status)
-
-        table = self._joined(table_of)
-        return table.set_axis(self._labels(table.index)).reset_index()
+        table = self._joined(
+            lambda fit: (
+                {
+                    "term": np.array(fit.columns, object),
+                    "coef": fit.raw.coef,
+                    "se": fit.raw.se,
+                    "df": fit.degrees,
+                }
+                | _by_member(fit, ["status"])
+            )
+        )
+        tests = wald.table(*(table[name].to_numpy() for name in ("coef", "se", "df")), level)
+        tests.insert(0, "term", table["term"].array)
+        return tests.assign(status=table["status"].array).set_axis(self._labels(table.index)).reset_index()
 
     def criteria(self) -> pd.DataFrame:
         """A row for every member. One without a fit has the status "invalid", and an `error`."""
         table = (
-            self._joined(Fit.criteria).reindex(range(len(self._order))).set_axis(self._labels(slice(None)))
+            self._joined(partial(_by_member, names=FACTS))
+            .reindex(range(len(self._order)))
+            .set_axis(self._labels(slice(None)))
         )
         errors = [self.errors.get(name, "") for name in self._order]
         return table.fillna({"status": "invalid"}).assign(error=errors)
@@ -82,8 +96,12 @@ class Fits(Reported, Mapping[Any, Fit]):
     @property
     def coef(self) -> pd.DataFrame:
         """A row for each valid member. NaN where it lacks a term."""
-        table = self._joined(lambda fit: pd.DataFrame(fit.raw.coef, columns=fit.columns))
-        return table.set_axis(self._labels(table.index))
+        table = self._joined(lambda fit: {"term": np.array(fit.columns, object), "coef": fit.raw.coef})
+        places = sorted(self._order[name] for name in self)
+        wide = table.pivot(columns="term", values="coef").reindex(
+            index=places, columns=table["term"].unique()
+        )
+        return wide.rename_axis(columns=None).set_axis(self._labels(places))
 
     def summary(self) -> Report:
         coef = self.coef.replace([np.inf, -np.inf], np.nan)
@@ -97,3 +115,7 @@ class Fits(Reported, Mapping[Any, Fit]):
             invalid,
         ]
         return Report(f"Fits of {len(self._order):,} members", sections)
+
+
+def _by_member(fit: Fit, names: Sequence[str]) -> dict[str, np.ndarray]:
+    return {name: np.reshape(getattr(fit, name), (-1, 1)) for name in names}

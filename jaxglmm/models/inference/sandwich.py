@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..degrees import level_sums
 from ..prediction import pieces, rows_of
 from ..prediction.new_rows import require_choice
 from ..prediction.predictions import expected
@@ -85,10 +84,10 @@ def _sandwich(fit: "Fit", type: str, codes: np.ndarray | None) -> tuple[np.ndarr
     if codes is None:
         scores *= _inflation((weights * rows**2).sum(-1, keepdims=True), type)
     else:
-        scores = level_sums(scores, codes)
-        units = np.broadcast_to((level_sums(inputs.weights.T, codes) > 0).sum(0), inputs.size)
+        scores = _level_sums(scores, codes)
+        units = np.broadcast_to((_level_sums(inputs.weights.T, codes) > 0).sum(0), inputs.size)
         if _POWERS[type]:
-            products = level_sums(np.nan_to_num((weights * rows)[..., None] * rows[..., None, :]), codes)
+            products = _level_sums(np.nan_to_num((weights * rows)[..., None] * rows[..., None, :]), codes)
             leverages, axes = np.linalg.eigh(products)
             scores = (
                 axes @ (_inflation(leverages, type) * (scores[..., None, :] @ axes)[..., 0, :])[..., None]
@@ -99,6 +98,13 @@ def _sandwich(fit: "Fit", type: str, codes: np.ndarray | None) -> tuple[np.ndarr
         influence @ influence.swapaxes(1, 2) * _correction(fit, type, codes, units)[:, None, None]
     )
     return covariance, units
+
+
+def _level_sums(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Sums over the first axis, by level."""
+    sums = np.zeros((codes.max(initial=0) + 1, *values.shape[1:]))
+    np.add.at(sums, codes, values)
+    return sums
 
 
 def _root(covariance: np.ndarray) -> np.ndarray:
