@@ -61,8 +61,11 @@ class Sums(NamedTuple):
             (~basis.aliased).sum(),
         )
 
-    def eliminated(self, relative: Array, known: Any = None) -> tuple[Array, Array, Any]:
-        """log det H, M, and H factored. Given that as `known`, each factor's log det is taken alone."""
+    def eliminated(self, relative: Array, known: Any = None, whole: bool = True) -> tuple[Array, Array, Any]:
+        """log det H, M, and H factored. Given that as `known`, each factor's log det is taken alone.
+
+        Unless `whole`, M's derivatives may be right only along the residual, which is all that ML needs.
+        """
         structure, roots = self.structure, effects.roots(relative, self.structure.blocks)
         if known is None:
             log_det, factored = structure.factor(roots, self.gram)
@@ -70,11 +73,21 @@ class Sums(NamedTuple):
             alone = zip(structure.factors, roots, strict=True)
             log_det, factored = added(f.factor((root,), f.gram(self.weights))[0] for f, root in alone), known
         right = jax.vmap(lambda totals: transposed_times(roots, totals))(self.totals)
-        if structure.dense:
-            left = jax.vmap(lambda r: modes.solve(structure, roots, self.weights, factored, r))(right)
-        else:
-            left = right = jax.vmap(lambda r: structure.whiten(factored, r))(right)
-        return log_det, self.squares - pairing(left, right), factored
+        if not structure.dense:
+            whitened = jax.vmap(partial(structure.whiten, factored))(right)
+            return log_det, self.squares - pairing(whitened, whitened), factored
+        solve = partial(modes.solve, structure, roots, self.weights, factored)
+        left = self.squares - pairing(jax.vmap(solve)(right), right)
+        if whole:
+            return log_det, left, factored
+        # Each column's derivative costs passes over the rows, so let the last carry those of M v.
+        left = lax.stop_gradient(left)
+        v = jnp.append(-jnp.linalg.solve(left[:-1, :-1], left[:-1, -1]), 1.0)
+        u = solve(tuple(jnp.tensordot(v, part, 1) for part in right))
+        product = -jax.vmap(dot, (0, None))(right, u)
+        change, last = product - lax.stop_gradient(product), jnp.eye(len(v))[-1]
+        border = jnp.outer(last, change - v @ change / 2 * last)
+        return log_det, left + border + border.T, factored
 
     def relative(self, variances: Array) -> tuple[Array, Array]:
         """From theta and the log dispersion: L's entries, and the log residual variance at weight 1."""
@@ -104,7 +117,7 @@ def fit(model: Model, start: Array | None = None, *, reml: bool = False) -> Esti
 
 def _criterion(relative: Array, sums: Sums, reml: bool, known: Any = None) -> tuple[Array, Any]:
     """Minus the profile log-likelihood, to a constant; what is profiled out, M's root, and H factored."""
-    (log_det, left, factored), spare = sums.eliminated(relative, known), sums.rows - reml * sums.rank
+    (log_det, left, factored), spare = sums.eliminated(relative, known, reml), sums.rows - reml * sums.rank
     root = lax.linalg.cholesky(left, symmetrize_input=False)
     logs = 2 * jnp.log(diagonal(root))
     shift = solve_triangular(root[:-1, :-1], root[-1, :-1], trans=1, lower=True)

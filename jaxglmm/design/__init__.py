@@ -4,7 +4,7 @@ from .files import read_table, write_csv
 from .groups import Grouping, GroupingSpec
 from .matrix import Term
 from .spec import Frame, Predictor, Spec
-from .training import build
+from .training import build, build_together
 
 __all__ = [
     "Frame",
@@ -14,6 +14,7 @@ __all__ = [
     "Spec",
     "Term",
     "build",
+    "build_together",
     "read_table",
     "write_csv",
 ]

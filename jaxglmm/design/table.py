@@ -194,3 +194,10 @@ def _pandas_values(column: Column) -> Any:
     if column.kind == "declared":
         return pd.Categorical.from_codes(column.codes, pd.Index(column.levels))
     return column.labels()
+
+
+def as_pandas(data: Any) -> pd.DataFrame:
+    Table(data)  # refuses anything else
+    if isinstance(data, pd.DataFrame):
+        return data
+    return pd.DataFrame(dict(data)) if isinstance(data, Mapping) else data.to_pandas()

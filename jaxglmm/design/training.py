@@ -1,6 +1,7 @@
 """From a formula and a training table to a Frame."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,16 @@ def build(
         check(spec, len(scope.rows.positions))
     codes = [factor.codes for factor in groups.values()]
     return assemble(spec, scope, values, codes, outcome, weights, offset, extra)
+
+
+def build_together(formulas: Mapping[str, str], data: Any, **options: Any) -> dict[str, Frame]:
+    """Each formula's frame, on the rows that are complete for them all."""
+    frames = {name: build(formula, data, **options) for name, formula in formulas.items()}
+    rows = reduce(np.intersect1d, (frame.rows for frame in frames.values()))
+    return {
+        name: frame if len(frame.rows) == len(rows) else build(formulas[name], data, rows=rows, **options)
+        for name, frame in frames.items()
+    }
 
 
 def _dot_columns(formula: Formula, table: Table, reserved: set[str | None]) -> tuple[str, ...]:

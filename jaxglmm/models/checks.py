@@ -1,10 +1,12 @@
-"""Checks of users' arrays that name the first bad entry, in bounded memory."""
+"""Checks of users' arguments. Those of arrays name the first bad entry, in bounded memory."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .structure import take
 
@@ -41,6 +43,10 @@ def by_rows(values: Any, name: str, n: int) -> np.ndarray:
     array = numbers(values, name)
     if array.ndim == 0 and name != "y":
         return np.full(n, array)
+    return require_rows(array, name, n)
+
+
+def require_rows(array: np.ndarray, name: str, n: int) -> np.ndarray:
     if array.ndim not in (1, 2) or array.shape[-1] != n:
         raise ValueError(
             f"{name} must have shape ({n},) or (B, {n}) to match the {n} rows, not {array.shape}."
@@ -79,3 +85,28 @@ def require(
             if max(map(len, (array, *others))) > 1:
                 where = f"member {start + member}, {where}"
             raise ValueError(f"{name} {text}: {where} is {np.broadcast_to(block, good.shape)[place]:g}.")
+
+
+def require_choice(name: str, value: Any, *allowed: str) -> None:
+    if not (isinstance(value, str) and value in allowed):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
+
+
+def require_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
+    if isinstance(value, bool) or not (isinstance(value, int | np.integer) and least <= value <= most):
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be a whole number {span}, not {value!r}.")
+
+
+def column_names(matrix: Any, count: int, letter: str = "x") -> tuple[str, ...]:
+    """A table's own, or else x0, x1, ..."""
+    return tuple(map(str, getattr(matrix, "columns", [f"{letter}{j}" for j in range(count)])))
+
+
+def label_codes(labels: Any, name: str, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """0, 1, ... for labels of any kind, (n,) or (B, n), and the labels in that sorted order."""
+    array = require_rows(np.asarray(labels), name, n)
+    codes, levels = pd.factorize(array.ravel(), sort=True)
+    if (codes < 0).any():
+        raise ValueError(f"{name} must not be missing: see row {np.argmax(codes < 0) % n}.")
+    return codes.reshape(array.shape), np.asarray(levels)

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .. import links as link_library
-from ..design import build
+from ..design import build_together
 from ..families import Family
 from ..runtime import in_threads
 from . import limits, messages
+from .checks import require_choice
 from .fit import Fit
 from .inference.nesting import require_comparable
 from .problem import Options
@@ -33,8 +34,7 @@ def compare(
     "modes" each group's prediction has already seen its outcomes.
     """
     named = dict(fits) if isinstance(fits, Mapping) else dict(enumerate(fits))
-    if by not in CRITERIA:
-        raise ValueError(f"by must be one of {', '.join(CRITERIA)}, not {by!r}.")
+    require_choice("by", by, *CRITERIA)
     if not named or any(not isinstance(fit, Fit) or fit.batched for fit in named.values()):
         raise ValueError("compare takes a dict or a list of single fits.")
     require_comparable(named)
@@ -100,17 +100,8 @@ def grid(
     named = _named_links(links)
     if not models or not named:
         raise ValueError("grid needs at least one formula and one link.")
-    frames = {
-        name: build(formula, data, weights=weights, offset=offset, check=limits.check_design)
-        for name, formula in models.items()
-    }
-    rows = reduce(np.intersect1d, (frame.rows for frame in frames.values()))
-    if any(len(frame.rows) > len(rows) for frame in frames.values()):
-        frames = {
-            name: build(text, data, weights=weights, offset=offset, rows=rows)
-            for name, text in models.items()
-        }
-    settings = Options(**options)
+    frames = build_together(models, data, weights=weights, offset=offset, check=limits.check_design)
+    settings = Options.of(options)
     keys = [(model, link) for model in models for link in named]
     fits = in_threads(lambda key: fit_frame(frames[key[0]], family, named[key[1]], settings), keys)
     if any(fit.solution.status.any() for fit in fits):

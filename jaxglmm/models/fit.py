@@ -15,7 +15,7 @@ from .degrees import of_contrasts
 from .estimates import Estimates, Group
 from .inference import checks, contrasts, intervals, marginal, ratio, sandwich, targets, terms, variation
 from .inputs import Inputs, check_inputs, take_link
-from .problem import Options, Problem
+from .problem import Options, Problem, Solution
 from .report import Report, Reported
 from .solve import solve
 from .storage import NO_ROWS, Saveable
@@ -41,16 +41,19 @@ class Fit(Estimates, Reported, Saveable):
         groups: tuple[Group, ...] = (),
         frame: Frame | None = None,
         executor: Executor | None = None,
+        solution: Solution | None = None,
     ) -> "Fit":
-        """Solve the problem, without warning."""
-        if frame is None:
-            limits.check_arrays(problem.inputs)
-        else:
-            limits.check_design(frame.spec, problem.inputs.n, problem.inputs.size)
+        """Solve the problem, unless its `solution` is known, without warning."""
+        if solution is None:
+            if frame is None:
+                limits.check_arrays(problem.inputs)
+            else:
+                limits.check_design(frame.spec, problem.inputs.n, problem.inputs.size)
+            solution = solve(problem, executor)
         return cls(
             likelihood=problem.inputs.likelihood,
             options=problem.options,
-            solution=solve(problem, executor),
+            solution=solution,
             rows_used=problem.inputs.nobs,
             columns=columns,
             groups=groups,
@@ -60,6 +63,12 @@ class Fit(Estimates, Reported, Saveable):
             problem=problem,
             frame=frame,
         )
+
+    @classmethod
+    def of_frame(cls, problem: Problem, frame: Frame, solution: Solution | None = None) -> "Fit":
+        """`of`, with a table's names."""
+        groups = tuple(Group(g.name, g.levels, g.effects) for g in frame.random)
+        return cls.of(problem, frame.spec.columns, groups, frame, solution=solution)
 
     def solved(self, problem: Problem, executor: Executor | None = None) -> "Fit":
         """The fit of another problem that has these columns, groups and rows, without warning."""
@@ -242,9 +251,9 @@ class Fit(Estimates, Reported, Saveable):
 
         They cover the rows that were kept. With trials, `y` counts successes.
         """
-        if unknown := set(options) - set(Options._fields):
-            raise ValueError(f"refit has no option {min(unknown)!r}.")
-        problem = Problem.of(self.inputs_with(y, weights, offset), self.options._replace(**options))
+        problem = Problem.of(
+            self.inputs_with(y, weights, offset), Options.of(self.options._asdict() | options)
+        )
         return messages.warn(self.solved(problem, executor))
 
     def inputs_with(self, y: Any = None, weights: Any = None, offset: Any = None) -> Inputs:

@@ -4,11 +4,12 @@ Both come as labels, one a row: 0 for a row that is left out and 1, 2, ... for i
 stay together, and each stratum is spread as evenly as the groups allow.
 """
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import pandas as pd
+
+from .checks import label_codes, require_count, require_rows
 
 __all__ = ["draw_folds", "draw_splits"]
 
@@ -76,15 +77,15 @@ class _Units(NamedTuple):
 
 
 def _units(n: int, strata: Any, groups: Any, mask: Any) -> _Units:
-    _require_count(n, "n", 1)
-    used = np.ones((1, n), bool) if mask is None else np.atleast_2d(_by_row(mask, "mask", n)).astype(bool)
-    codes = np.zeros(n) if strata is None else label_codes(strata, "strata", n)
+    require_count("n", n)
+    used = np.atleast_2d(require_rows(np.asarray(np.ones(n) if mask is None else mask, bool), "mask", n))
+    codes = np.zeros(n) if strata is None else label_codes(strata, "strata", n)[0]
     lowest = np.where(used, codes, np.inf)
     if groups is None:
         return _Units("rows", np.arange(n), used, lowest)
     if np.ndim(groups) != 1:
         raise ValueError(f"groups must hold one label for each of the {n} rows.")
-    of_row = label_codes(groups, "groups", n)
+    of_row = label_codes(groups, "groups", n)[0]
     order = np.argsort(of_row, kind="stable")
     starts = np.flatnonzero(np.diff(of_row[order], prepend=-1))
     # A group's stratum is its range of strata, so mixed groups come between the pure ones.
@@ -96,7 +97,7 @@ def _shuffle(
     units: _Units, size: int | None, generator: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each unit's place when the strata are shuffled and laid end to end, and how many units are in use."""
-    _require_count(1 if size is None else size, "size", 1)
+    require_count("size", 1 if size is None else size)
     if size is not None and len(units.strata) not in (1, size):
         raise ValueError(f"size is {size}, but strata or mask has {len(units.strata)} members.")
     keys = np.broadcast_arrays(generator.random((size or 1, units.strata.shape[1])), units.strata)
@@ -104,30 +105,14 @@ def _shuffle(
 
 
 def _deal(rank: np.ndarray, count: np.ndarray, folds: int, noun: str) -> np.ndarray:
-    _require_count(folds, "folds", 2)
+    require_count("folds", folds, 2)
     if folds > count.max():
         raise ValueError(f"folds={folds} is more than the {count.max()} {noun} to share between them.")
     return rank % folds + 1
 
 
-def label_codes(labels: Any, name: str, n: int) -> np.ndarray:
-    """0, 1, ... for labels of any kind, in their sorted order."""
-    array = _by_row(labels, name, n)
-    codes = pd.factorize(array.ravel(), sort=True)[0]
-    if (codes < 0).any():
-        raise ValueError(f"{name} must not be missing: see row {np.argmax(codes < 0) % n}.")
-    return codes.reshape(array.shape)
-
-
-def _by_row(values: Any, name: str, n: int) -> np.ndarray:
-    array = np.asarray(values)
-    if array.ndim not in (1, 2) or array.shape[-1] != n:
-        raise ValueError(
-            f"{name} must have a value for each of the {n} rows, but its shape is {array.shape}."
-        )
-    return array
-
-
-def _require_count(value: Any, name: str, least: int) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+def uniforms(seed: int, members: range, count: int) -> np.ndarray:
+    """(members, count). Each member has its own stretch of one counter-based stream, however they are cut."""
+    blocks = -(-count // 4)
+    stream = np.random.Generator(np.random.Philox(seed).advance(members.start * blocks))
+    return stream.random((len(members), 4 * blocks))[:, :count]

@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from .checks import numbers, require_finite
+from .checks import label_codes, numbers, require_finite
 from .structure import Factor
 
 
@@ -15,7 +14,8 @@ def check_factors(
     """The factors and their levels' labels, from one array of labels or a list of them."""
     factors, labels = [], []
     for name, values, covariates in listed_groups(groups, Z):
-        codes, levels = _codes(values, name, n)
+        codes, levels = label_codes(values, name, n)
+        codes = codes.astype(np.int32).reshape(-1, n)
         covariates = check_covariates(covariates, name.replace("groups", "Z"), n)
         width = covariates.shape[-1]
         factors.append(Factor(name, codes, len(levels), covariates, (width,) if correlated else (1,) * width))
@@ -41,15 +41,3 @@ def check_covariates(Z: Any, name: str, n: int) -> np.ndarray:
     array = array.reshape(-1, *array.shape[-2:])
     require_finite(array, name)
     return array
-
-
-def _codes(values: Any, name: str, n: int) -> tuple[np.ndarray, np.ndarray]:
-    array = np.asarray(values)
-    if array.ndim not in (1, 2) or array.shape[-1] != n:
-        raise ValueError(
-            f"{name} must have shape ({n},) or (B, {n}) to match the {n} rows, not {array.shape}."
-        )
-    codes, levels = pd.factorize(array.ravel(), sort=True)
-    if (codes < 0).any():
-        raise ValueError(f"{name} must not be missing: see row {np.argmax(codes < 0) % n}.")
-    return codes.astype(np.int32).reshape(-1, n), np.asarray(levels)

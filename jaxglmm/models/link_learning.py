@@ -1,7 +1,7 @@
 """A monotone spline link, learnt from the data together with the coefficients."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +17,7 @@ from ..links.spline import log_odds
 from ..numerics.control import choose
 from ..numerics.linalg import eliminate
 from . import messages, prediction, wald
+from .checks import require_count
 from .fit import Fit
 from .limits import check_design
 from .problem import Options
@@ -88,8 +89,7 @@ def learn_link(
     `penalty` weighs the squared differences of neighbouring log-slopes, and a large one gives the logit. By
     default the marginal likelihood chooses it.
     """
-    if not (isinstance(pieces, Integral) and 2 <= int(pieces) <= _MAX_PIECES):
-        raise ValueError(f"pieces must be a whole number from 2 to {_MAX_PIECES}, not {pieces!r}.")
+    require_count("pieces", pieces, 2, _MAX_PIECES)
     if not (penalty is None or (isinstance(penalty, Real) and 0 < float(penalty) < np.inf)):
         raise ValueError(f"penalty must be a positive number, not {penalty!r}.")
     logit, eta = _logit(formula, data, weights, offset)

@@ -1,5 +1,6 @@
 """A batch of fits to make, and the calls to the kernels that make them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from ..core.model import Estimate, Model
 from ..numerics.rules import Rule
 from ..numerics.status import Status
 from ..runtime import Derived, pad, paired, run
+from .checks import require_choice
 from .inputs import Inputs, likelihood_operand
 from .structure import Layout, lay_out, operand
 
@@ -33,15 +35,17 @@ class Options(NamedTuple):
     concave: bool = True  # this and the next are the link's traits, filled in by `solve`
     walled: bool = False
 
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Options":
+        if unknown := set(given) - set(cls._fields):
+            raise ValueError(f"A model has no option {min(unknown)!r}.")
+        return cls(**given).checked()
+
     def checked(self) -> "Options":
-        choices = {
-            "curvature": (None, "observed", "expected"),
-            "information": ("expected", "observed"),
-            "test": ("auto", "z", "t"),
-        }
-        for name, allowed in choices.items():
-            if getattr(self, name) not in allowed:
-                raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}.")
+        if self.curvature is not None:
+            require_choice("curvature", self.curvature, "observed", "expected")
+        require_choice("information", self.information, "expected", "observed")
+        require_choice("test", self.test, "auto", "z", "t")
         for name, default in (("n_agq", "auto"), ("n_starts", None)):
             value = getattr(self, name)
             if value != default and not (isinstance(value, int | np.integer) and 1 <= value <= 10_000):

@@ -9,6 +9,7 @@ from ..design import Frame, build
 from ..families import Family
 from ..links import LinkLike
 from . import limits, messages
+from .checks import column_names
 from .estimates import Group
 from .fit import Fit
 from .grouping import check_factors
@@ -71,8 +72,7 @@ def glmm(
 def fit_frame(frame: Frame, family: str | Family, link: LinkLike | None, options: Options) -> Fit:
     """Either kind of model, without warning."""
     inputs = inputs_of(frame, check_likelihood(family, link))
-    groups = tuple(Group(g.name, g.levels, g.effects) for g in frame.random)
-    return Fit.of(Problem.of(inputs, options), frame.spec.columns, groups, frame)
+    return Fit.of_frame(Problem.of(inputs, options), frame)
 
 
 def fit_glm(
@@ -93,7 +93,7 @@ def fit_glm(
     """`glm` on arrays. X (n, p) holds its own intercept column; any array may have a leading batch axis."""
     inputs = check_inputs(check_likelihood(family, link), X, y, weights, offset, trials)
     options = Options(information=information, firth=firth, n_starts=n_starts, test=test)
-    return messages.warn(Fit.of(Problem.of(inputs, options), _names(X, inputs.p, "x"), executor=executor))
+    return messages.warn(Fit.of(Problem.of(inputs, options), column_names(X, inputs.p), executor=executor))
 
 
 def fit_glmm(
@@ -125,12 +125,8 @@ def fit_glmm(
     limits.check_arrays(inputs)  # laying out the factors can already be slow
     options = Options(n_agq=n_agq, curvature=curvature, reml=reml, n_starts=n_starts, test=test)
     labels = tuple(
-        Group(f.name, own, _names(None, f.width, "z")) for f, own in zip(factors, levels, strict=True)
+        Group(f.name, own, column_names(None, f.width, "z")) for f, own in zip(factors, levels, strict=True)
     )
     return messages.warn(
-        Fit.of(Problem.of(inputs, options), _names(X, inputs.p, "x"), labels, executor=executor)
+        Fit.of(Problem.of(inputs, options), column_names(X, inputs.p), labels, executor=executor)
     )
-
-
-def _names(matrix: Any, count: int, letter: str) -> tuple[str, ...]:
-    return tuple(map(str, getattr(matrix, "columns", [f"{letter}{j}" for j in range(count)])))

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .checks import require_choice
 from .inputs import Inputs
 from .prediction import pieces
-from .prediction.new_rows import require_choice
 from .problem import Options, Problem
 
 if TYPE_CHECKING:

@@ -11,10 +11,9 @@ import numpy as np
 from ..core import rows
 from ..families import Likelihood, Response
 from ..runtime import Batched, bucket, run
-from .checks import Names, by_rows, numbers, require
+from .checks import Names, by_rows, numbers, require, require_choice, require_count
 from .inputs import likelihood_operand
 from .prediction import Rows, linear, rows_of
-from .prediction.new_rows import require_choice
 from .structure import Factor, operand
 
 if TYPE_CHECKING:
@@ -79,10 +78,8 @@ def simulate(
 
 
 def require_draws(n: Any, seed: Any) -> None:
-    if not isinstance(n, int | np.integer) or n < 1:
-        raise ValueError(f"The number of draws must be a positive whole number, not {n!r}.")
-    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
-        raise ValueError(f"seed must be a whole number that is not negative, not {seed!r}.")
+    require_count("The number of draws", n)
+    require_count("seed", seed, 0, 2**63 - 1)
 
 
 def _term(factor: Factor, root: Any, length: int) -> rows.RandomTerm:

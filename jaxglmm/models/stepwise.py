@@ -13,13 +13,12 @@ from ..families import Family
 from ..links import LinkLike
 from ..runtime import takes_executor
 from . import messages
+from .checks import column_names, require_choice, require_count
 from .inputs import Inputs, check_inputs, check_likelihood, inputs_of
 from .problem import Options, Problem
 from .regression import fit_frame
 from .stepwise_results import Selections, StepwiseFit, history_of
 from .stepwise_search import CRITERIA, Scope, Search, search
-
-_DIRECTIONS = ("both", "forward", "backward")
 
 
 def stepwise(
@@ -123,7 +122,7 @@ def fit_stepwise(
     `fit_glm`. A row of weight 0 is left out, so `weights` (B, n) can mark each split's training rows.
     """
     inputs = check_inputs(check_likelihood(family, link), X, y, weights, offset, trials)
-    columns = tuple(map(str, getattr(X, "columns", [f"x{j}" for j in range(inputs.p)])))
+    columns = column_names(X, inputs.p)
     terms = _default_terms(inputs, columns) if terms is None else _checked_terms(terms, inputs.p)
     scope = _scope(
         terms, _margins([frozenset(label.split(":")) for label in terms]), start, direction, criterion, keep
@@ -135,8 +134,8 @@ def fit_stepwise(
 
 
 def _search(problem: Problem, scope: Scope, max_steps: int | None, prune: bool) -> Search:
-    if max_steps is not None and (not isinstance(max_steps, int | np.integer) or max_steps < 0):
-        raise ValueError(f"max_steps must be a whole number that is not negative, not {max_steps!r}.")
+    if max_steps is not None:
+        require_count("max_steps", max_steps, 0)
     found = search(problem, scope, max_steps, prune)
     if found.unsure.any():
         where = f" in {found.unsure.sum()} of {len(found.unsure)} searches" * problem.inputs.batched
@@ -174,10 +173,8 @@ def _scope(
     keep: Any,
 ) -> Scope:
     labels = tuple(terms)
-    if direction not in _DIRECTIONS:
-        raise ValueError(f"direction must be one of {_DIRECTIONS}, not {direction!r}.")
-    if str(criterion).lower() not in CRITERIA:
-        raise ValueError(f"criterion must be one of {tuple(CRITERIA)}, not {criterion!r}.")
+    require_choice("direction", direction, "both", "forward", "backward")
+    require_choice("criterion", str(criterion).lower(), *CRITERIA)
 
     def with_margins(names: Any, argument: str) -> np.ndarray:
         """The named terms and all that they need. The parts of an interaction may come in any order."""

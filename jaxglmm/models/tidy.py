@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from . import prediction, wald
+from .checks import require_choice
 from .inference import targets
-from .prediction.new_rows import require_choice
 
 if TYPE_CHECKING:
     from .fit import Fit

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..design.matrix import INTERCEPT
 from ..models import prediction, wald
+from ..models.checks import require_choice, require_count
 from ..models.fit import Fit
 from .axes import plain, prepared
 
@@ -58,7 +59,7 @@ def random_effects(
     for name, wanted in (("group", group), ("effect", effect)):
         known = table[name].unique()
         wanted = known[0] if wanted is None else wanted
-        prediction.new_rows.require_choice(name, wanted, *known)
+        require_choice(name, wanted, *known)
         table = table[table[name] == wanted]
     table = table.sort_values("estimate", ascending=False, kind="stable")
     group, effect = table.iloc[0][["group", "effect"]]
@@ -149,7 +150,7 @@ def residuals(fit: Fit, ax: "Axes | None" = None, *, type: str = "pearson", bins
     `type` is one of `fit.residuals`, or "quantile" for `fit.quantile_residuals`.
     """
     _require_one(fit, bins=bins)
-    prediction.new_rows.require_choice("type", type, "pearson", "deviance", "response", "working", "quantile")
+    require_choice("type", type, "pearson", "deviance", "response", "working", "quantile")
     values = np.asarray(fit.quantile_residuals() if type == "quantile" else fit.residuals(type))
     # New random effects stand behind quantile residuals, so means given the modes would show a false trend.
     fitted = np.asarray(fit.predict(random="zero" if type == "quantile" else "modes"))
@@ -186,5 +187,4 @@ def _require_one(fit: Any, **counts: Any) -> None:
     if fit.batched:
         raise ValueError("This is a batch: plot one member, as in fit[0].")
     for name, count in counts.items():
-        if not isinstance(count, int | np.integer) or count < 1:
-            raise ValueError(f"{name} must be a positive whole number, not {count!r}.")
+        require_count(name, count)

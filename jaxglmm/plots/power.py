@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from .axes import prepared
-from .simulation import add_legend, series
+from .axes import add_legend, prepared
+from .simulation import series
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,12 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .axes import plain, prepared
+from .axes import MARKERS, add_legend, plain, prepared
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_MARKERS = "osD^vP<>"
 
 
 def boxes(scores: pd.DataFrame, ax: "Axes | None" = None, *, metric: str = "score") -> "Axes":
@@ -39,18 +37,11 @@ def frequencies(shares: pd.DataFrame, ax: "Axes | None" = None, *, top: int = 20
     shown = shares.loc[shares.mean(axis=1).nlargest(top).index[::-1]]
     places = np.arange(len(shown))
     marks = [
-        ax.plot(column, places, _MARKERS[k % len(_MARKERS)], fillstyle="none")[0]
+        ax.plot(column, places, MARKERS[k % len(MARKERS)], fillstyle="none")[0]
         for k, (_, column) in enumerate(shown.items())
     ]
     ax.set_yticks(places, [plain(term) for term in shown.index], size="small")
     ax.set_xlim(-0.03, 1.03)
     ax.grid(axis="y", color="0.9")
-    ax.legend(
-        marks,
-        [plain(name) for name in shown],
-        frameon=False,
-        fontsize="small",
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-    )
+    add_legend(ax, list(zip(marks, map(plain, shown), strict=True)))
     return ax

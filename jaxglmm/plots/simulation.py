@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .axes import plain, prepared
+from .axes import MARKERS, add_legend, plain, prepared
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MARKERS = "osD^vP<>"
 _TITLES = {
     "empirical_se": "Empirical SE",
     "model_se": "Model SE",
@@ -29,14 +28,8 @@ def series(table: pd.DataFrame, settings: Sequence[str]) -> Iterator[tuple[dict[
         parts = (
             v if name == "model" else f"{name} = {v}" for name, v in zip(keys, values, strict=True) if v != ""
         )
-        style = {"color": f"C{k % 10}", "marker": _MARKERS[k % len(_MARKERS)], "markersize": 4}
+        style = {"color": f"C{k % 10}", "marker": MARKERS[k % len(MARKERS)], "markersize": 4}
         yield style | {"label": plain(", ".join(parts))}, rows
-
-
-def add_legend(ax: "Axes", marks: Sequence[Any]) -> None:
-    if labelled := [(mark, label) for mark, label in marks if label]:
-        place = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-        ax.legend(*zip(*labelled, strict=True), frameon=False, fontsize="small", **place)  # type: ignore[call-overload]
 
 
 def performance(

@@ -133,3 +133,10 @@ def _plain(value: Any) -> Any:
     if value in (np.inf, -np.inf):
         return "Infinity" if value > 0 else "-Infinity"
     return value if isinstance(value, bool | int | float) else str(value)
+
+
+def titled(draw: Any, title: str, ax: Any = None) -> Any:
+    """One of `Findings.plots`, under a title."""
+    ax = draw(ax)
+    ax.set_title(title)
+    return ax

@@ -15,7 +15,7 @@ import pandas as pd
 from ..models.messages import FitWarning
 from ..models.report import Section
 from . import ultrasound
-from .findings import Findings
+from .findings import Findings, titled
 from .resplit import resplit
 from .resplit_result import OVERLAP, Resplits, readable
 
@@ -76,14 +76,8 @@ def run(data: str | PathLike[str] | None = None, splits: Any = 100, seed: int = 
     title = "LASSO against stepwise selection for breast ultrasound"
     if data is None:  # a file can travel without the report
         tables = {f"simulated_{name}": table for name, table in tables.items()}
-        plots = {f"simulated_{name}": partial(_stamped, draw) for name, draw in plots.items()}
+        plots = {f"simulated_{name}": partial(titled, draw, "Simulated data") for name, draw in plots.items()}
     return Findings(title + " (simulated data)" * (data is None), sections, tables, plots)
-
-
-def _stamped(draw: Any, ax: Any = None) -> Any:
-    ax = draw(ax)
-    ax.set_title("Simulated data")
-    return ax
 
 
 def _of_interest(comparisons: pd.DataFrame, cohort: ultrasound.Cohort) -> pd.DataFrame:

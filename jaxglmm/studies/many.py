@@ -12,15 +12,14 @@ import pandas as pd
 
 from ..design.factors import listing
 from ..design.syntax import name_node
-from ..design.table import Table
+from ..design.table import Table, as_pandas
 from ..families import Family
 from ..links import LinkLike
 from ..models import messages
 from ..models.fit import Fit
 from ..models.problem import Problem
-from ..models.solve import solve
 from ..runtime import Progress, ProgressLike, mapped, takes_executor
-from .many_problems import Recipe, apart, as_pandas, fit_of, fit_tables
+from .many_problems import Recipe, apart, fit_tables
 from .many_result import Fits, Part
 
 _TABLES_A_TASK = 128
@@ -135,7 +134,7 @@ class _Design(NamedTuple):
             frame = recipe.frame(table)
             y = values[part.start : part.stop, frame.rows]
             problem = Problem.of(recipe.inputs(frame, y=y if len(part) > 1 else y[0]), recipe.options)
-            return fit_of(problem, frame, solve(problem))
+            return Fit.of_frame(problem, frame)
 
         found = apart(together, range(len(shared))) if shared else ()
         parts = [Part(shared[part.start : part.stop], fit) for part, fit in found]

@@ -7,17 +7,14 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-import pandas as pd
 
 from ..design import Frame, build
 from ..design.formula import read_formula
-from ..design.table import Table
 from ..families import Likelihood
-from ..models.estimates import Group
 from ..models.fit import Fit
 from ..models.inputs import Inputs, check_likelihood, inputs_of
 from ..models.limits import check_design
-from ..models.problem import Options, Problem, Solution
+from ..models.problem import Options, Problem
 from ..models.solve import solve
 from ..models.structure import Layout
 from ..runtime import Batched, pad
@@ -42,14 +39,12 @@ class Recipe:
         if not isinstance(formula, str):
             raise ValueError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}.")
         read_formula(formula)
-        if unknown := set(options) - set(Options._fields):
-            raise ValueError(f"A model has no option {min(unknown)!r}.")
         if not (isinstance(weights, str | None) and isinstance(offset, str | None)):
             raise ValueError("weights and offset must be column names here, since the rows vary.")
         likelihood = check_likelihood(family, link)
         if any(len(value) > 1 for value in likelihood.link.values.values()):
             raise ValueError("A link parameter must have one value here.")
-        return cls(formula, likelihood, Options(**options).checked(), weights, offset)
+        return cls(formula, likelihood, Options.of(options), weights, offset)
 
     def frame(self, table: Any) -> Frame:
         return build(self.formula, table, weights=self.weights, offset=self.offset, check=check_design)
@@ -57,13 +52,6 @@ class Recipe:
     def inputs(self, frame: Frame, **arrays: Any) -> Inputs:
         """The frame's arrays, or batches of them in their place, checked."""
         return inputs_of(frame, self.likelihood, **arrays)
-
-
-def as_pandas(data: Any) -> pd.DataFrame:
-    Table(data)  # refuses anything else
-    if isinstance(data, pd.DataFrame):
-        return data
-    return pd.DataFrame(dict(data)) if isinstance(data, Mapping) else data.to_pandas()
 
 
 def apart(attempt: Callable[[range], R], members: range) -> Iterator[tuple[range, R | ValueError]]:
@@ -77,22 +65,6 @@ def apart(attempt: Callable[[range], R], members: range) -> Iterator[tuple[range
             return
         result = error.with_traceback(None)
     yield members, result
-
-
-def fit_of(problem: Problem, frame: Frame, solution: Solution) -> Fit:
-    return Fit(
-        likelihood=problem.inputs.likelihood,
-        options=problem.options,
-        solution=solution,
-        rows_used=problem.inputs.nobs,
-        columns=frame.spec.columns,
-        groups=tuple(Group(g.name, g.levels, g.effects) for g in frame.random),
-        covariances=problem.layout.covariances if problem.layout else None,
-        batched=problem.inputs.batched,
-        spec=frame.spec,
-        problem=problem,
-        frame=frame,
-    )
 
 
 def fit_tables(recipes: Sequence[Recipe], tables: Sequence[Any]) -> list[Fit | ValueError]:
@@ -116,7 +88,7 @@ def _fit_alike(places: Any, frames: Any, problems: Any) -> dict[int, Fit | Value
     return {
         places[m]: result
         if isinstance(result, ValueError)
-        else fit_of(problems[m], frames[m], result.take([m - part.start]))
+        else Fit.of_frame(problems[m], frames[m], result.take([m - part.start]))
         for part, result in solved
         for m in part
     }

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..models.wald import check_level
+
 
 class Paired(NamedTuple):
     """The interval and `p_corrected` are Nadeau and Bengio's. The other tests take splits as independent."""
@@ -21,8 +23,7 @@ def paired_tests(first: np.ndarray, second: np.ndarray, test_to_train: float, le
     """Of `first - second`, on the splits that have both. `test_to_train` is the ratio of their row counts."""
     from scipy import stats
 
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, not {level!r}.")
+    check_level(level)
     differences = (np.asarray(first, float) - second).round(12)  # so that equal counts tie in the ranks
     differences = differences[~np.isnan(differences)]
     splits = len(differences)

@@ -1,23 +1,15 @@
 """Pooling several readers' ratings, and cutting a measurement into equal-sized bins."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..design.factors import listing
-from ..design.table import Table
-from ..models.checks import numbers
+from ..design.table import Table, as_pandas
+from ..models.checks import numbers, require_choice, require_count
 from ..models.messages import warn_caller
-
-_TIES = ("missing", "higher", "lower")
-
-
-def as_pandas(data: Any) -> pd.DataFrame:
-    """A pandas or polars table, or a dict of columns."""
-    return data.to_pandas() if hasattr(data, "to_pandas") else pd.DataFrame(data)
 
 
 def pool_readers(data: Any, ratings: Mapping[str, Sequence[str]], *, ties: str = "missing") -> pd.DataFrame:
@@ -27,8 +19,7 @@ def pool_readers(data: Any, ratings: Mapping[str, Sequence[str]], *, ties: str =
     missing rating is left out. Where readers split evenly the result is "missing", or the "higher" or
     "lower" rating, as `ties` says; numbers that are not binary take the midpoint instead of going missing.
     """
-    if ties not in _TIES:
-        raise ValueError(f"ties must be one of {_TIES}, not {ties!r}.")
+    require_choice("ties", ties, "missing", "higher", "lower")
     table, pooled = as_pandas(data), {}
     read = [column for columns in ratings.values() for column in columns]
     for name, columns in ratings.items():
@@ -98,8 +89,7 @@ def quantile_bins(values: Any, bins: int = 4, *, train: Any = None, missing: str
     The edges come from the rows that the mask `train` marks, or else from all. Missing values stay missing,
     or take the label `missing`.
     """
-    if not isinstance(bins, Integral) or not 2 <= bins <= 1000:
-        raise ValueError(f"bins must be a whole number from 2 to 1,000, not {bins!r}.")
+    require_count("bins", bins, 2, 1000)
     series = pd.Series(values)
     name = "values" if series.name is None else str(series.name)
     array = numbers(series.to_numpy(object, na_value=np.nan), name)

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ..models import messages, wald
+from ..models.checks import require_choice
 from ..models.fit import Fit
+from ..models.folds import uniforms
 from ..models.inference import bootstrap as parametric
 from ..models.inference import sandwich, targets
 from ..models.inputs import Inputs
-from ..models.prediction.new_rows import require_choice
 from ..models.problem import Problem
 from ..models.report import Report, Reported
 from ..models.simulation import require_draws
@@ -147,10 +148,8 @@ class _Resampler:
         return not self.fit.groups and self.fit.likelihood.family.discrete
 
     def drawn(self, members: range) -> np.ndarray:
-        """(B, count) units. Each resample has its own stretch of one counter-based stream."""
-        blocks = -(-self.count // 4)
-        stream = np.random.Generator(np.random.Philox(self.seed).advance(members.start * blocks))
-        return (stream.random((len(members), 4 * blocks))[:, : self.count] * self.count).astype(int)
+        """(B, count) units."""
+        return (uniforms(self.seed, members, self.count) * self.count).astype(int)
 
     def refit(self, members: range) -> Fit:
         inputs, drawn = self.fit.training.inputs, self.drawn(members)

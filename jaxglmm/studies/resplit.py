@@ -3,18 +3,17 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from functools import reduce
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..design import Frame, build
+from ..design import Frame, build_together
+from ..design.table import as_pandas
 from ..models import messages, metrics
 from ..models.checks import numbers
 from ..runtime import takes_executor
-from .preparation import as_pandas
 from .resplit_design import Design, fold_labels, formula_of, with_every_bin
 from .resplit_methods import Fitted, check_method
 from .resplit_result import Resplits
@@ -105,15 +104,12 @@ def _check_names(sets: Mapping[str, Any], methods: Mapping[str, Any], comparator
 
 def _frames(formulas: Mapping[str, str], data: Any, extra: list[str]) -> dict[str, Frame]:
     """On the rows that are complete for all, so that the comparisons are paired."""
-    frames = {name: build(formula, data, extra=extra) for name, formula in formulas.items()}
-    rows = reduce(np.intersect1d, (frame.rows for frame in frames.values()))
+    frames = build_together(formulas, data, extra=extra)
     for name, frame in frames.items():
         if frame.random:
             raise ValueError(
                 f"The covariates {name!r} have random effects. To keep groups together, pass groups=."
             )
-        if len(frame.rows) > len(rows):
-            frames[name] = build(formulas[name], data, extra=extra, rows=rows)
     return frames
 
 

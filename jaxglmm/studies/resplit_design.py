@@ -10,10 +10,10 @@ import pandas as pd
 
 from ..design import Frame, build
 from ..design.syntax import name_node
-from ..design.table import Table
+from ..design.table import Table, as_pandas
 from ..models.checks import numbers
 from ..models.folds import draw_folds, draw_splits
-from .preparation import as_pandas, quantile_bins
+from .preparation import quantile_bins
 
 Bins = Mapping[str, Mapping[str, Any]]  # each column's arguments to `quantile_bins`
 

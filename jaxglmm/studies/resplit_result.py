@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..design.factors import listing
 from ..models import messages
+from ..models.checks import require_choice
 from ..models.lasso import LassoFit
 from ..models.report import Report, Section, Tabled, p_value
 from ..plots import lasso as lasso_plots
@@ -41,8 +42,7 @@ class Resplits(Tabled):
 
     def scores(self, metric: str = "auc") -> pd.DataFrame:
         """A row for each split, and a column for each method and covariate set."""
-        if metric not in METRICS:
-            raise ValueError(f"metric must be one of {METRICS}, not {metric!r}.")
+        require_choice("metric", metric, *METRICS)
         arms = self.table.set_index("split").groupby(_ARM, sort=False)[metric]
         return pd.DataFrame({self._label(*arm): values for arm, values in arms})
 

@@ -15,7 +15,7 @@ from ..models.messages import FitWarning
 from ..models.report import Section
 from ..plots import tables as plot
 from . import copd, datasets, richards_simulation, scan_summary
-from .findings import Findings
+from .findings import Findings, titled
 from .scan import scan_link
 from .screening import screen
 
@@ -115,14 +115,8 @@ def _analysis(name: str, formula: str, data: pd.DataFrame, splits: int, seed: in
         title,
         sections,
         {f"{name}_{key}": table for key, table in tables.items()},
-        {f"{name}_{key}": partial(_titled, draw, title) for key, draw in plots.items()},
+        {f"{name}_{key}": partial(titled, draw, title) for key, draw in plots.items()},
     )
-
-
-def _titled(draw: Any, title: str, ax: Any = None) -> Any:
-    ax = draw(ax)
-    ax.set_title(title)
-    return ax
 
 
 def _simulation(replicates: int, seed: int, design: Mapping[str, Any]) -> Findings:

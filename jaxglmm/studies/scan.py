@@ -12,7 +12,6 @@ from ..design import Frame, build
 from ..families import Family
 from ..links import LinkLike
 from ..models import messages
-from ..models.estimates import Group
 from ..models.fit import Fit
 from ..models.inputs import Inputs, inputs_of
 from ..models.limits import check_design
@@ -68,13 +67,7 @@ def scan_link(
         extra=[] if groups is None else [groups],
     )
     inputs = _inputs(frame, points, refit and splits is None and screen is None)
-    count = (
-        1
-        if splits is None
-        else splits
-        if isinstance(splits, int | np.integer)
-        else len(np.atleast_2d(splits))
-    )
+    count = splits if isinstance(splits, int | np.integer) else len(np.atleast_2d(splits))
     if count * len(points.points) > MAX_CELLS:
         raise ValueError(
             f"splits times the points of grid is {count * len(points.points):,}; the limit is {MAX_CELLS:,}."
@@ -98,8 +91,7 @@ def scan_link(
         check_screening(frame, screen, "screen")
         kept = screen_terms(inputs, frame.spec).p_value < screen
         inputs = _without_dropped(inputs, frame, kept)
-    labels = tuple(Group(g.name, g.levels, g.effects) for g in frame.random)
-    base = Fit.of(Problem.of(inputs, Options()), frame.spec.columns, labels, frame)
+    base = Fit.of_frame(Problem.of(inputs, Options()), frame)
     batch = Batch(points, base, every * ~train, float(cutoff))
     result = Scan(batch, batch.refitted() if refit else batch.frozen(), bool(refit), train[:-1], kept)
     _warn(result)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .. import residuals, tidy
-from ..prediction.new_rows import require_choice
+from ..checks import require_choice
 from . import bootstrap
 
 if TYPE_CHECKING:

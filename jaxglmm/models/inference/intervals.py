@@ -7,7 +7,7 @@ import numpy as np
 
 from ...runtime import takes_executor
 from .. import wald
-from ..prediction.new_rows import require_choice
+from ..checks import require_choice
 from . import bootstrap, profile, targets
 from .targets import Target
 

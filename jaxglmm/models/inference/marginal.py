@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from .. import degrees, wald
+from ..checks import require_choice
 from ..prediction import Rows, rows_of
-from ..prediction.new_rows import require_choice
 from ..prediction.predictions import expected
 from . import changes
 from .variation import observations

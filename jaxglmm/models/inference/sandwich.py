@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ..checks import require_choice
 from ..prediction import pieces, rows_of
-from ..prediction.new_rows import require_choice
 from ..prediction.predictions import expected
 
 if TYPE_CHECKING:

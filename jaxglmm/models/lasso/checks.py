@@ -1,14 +1,14 @@
 """The options of a penalised fit, and what its training sets must contain."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ...design import Term
 from ...families import Likelihood
-from ..checks import by_rows, numbers
+from ..checks import by_rows, numbers, require_count
 from ..folds import Seed, draw_folds
 from ..inputs import Inputs
 from .cross_validation import fold_totals
@@ -62,8 +62,7 @@ def check_lambdas(lambdas: Any) -> np.ndarray:
 
 def check_ratios(n_lambda: Any, ratio: Any, tall: np.ndarray) -> np.ndarray:
     """Each member's smallest lambda over its largest. `tall` members have as many rows as columns."""
-    if not (isinstance(n_lambda, Integral) and 1 <= int(n_lambda) <= MOST_LAMBDAS):
-        raise ValueError(f"n_lambda must be a whole number from 1 to {MOST_LAMBDAS:,}, not {n_lambda!r}.")
+    require_count("n_lambda", n_lambda, 1, MOST_LAMBDAS)
     if ratio is None:
         return np.where(tall, 1e-4, 1e-2)
     if not (isinstance(ratio, Real) and 0 < float(ratio) < 1):

@@ -13,7 +13,8 @@ from ...families import Family
 from ...links import LinkLike
 from ...numerics.status import Status
 from ...runtime import takes_executor
-from ..folds import Seed, label_codes
+from ..checks import column_names, label_codes
+from ..folds import Seed
 from ..inputs import Inputs, check_inputs, check_likelihood, inputs_of
 from . import checks
 from .paths import Paths, Request, fit_paths
@@ -128,7 +129,7 @@ def fit_lasso(
     member altogether, and 1, 2, ... are its folds.
     """
     inputs = check_inputs(check_likelihood(family, link), X, y, weights, offset, trials)
-    columns = tuple(map(str, getattr(X, "columns", [f"x{j}" for j in range(inputs.p)])))
+    columns = column_names(X, inputs.p)
     options = _Options(
         alpha, lambdas, n_lambda, lambda_min_ratio, penalty_factors, standardize, measure, seed, tolerance
     )

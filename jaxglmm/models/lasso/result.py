@@ -12,7 +12,7 @@ from ...families import Likelihood
 from ...links import Link
 from ...runtime import Batched, bucket, run
 from .. import messages
-from ..checks import by_rows, numbers, require_finite
+from ..checks import by_rows, numbers, require_choice, require_finite
 from ..inputs import likelihood_operand, take_link
 from ..report import Report, Reported
 from ..storage import Saveable
@@ -103,8 +103,7 @@ class LassoFit(Reported, Saveable):
         self, data: Any, *, at: str | float = "min", type: str = "response", offset: Any = None
     ) -> Any:
         """The mean ("response") or the linear predictor ("link"). An incomplete row of a table gives NaN."""
-        if type not in ("response", "link"):
-            raise ValueError(f'type must be "response" or "link", not {type!r}.')
+        require_choice("type", type, "response", "link")
         if self.spec is None or isinstance(data, np.ndarray):
             return self._predict(self._check_matrix(data, offset), offset, at, type)
         frame = self.spec.apply(data, offset=offset)

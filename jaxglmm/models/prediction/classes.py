@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import metrics
-from .new_rows import require_choice, rows_of
+from ..checks import require_choice
+from .new_rows import rows_of
 from .predictor import effect_variance, linear, means
 
 if TYPE_CHECKING:

@@ -26,11 +26,6 @@ class Rows(NamedTuple):
     frame: Frame | None = None
 
 
-def require_choice(name: str, value: Any, *allowed: str) -> None:
-    if not (isinstance(value, str) and value in allowed):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
-
-
 def rows_of(
     fit: "Fit",
     data: Any = None,

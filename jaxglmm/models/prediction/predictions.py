@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from .. import degrees, messages, wald
+from ..checks import require_choice
 from .errors import given_modes
-from .new_rows import Rows, require_choice, rows_of
+from .new_rows import Rows, rows_of
 from .predictor import effect_variance, linear, margins, means
 
 if TYPE_CHECKING:

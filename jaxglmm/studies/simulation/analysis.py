@@ -11,13 +11,13 @@ import numpy as np
 from ...design import Frame, Spec
 from ...models import wald
 from ...models.fit import Fit
+from ...models.folds import uniforms
 from ...models.inference import ratio, targets
 from ...models.inputs import Inputs
 from ...models.lasso import fit_lasso
 from ...models.problem import Problem
-from ...models.solve import solve
 from ...models.stepwise import fit_stepwise, searchable
-from ..many_problems import Recipe, apart, fit_of, fit_tables
+from ..many_problems import Recipe, apart, fit_tables
 from .records import FAILURES, STATUSES, Block, joined
 from .samples import Sample, arrays_of, learns, parsed
 from .truth import blank
@@ -129,7 +129,7 @@ class Analysis:
             return {self.tests[0]: self._select(frame, inputs, sample)}
         padded = replace(inputs, least_rows=max(inputs.least_rows, self.least_rows))
         problem = Problem.of(padded, self.recipe.options)
-        return self._of_fit(fit_of(problem, frame, solve(problem)))
+        return self._of_fit(Fit.of_frame(problem, frame))
 
     def _of_fit(self, fit: Fit) -> Found:
         names = self.kept(fit)
@@ -175,10 +175,8 @@ class Analysis:
         return _block([spec.columns[j] for j in kept], status, values[:, kept])
 
     def _folds(self, inputs: Inputs, replicates: range, count: int) -> np.ndarray:
-        """Stratified if the outcome is binary, and from each replicate's own stretch of a random stream."""
-        blocks = -(-inputs.n // 4)
-        stream = np.random.Generator(np.random.Philox(self.seed).advance(replicates.start * blocks))
-        order = stream.random((len(replicates), 4 * blocks))[:, : inputs.n]
+        """Stratified if the outcome is binary."""
+        order = uniforms(self.seed, replicates, inputs.n)
         binary = inputs.likelihood.family.name == "binomial" and inputs.trials is None
         return 1 + np.argsort(np.argsort(order + binary * inputs.y, 1), 1) % max(count, 1)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ...models.checks import require_choice, require_count
 from ...models.report import Report, Tabled
 from ...runtime import in_threads
 from .folder import Description, Folder
@@ -91,13 +92,8 @@ class Study(Tabled):
         """One replicate's table, generated again."""
         if not self.jobs:
             raise ValueError("A folder holds no generator. Call simulation_study again with that output=.")
-        limits = {
-            "scenario": (scenario, len(self.jobs)),
-            "replicate": (replicate, self.description.replicates),
-        }
-        for name, (value, count) in limits.items():
-            if not isinstance(value, int | np.integer) or not 0 <= value < count:
-                raise ValueError(f"{name} must be a whole number from 0 to {count - 1}, not {value!r}.")
+        require_count("scenario", scenario, 0, len(self.jobs) - 1)
+        require_count("replicate", replicate, 0, self.description.replicates - 1)
         return self.jobs[scenario].data(int(replicate))
 
     def merge(self, *others: "Study") -> "Study":
@@ -114,8 +110,7 @@ class Study(Tabled):
         term = (
             next((name for name in names if name != "(Intercept)"), "(Intercept)") if term is None else term
         )
-        if term not in names:
-            raise ValueError(f"term must be one of {names}, not {term!r}.")
+        require_choice("term", term, *names)
         return self.table[self.table["term"] == term]
 
     def power(self, term: str | None = None) -> Power:
@@ -133,9 +128,7 @@ class Study(Tabled):
         """A measure with two Monte Carlo errors either side, `over` a setting. By default, of a slope."""
         from ...plots.simulation import performance
 
-        allowed = [name for name in MEASURES if f"{name}_mcse" in self.table]
-        if measure not in allowed:
-            raise ValueError(f"measure must be one of {allowed}, not {measure!r}.")
+        require_choice("measure", measure, *(name for name in MEASURES if f"{name}_mcse" in self.table))
         level = self.description.level
         aim = {"bias": 0.0, "coverage": level, "rejection": 1 - level}.get(measure)
         rows = self._of_term(term)

@@ -11,8 +11,8 @@ import jax
 import numpy as np
 import pandas as pd
 
+from ...design.table import as_pandas
 from ...runtime import Batched, run
-from ..many_problems import as_pandas
 from .samples import Sample, from_tables
 from .scenarios import RANDOMNESS, Scenario
 

@@ -13,6 +13,7 @@ import numpy as np
 from ...families import Family
 from ...links import LinkLike
 from ...models import messages, wald
+from ...models.checks import require_count
 from ...models.simulation import require_draws
 from ...runtime import Progress, ProgressLike, bucket, current_executor, each, on_cpu, on_executor
 from ...runtime.devices import cores
@@ -100,8 +101,8 @@ def _check_pieces(replicates: int, shard: Any, chunk_size: Any) -> None:
     whole = isinstance(shard, tuple | list) and all(isinstance(part, int | np.integer) for part in shard)
     if not (whole and len(shard) == 2 and 0 <= shard[0] < shard[1]):
         raise ValueError(f"shard must be (i, n) with i from 0 to n - 1, not {shard!r}.")
-    if not (chunk_size is None or (isinstance(chunk_size, int | np.integer) and chunk_size > 0)):
-        raise ValueError(f"chunk_size must be a positive whole number, not {chunk_size!r}.")
+    if chunk_size is not None:
+        require_count("chunk_size", chunk_size)
 
 
 def _plan(request: Request, scenarios: list[Scenario], replicates: int) -> tuple[list[Job], Description]:

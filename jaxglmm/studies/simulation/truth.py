@@ -15,7 +15,7 @@ from ...models.fit import Fit
 from ...models.inference import targets
 from ...models.inputs import Inputs, factors_of
 from ...models.problem import Problem, Solution
-from ..many_problems import Recipe, fit_of
+from ..many_problems import Recipe
 from .samples import Sample, arrays_of, parsed
 from .sources import Source
 
@@ -28,7 +28,7 @@ def blank(problem: Problem, frame: Frame) -> Fit:
     x[0, problem.theta.stop :] = [parameter.start for parameter in problem.inputs.likelihood.extras]
     known = {"x": x, "aliased": np.zeros((1, p), bool), "direction": np.zeros((1, p)), "modes": ()}
     solution = Solution(**(dict.fromkeys(Solution._fields, np.zeros(1, np.int8)) | known))
-    return fit_of(problem, frame, solution)
+    return Fit.of_frame(problem, frame, solution)
 
 
 @dataclass(frozen=True, eq=False)
