@@ -101,6 +101,15 @@ def test_a_new_response_or_a_nearby_size_compiles_nothing():
     assert traces
 
 
+def test_models_a_few_terms_apart_share_compiled_code():
+    rng = np.random.default_rng(0)
+    X, y, groups = rng.normal(size=(200, 7)), rng.poisson(2, 200), np.arange(200) % 20
+    jg.fit_glmm(X[:, :2], y + groups // 4, groups, family="poisson", n_agq=1)
+    with counting_traces() as traces:
+        fit = jg.fit_glmm(X, y + groups // 4, groups, family="poisson", n_agq=1)
+    assert not traces and fit.cov.shape == (7, 7) and fit.n_parameters == 8
+
+
 def test_one_member_that_needs_restarts_compiles_nothing_more():
     rng, groups = np.random.default_rng(0), np.arange(240) // 8
     X = np.column_stack([np.ones(240), rng.normal(size=240)])

@@ -183,3 +183,12 @@ def test_a_model_with_only_an_offset():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         jg.fit_glm(**{"X": X, "y": D.binary} | arguments)
+
+
+def test_a_zero_column_is_no_intercept_to_start_from():
+    """The flat start's projection gives the last rows a negative mean."""
+    X = np.array([[1.0, 0]] * 6 + [[1, 1]] * 3 + [[-1, 0.2]] * 3)
+    y = np.array([3, 4, 2, 5, 3, 4, 60, 70, 65, 9, 8, 11])
+    fit = jg.fit_glm(X, y, "poisson", "identity")
+    assert fit.status == "converged"
+    assert np.abs(X.T @ (y / (X @ fit.coef) - 1)).max() < 1e-6

@@ -47,7 +47,7 @@ def test_satterthwaite_is_lmertests():
 def test_between_within_is_nlmes():
     frame = build("score ~ x + arm + side + (1 | g/room)", DATA.assign(side=DATA.index % 2))
     inputs = check_inputs(lmm().likelihood, frame.X, frame.y, factors=factors_of(frame))
-    found = degrees._replication(inputs, np.ones(4, bool))
+    (found,) = degrees._replication(inputs, np.ones((1, 4), bool))
     assert list(found[1:]) == R["nlme_df"][1:]
     assert found[0] == found[2]  # nlme counts the intercept as if it varied within groups
 

@@ -170,7 +170,7 @@ def test_summaries_and_plots_show_names_as_text():
         ("y ~ x1", {"n_lambda": 10**9}, "n_lambda"),
         ("y ~ x1", {"folds": 101}, "folds=101"),
         ("y ~ x1", {"folds": 1}, "folds"),
-        ("y ~ x1", {"folds": [1, 2]}, "folds must have a value"),
+        ("y ~ x1", {"folds": [1, 2]}, "folds must have shape"),
         ("y ~ x1", {"folds": "const"}, "two folds"),
         ("y ~ x1", {"folds": "fold", "groups": "fold"}, "groups"),
         ("y ~ x1", {"penalty_factors": {"x9": 0}}, "x9"),

@@ -47,10 +47,11 @@ def orthonormalise(X: Array, weights: Array) -> Basis:
     used = weights > 0
     columns = jnp.where(used, X.T, 0.0)
     gram = columns @ columns.T
-    squares, elimination = diagonal(gram), eliminate(gram)
-    easy = jnp.all((elimination.pivots > _WELL_CONDITIONED * squares) & (squares > 0))
+    squares = diagonal(gram)
+    elimination = eliminate(gram + (squares == 0) * np.eye(len(gram)))
+    easy = jnp.all(elimination.pivots > _WELL_CONDITIONED * squares)
     rows = jnp.maximum(used.sum(), 1).astype(X.dtype)
-    transform = jnp.where(easy, elimination.root(), jnp.eye(len(gram))) * jnp.sqrt(rows)
+    transform = jnp.where(easy, elimination.root() * (squares > 0), jnp.eye(len(gram))) * jnp.sqrt(rows)
 
     def gram_schmidt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         j, columns, transform = state

@@ -120,7 +120,7 @@ def _follow_barrier(problem: Problem) -> Solution:
 def _feasible_start(problem: Problem) -> np.ndarray:
     """Coefficients that keep every mean inside its range, which an offset can make hard to guess."""
     inputs, start = problem.inputs, np.full((problem.inputs.size, problem.n_parameters), np.nan)
-    if inputs.offset is None and (np.ptp(inputs.X, axis=1) == 0).any(1).all():
+    if inputs.offset is None and inputs.intercepts.any(1).all():
         return start  # with an intercept the default is feasible
     grid = np.concatenate([-np.geomspace(1e8, 1e-8, 64), np.geomspace(1e-8, 1e8, 64)])
     extra = np.array([p.start for p in inputs.likelihood.extras])

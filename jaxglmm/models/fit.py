@@ -105,7 +105,7 @@ class Fit(Estimates, Reported, Saveable):
             return self.spec.has_intercept
         if self.problem is None:
             return self.known.get("has_intercept", True)
-        return bool(residuals.constant_columns(self.problem.inputs).any())
+        return bool(self.problem.inputs.intercepts.any())
 
     @property
     def integrated(self) -> tuple[str, ...]:

@@ -54,6 +54,12 @@ class Inputs:
         """The rows that count in any member."""
         return self.weights.max(0) > 0
 
+    @property
+    def intercepts(self) -> np.ndarray:
+        """(B or 1, p): the columns that are constant, and not zero, on those rows."""
+        X = self.X[:, self.used]
+        return (X[:, :1] == X).all(1) & (X[:, :1] != 0).any(1)
+
     def take(self, members: Any) -> "Inputs":
         """Some members, by a slice or an array of positions."""
         arrays = {

@@ -85,6 +85,17 @@ class Solution(NamedTuple):
         mine[members] = theirs
         return self._replace(optima=mine)
 
+    def narrowed(self, p: int) -> "Solution":
+        """With only the first p coefficients."""
+        kept = np.concatenate([np.arange(p), np.arange(self.aliased.shape[1], self.x.shape[1])])
+        return self._replace(
+            x=self.x[:, kept],
+            covariance=self.covariance[:, kept[:, None], kept],
+            aliased=self.aliased[:, :p],
+            direction=self.direction[:, :p],
+            optima=self.optima[..., : 1 + p],
+        )
+
     def flag(self, members: Any, status: Status) -> None:
         self.status[members] = np.maximum(self.status[members], status)
 

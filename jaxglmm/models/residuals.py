@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .checks import require_choice
-from .inputs import Inputs
 from .prediction import pieces
 from .problem import Options, Problem
 
@@ -36,17 +35,11 @@ def deviance(fit: "Fit") -> np.ndarray:
     return np.sum(pieces(fit, unscaled=True).deviance, 1)
 
 
-def constant_columns(inputs: Inputs) -> np.ndarray:
-    """(B or 1, p): the columns that are an intercept."""
-    X = inputs.X[:, inputs.used]
-    return (X[:, :1] == X).all(1) & (X[:, 0] != 0)
-
-
 def null_deviance(fit: "Fit") -> np.ndarray:
     """Zeroing the other columns keeps the design's shape, and so reuses the compiled fit."""
     inputs, link = fit.training.inputs, fit.likelihood.link
     link = link.fix(**{parameter.name: fit.raw.extra[:, k] for k, parameter in enumerate(link.free)})
-    X, likelihood = inputs.X * constant_columns(inputs)[:, None], replace(fit.likelihood, link=link)
+    X, likelihood = inputs.X * inputs.intercepts[:, None], replace(fit.likelihood, link=link)
     inputs = replace(inputs, X=X, factors=(), likelihood=likelihood)
     null = fit.of(Problem(inputs, Options(n_starts=fit.options.n_starts)), fit.columns)
     if fit.family == "negative_binomial":  # deviances compare only under one theta

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core import effects
 from ..numerics.status import Status
-from ..runtime import current_executor, mapped, on_executor, paired, task_slices, while_compiling
+from ..runtime import current_executor, mapped, on_executor, pad, paired, task_slices, while_compiling
 from . import accuracy, edges
 from .problem import Problem, Solution
 from .search import search
@@ -26,10 +26,20 @@ def solve(problem: Problem, executor: Executor | None = None) -> Solution:
             parts = [np.arange(part.start, part.stop) for part in task_slices(problem.inputs.size)]
             return _merged(parts, mapped(solve, map(problem.take, parts)))
     traits = traits_of(problem.inputs.likelihood)
+    # Scattered starts depend on the number of columns, so a fit that has them is not padded.
+    if traits.concave.all() and problem.options.n_starts is None and (spare := _spare_columns(problem)):
+        wider = problem.changed(X=pad(problem.inputs.X, (1, problem.inputs.n, problem.inputs.p + spare)))
+        return _solve_alike(wider, traits).narrowed(problem.inputs.p)
     if traits.concave.all() or not traits.concave.any():
         return _solve_alike(problem, traits)
     parts = [problem.among(traits.concave), problem.among(~traits.concave)]
     return _merged(parts, [solve(problem.take(members)) for members in parts])
+
+
+def _spare_columns(problem: Problem) -> int:
+    """Columns of zeros let one small fit share compiled code with the models a few terms from it."""
+    inputs = problem.inputs
+    return -inputs.p % 8 if inputs.size == 1 and inputs.p < 32 and inputs.n <= 16_384 else 0
 
 
 def _merged(parts: list[np.ndarray], solutions: list[Solution]) -> Solution:

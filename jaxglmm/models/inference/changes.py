@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .. import residuals
 from ..prediction import Rows, rows_of
 
 if TYPE_CHECKING:
@@ -35,7 +34,7 @@ class Variable(NamedTuple):
 def variables(fit: "Fit", at: Rows, random: str) -> dict[str, Variable]:
     """A formula's data columns, or a matrix's columns but its intercept."""
     if at.frame is None:
-        constant = residuals.constant_columns(fit.training.inputs).all(0)
+        constant = fit.training.inputs.intercepts.all(0)
         return {name: _of_matrix(at, j) for j, name in enumerate(fit.columns) if not constant[j]}
     table, zero = at.frame.data.reset_index(drop=True), np.zeros(at.X.shape[1])
 

@@ -43,7 +43,7 @@ def drop1(fit: "Fit", terms: str | Iterable[str] | None = None) -> pd.DataFrame:
 
 def _droppable(fit: "Fit") -> list[str]:
     if fit.spec is None:
-        constant = residuals.constant_columns(fit.training.inputs).all(0)
+        constant = fit.training.inputs.intercepts.all(0)
         return [name for name, same in zip(fit.columns, constant, strict=True) if not same]
     terms = fit.spec.terms
     return [term.label for term in terms if not any(term.variables < other.variables for other in terms)]
