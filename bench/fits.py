@@ -29,10 +29,10 @@ def jaxglmm(work):
     else:
         function, arguments = jg.glmm if work.groups else jg.glm, (work.formula, work.data)
 
+    options = {"n_agq": work.n_agq, "reml": work.reml} if work.groups else {}
+
     def call():
-        fit = function(
-            *arguments, family=work.family, link=work.link, **({"n_agq": work.n_agq} if work.groups else {})
-        )
+        fit = function(*arguments, family=work.family, link=work.link, **options)
         return fit.coef, fit.se
 
     return call, len(work)
@@ -70,7 +70,7 @@ def glmm(work):
 
     def one(table):
         options = (
-            {"reml": False, "satterthwaite": False} if work.family == "gaussian" else {"link": work.link}
+            {"reml": work.reml, "satterthwaite": False} if work.family == "gaussian" else {"link": work.link}
         )
         fit = glmm.fit(table, work.formula, work.family, anova_test="Wald", **options)
         return fit.beta, fit.se
@@ -98,7 +98,7 @@ def in_lme4(work):
     family = f'{work.family}("{work.link}")' if work.link else work.family
     fit = f"{'glmer' if work.groups else 'glm'}({work.formula}, data = d, family = {family})"
     if work.family == "gaussian":
-        fit = f"lmer({work.formula}, d, REML = FALSE)"
+        fit = f"lmer({work.formula}, d, REML = {str(work.reml).upper()})"
     result = in_r(
         f"""library(lme4); parts <- split(stacked, stacked$member)
         estimates <- function(m) list(if (isS4(m)) fixef(m) else coef(m), sqrt(diag(vcov(m))))

@@ -78,7 +78,7 @@ def mcpower(kind, replicates):
 
 
 def peer(_):
-    """mcpower uses every core, fits by Laplace's method, and draws new covariates for each replicate."""
+    """mcpower uses every core and fits by Laplace's method."""
     rows = []
     for kind, replicates in (("glm", 32_768), ("laplace", 8192), ("glmm", 8192)):
         theirs = timed(partial(mcpower, kind, replicates // 4), 1)[2] * 4

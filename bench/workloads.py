@@ -17,6 +17,7 @@ class Batch:
     slope: bool = False
     n_agq: int | str = 1
     family = "binomial"
+    reml = False
 
     def __len__(self):
         return len(self.y)
@@ -46,6 +47,7 @@ class Single:
     data: pd.DataFrame
     family: str = "binomial"
     n_agq: int | str = 1
+    reml: bool = False
     link = None
 
     def __len__(self):
@@ -125,6 +127,14 @@ def crossed(n_agq=1):
     return Single("y ~ x1 + x2 + (1|a) + (1|b)", pd.DataFrame(columns), n_agq=n_agq)
 
 
+def linear(groups):
+    rng, g = np.random.default_rng(5), even(groups, 20)
+    x, effects = rng.normal(size=(3, len(g))), rng.normal(size=(2, groups))[:, g]
+    y = 0.4 * x.sum(0) + effects[0] + 0.5 * effects[1] * x[0] + rng.normal(size=len(g))
+    data = pd.DataFrame({"y": y, "x1": x[0], "x2": x[1], "x3": x[2], "g": pd.Categorical(g)})
+    return Single("y ~ x1 + x2 + x3 + (1 + x1 | g)", data, "gaussian", reml=True)
+
+
 def one(*args, **options):
     batch = simulated(1, *args, **options)
     return Single(batch.formula, pd.DataFrame(batch.table(0)), n_agq=batch.n_agq)
@@ -152,6 +162,8 @@ WORKLOADS = {
     "crossed": crossed,
     "crossed-default": partial(crossed, "auto"),
     "insteval": insteval,
+    "reml": partial(linear, 60),
+    "reml-100k": partial(linear, 5000),
     "one-glm": partial(one, 500, 10),
     "one-glmm": partial(many_groups, 50),
     "one-glmm-default": partial(many_groups, 50, "auto"),

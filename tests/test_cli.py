@@ -263,3 +263,9 @@ def test_an_ascii_locale_a_closed_pipe_and_an_unusable_home(data, tmp_path):
     os.close(writer)
     assert done.returncode == 0 and "größe" in Path("fit.txt").read_text("utf-8")
     assert re.fullmatch(rb"warning: Compiled code is not kept.*\nWrote fit.txt\n", done.stderr)
+
+
+def test_a_model_saved_under_a_named_link_predicts(run, data):
+    run(*FIT, "--link", "probit", "--save", "model.json")
+    table = pd.read_csv(io.StringIO(run("predict", "model.json", "data.csv", "--format", "csv").out))
+    assert_close(table.prediction, jg.glm(FORMULA, data, link="probit").predict(data), 1e-10)

@@ -105,12 +105,13 @@ def refuse_spoiled_numbers(factor: Factor, name: str, index: pd.Index) -> None:
     if numeric.sum() <= MAX_NUMERIC_LABELS and not (words and words <= {*MISSING_MARKS, ".", "-"}):
         return
     escape = f"If they are categories, write factor({name})."
-    if not len(text_rows):
-        cause = f"along with {listing(sorted(words))}" if words else f"such as {listing(factor.levels[:3])}"
-        raise ValueError(f"{name} holds numbers stored as text, {cause}. Make it a numeric column. {escape}")
+    if not (len(text_rows) or words):
+        cause = f"{name} holds numbers stored as text, such as {listing(factor.levels[:3])}."
+        raise ValueError(f"{cause} Make it a numeric column. {escape}")
     cells = ", ".join(
         f"{factor.levels[factor.codes[row]]!r} in row {index[row]}" for row in text_rows[:5].tolist()
     )
+    cells = cells or f"{listing(sorted(words))} in an incomplete row, perhaps one of units or notes"
     more = f" and {len(text_rows) - 5:,} more" if len(text_rows) > 5 else ""
     raise ValueError(f"{name} holds numbers except for {cells}{more}. Correct or empty those cells. {escape}")
 

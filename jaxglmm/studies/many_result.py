@@ -72,7 +72,7 @@ class Fits(Reported, Mapping[Any, Fit]):
                 | _by_member(fit, ["status"])
             )
         )
-        tests = wald.table(*(table[name].to_numpy() for name in ("coef", "se", "df")), level)
+        tests = wald.table(table["coef"].to_numpy(), table["se"].to_numpy(), table["df"].to_numpy(), level)
         tests.insert(0, "term", table["term"].array)
         return tests.assign(status=table["status"].array).set_axis(self._labels(table.index)).reset_index()
 

@@ -42,7 +42,7 @@ def plan(fit: "Fit", target: Target, side: int, wanted: np.ndarray, level: float
     heading = solution.direction[:, target.at[0]] if target.kind == "coef" else np.zeros(size)
     separated, rise = solution.direction.any(1), _rise(fit, target, level)
     parts: Any = (solution.x, sign * scale, rise, ends[side] + np.zeros(size), separated, heading != 0)
-    request = Request(quantity, *parts, _steady_information(fit))
+    request = Request(quantity, *parts, information=_steady_information(fit))  # type: ignore[misc]
     whole = Plan(np.arange(size), request, np.full(size, target.kind != "coef"), solution.unit)
     wanted = wanted & estimable(fit, target) & (sign * heading <= 0)
     members, starts, shortfalls = _other_optima(fit, wanted & ~separated, rise)
