@@ -177,7 +177,7 @@ def _read_array(array: Any) -> tuple[Column, Gaps]:
 
 
 def _labelled(codes: np.ndarray, items: list[Any], kind: str) -> tuple[Factor, Gaps]:
-    labels = [item if type(item) is str else label(item) for item in items]
+    labels = [str(item) if type(item) in (str, int) else label(item) for item in items]
     blank = np.array([*(not text.strip() for text in labels), True])  # the last entry is for code -1
     return from_labels(codes, labels, kind), blank[codes]
 

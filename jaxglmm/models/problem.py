@@ -177,7 +177,8 @@ class Problem:
         """The kernels' first argument, to pass to `run`."""
         inputs, response = self.inputs, self.inputs.response()
         X = operand(inputs.X, (inputs.rows, inputs.p))
-        if self.shares_basis:  # once, and by a kernel that every model on this many rows and columns shares
+        # A shared basis is found once, by a kernel of its own. One GLM or LMM saves that second call.
+        if self.shares_basis and (inputs.size > 1 or (self.layout and not inputs.likelihood.quadratic)):
             with_pairs = self.lanes > 1 and inputs.rows * inputs.p**2 < 2 * _PAIRS_ENTRIES
             found = run(_shared_basis, X, pad(inputs.used, (inputs.rows,)), with_pairs=with_pairs)
             basis: Any = jax.tree.map(lambda part: part[0], found)._replace(X=X)

@@ -43,7 +43,7 @@ def kept(program: Any, device: Any, build: Callable[[str], Any]) -> Any:
     # Code out of JAX's cache cannot be saved again, so it gets a name that JAX has never seen.
     name = f"kernel_{uuid4().hex}"
     compiled, draft = build(name), path.with_name(f"{name}-cache")
-    with suppress(OSError):
+    with suppress(Exception):  # a fit does not need its code to be kept
         for copy in path.parent.glob(f"jit_{name}-*"):
             copy.unlink()
         draft.write_bytes(zlib.compress(pickle.dumps(serialize_executable.serialize(compiled)), 1))
