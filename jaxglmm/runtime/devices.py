@@ -41,8 +41,8 @@ def cores() -> int:
 
 def devices(work: float = math.inf) -> list[Any]:
     """All local devices, or those of `jax.default_device`. Little `work`, in bytes, stays on the CPU."""
-    chosen = jax.default_device.value
-    if chosen is None and work < _WORTH_SENDING and "cpu" in (jax.config.jax_platforms or "cpu"):
+    chosen, platforms = jax.default_device.value, getattr(jax.config, "jax_platforms", None)
+    if chosen is None and work < _WORTH_SENDING and "cpu" in (platforms or "cpu"):
         chosen = "cpu"
     if chosen is None or isinstance(chosen, str):
         return jax.local_devices(backend=chosen)
