@@ -12,6 +12,7 @@ import numpy as np
 
 from .devices import cores, devices, free_memory, in_threads
 from .executors import current_executor, mapped
+from .programs import Derived as Derived  # pickled fits name it here
 from .programs import Program, executable
 from .shapes import aligned, fill
 
