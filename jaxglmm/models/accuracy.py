@@ -137,9 +137,8 @@ def by_need(problem: Problem, laplace: Solution) -> Solution:
     result = _climb(problem, result, laplace, _tempered(problem, laplace), pending, ~laplace.converged)
     if problem.options.concave:
         return result
-    if (
-        several
-    ):  # quadrature cannot follow Laplace's likelihood to a large variance, so just see if it goes there
+    if several:
+        # Quadrature cannot follow Laplace's likelihood to a large variance, so just see if it goes there.
         far = problem.fit(_scattered(problem, laplace))
         result.flag(
             (far.loglik > laplace.loglik + 1)

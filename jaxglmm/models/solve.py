@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core import effects
 from ..numerics.status import Status
-from ..runtime import current_executor, mapped, on_executor, pad, paired, task_slices, while_compiling
+from ..runtime import current_executor, mapped, on_executor, pad, task_slices, while_compiling
 from . import accuracy, edges
 from .problem import Problem, Solution
 from .search import search
@@ -74,7 +74,7 @@ def _solve_alike(problem: Problem, traits: Traits) -> Solution:
     separated, direction = edges.separated_rows(
         problem.inputs.take(doubtful), solution.take(doubtful), traits
     )
-    any_rows = paired(np.flatnonzero(separated.any(1)), problem.inputs.size)
+    any_rows = problem.among(separated.any(1))
     if not len(any_rows):
         return _finish(problem, solution, traits)
 

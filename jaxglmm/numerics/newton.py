@@ -2,7 +2,8 @@
 
 With only an exact Hessian it is Newton's method with step halving. Given a cheap approximate one too, it
 takes a few steps on that, goes on by BFGS, and turns to the exact Hessian near the optimum. Convergence is
-judged on the exact Hessian, so a saddle point never passes for a minimum.
+judged on the exact Hessian, so a saddle point never passes for a minimum, unless the objective declares
+its approximate one `trusted`.
 """
 
 from collections.abc import Callable

@@ -50,7 +50,8 @@ def _search_all(fit: "Fit", wanted: dict[Target, np.ndarray], level: float) -> d
     for target in set(wanted) - set(searched):
         limits = targets.from_vector(target, dispersion.log_limits(fit, level))
         found[target] = np.where(wanted[target][:, None], limits, np.nan)
-    plans = [requests.plan(fit, t, side, wanted[t], level) for t in searched for side in (0, 1)]
+    information = requests.steady_information(fit)
+    plans = [requests.plan(fit, t, side, wanted[t], level, information) for t in searched for side in (0, 1)]
     if not sum(len(plan.members) for plan in plans):
         return found
     joined = jax.tree.map(lambda *parts: np.concatenate(parts), *plans)

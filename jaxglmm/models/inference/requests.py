@@ -35,14 +35,16 @@ def estimable(fit: "Fit", target: Target) -> np.ndarray:
     )
 
 
-def plan(fit: "Fit", target: Target, side: int, wanted: np.ndarray, level: float) -> Plan:
+def plan(
+    fit: "Fit", target: Target, side: int, wanted: np.ndarray, level: float, information: np.ndarray
+) -> Plan:
     """The searches for the lower (0) or upper (1) limit: one from each optimum that is good enough."""
     solution, sign, size = fit.solution, 2 * side - 1, len(wanted)
     quantity, scale, ends = (_of_effects if target.kind in ("sd", "cor") else _of_entry)(fit, target)
     heading = solution.direction[:, target.at[0]] if target.kind == "coef" else np.zeros(size)
     separated, rise = solution.direction.any(1), _rise(fit, target, level)
     parts: Any = (solution.x, sign * scale, rise, ends[side] + np.zeros(size), separated, heading != 0)
-    request = Request(quantity, *parts, information=_steady_information(fit))  # type: ignore[misc]
+    request = Request(quantity, *parts, information=information)  # type: ignore[misc]
     whole = Plan(np.arange(size), request, np.full(size, target.kind != "coef"), solution.unit)
     wanted = wanted & estimable(fit, target) & (sign * heading <= 0)
     members, starts, shortfalls = _other_optima(fit, wanted & ~separated, rise)
@@ -52,7 +54,7 @@ def plan(fit: "Fit", target: Target, side: int, wanted: np.ndarray, level: float
     return found
 
 
-def _steady_information(fit: "Fit") -> np.ndarray:
+def steady_information(fit: "Fit") -> np.ndarray:
     """(B, m, m), or NaN unless a mixed model's variances all lie far from zero. A GLM has no use for it."""
     if not fit.groups:
         return np.zeros((len(fit.rows_used), 0, 0))
