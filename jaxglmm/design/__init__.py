@@ -3,6 +3,7 @@
 from .files import read_table, write_csv
 from .groups import Grouping, GroupingSpec
 from .matrix import Term
+from .shared import SharedCoding
 from .spec import Frame, Predictor, Spec
 from .training import build, build_together
 
@@ -11,6 +12,7 @@ __all__ = [
     "Grouping",
     "GroupingSpec",
     "Predictor",
+    "SharedCoding",
     "Spec",
     "Term",
     "build",

@@ -11,6 +11,7 @@ import numpy as np
 from .factors import Factor, as_factor, listing, refuse_lookalikes, refuse_spoiled_numbers
 from .functions import BINARY, FACTOR_MAKERS, FUNCTIONS, LEARNING, TESTS, UNARY, numbers
 from .matrix import check_size
+from .shared import UNSHARED, SharedCoding
 from .syntax import Node
 from .table import Rows
 
@@ -51,8 +52,9 @@ def _arguments(node: Node, values: Sequence[Any]) -> tuple[list[Any], dict[str, 
 class Scope:
     """Evaluates expressions. Without `learned` it is training, and collects what the transforms learn."""
 
-    def __init__(self, rows: Rows, learned: Learned | None = None) -> None:
+    def __init__(self, rows: Rows, learned: Learned | None = None, shared: SharedCoding = UNSHARED) -> None:
         self.rows, self.n = rows, len(rows.positions)
+        self.shared = shared
         self.training, self.learned = learned is None, learned or {}
 
     def value(self, node: Node) -> Any:
@@ -155,7 +157,8 @@ class Scope:
 
     def _remember(self, key: str, learn: Callable[[], Sequence[float]], size: int) -> Sequence[float]:
         if self.training and key not in self.learned:
-            self.learned[key] = tuple(map(float, learn()))
+            given = self.shared.learned
+            self.learned[key] = given[key] if key in given else tuple(map(float, learn()))
         state = self.learned.get(key)
         if state is None or len(state) != size:
             raise ValueError("the stored model lacks its training values")

@@ -31,6 +31,9 @@ def read_response(node: Node, scope: Scope, labels: tuple[str, ...] | None = Non
 
 
 def _two_labels(value: Factor, what: str, scope: Scope) -> tuple[str, ...]:
+    shared = scope.shared.response_labels
+    if shared is not None and set(value.used().levels) <= set(shared):
+        return shared
     if value.kind == "declared" and len(value.levels) == 2:
         return value.levels  # the categories say which is success, even if only one occurs
     if value.kind == "text":

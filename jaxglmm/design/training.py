@@ -12,6 +12,7 @@ from .formula import Formula, read_formula
 from .groups import interact
 from .matrix import Coding
 from .outcome import read_response
+from .shared import UNSHARED, SharedCoding
 from .spec import Frame, Predictor, Spec, assemble
 from .syntax import name_node
 from .table import Table
@@ -26,13 +27,14 @@ def build(
     extra: Iterable[str] = (),
     rows: Any = None,
     check: Callable[[Spec, int], None] | None = None,
+    shared: SharedCoding = UNSHARED,
 ) -> Frame:
     """The arrays for `formula` on the complete rows of `data` (pandas, polars or a dict of columns).
 
     `weights` and `offset` are column names or arrays with a value a row. The columns in `extra` join the
     missing-value mask, and their kept values come back in `Frame.extra`.
     `rows` restricts it to those positions. `check` sees the spec and the number of rows before any
-    matrix is filled.
+    matrix is filled. Levels and transforms in `shared` are not learnt again.
     """
     if not isinstance(formula, str):
         raise ValueError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}.")
@@ -45,7 +47,8 @@ def build(
     for name in parsed.removed:
         table.require(name)
     names = parsed.response_names + parsed.fixed_names + parsed.effect_names + parsed.grouping_names + extra
-    scope = Scope(table.complete_rows(names, weights=weights, offset=offset, need_rows=True, only=rows))
+    complete = table.complete_rows(names, weights=weights, offset=offset, need_rows=True, only=rows)
+    scope = Scope(complete, shared=shared)
 
     outcome = read_response(parsed.response, scope)
     values, codings = {}, {}
@@ -92,7 +95,9 @@ def _dot_columns(formula: Formula, table: Table, reserved: set[str | None]) -> t
 
 
 def _encode(label: str, value: Any, scope: Scope) -> tuple[np.ndarray, Coding]:
-    if isinstance(value, Factor):
+    if label in scope.shared.levels:
+        factor = scope.shared.recoded(label, scope.categories(value, label))
+    elif isinstance(value, Factor):
         factor = scope.predictor_levels(value, label)
     elif value.dtype == bool:
         factor = scope.categories(value, label)

@@ -4,6 +4,9 @@ import os
 import sys
 import warnings
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound="Fit")
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
+_quiet = ContextVar("quiet", default=False)
 
 
 class FitWarning(UserWarning):
@@ -33,8 +37,22 @@ def warn(fit: F) -> F:
     return fit
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Drop this package's warnings, for a caller that counts them itself. Warning filters would do so
+    for every thread of the process.
+    """
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
+
+
 def warn_caller(text: str, category: type[Warning] = FitWarning) -> None:
     """Point the warning at the first line outside this package."""
+    if _quiet.get():
+        return
     level, frame = 1, sys._getframe()
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         level, frame = level + 1, frame.f_back

@@ -5,6 +5,7 @@ from .devices import in_threads, on_cpu
 from .executors import current_executor, each, mapped, on_executor, takes_executor
 from .programs import Derived, while_compiling
 from .progress import Progress, ProgressLike
+from .settings import standard_settings
 from .shapes import bucket, pad, paired
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "pad",
     "paired",
     "run",
+    "standard_settings",
     "takes_executor",
     "task_slices",
     "while_compiling",
