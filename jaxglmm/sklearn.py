@@ -19,6 +19,7 @@ except ImportError as error:
 from . import families
 from .design.matrix import INTERCEPT
 from .links import LinkLike
+from .models import prediction
 from .models.checks import by_rows
 from .models.lasso import fit_lasso
 from .models.regression import fit_glm
@@ -116,7 +117,9 @@ class _GLM(_Estimator):
         return fit, coef if self.fit_intercept else np.append(0.0, coef)
 
     def _mean(self, X: np.ndarray) -> np.ndarray:
-        return self.result_.predict(np.insert(X, 0, 1.0, 1) if self.fit_intercept else X)
+        # scikit-learn needs a number even where the training rows do not determine one.
+        rows = prediction.rows_of(self.result_, np.insert(X, 0, 1.0, 1) if self.fit_intercept else X)
+        return prediction.means(self.result_, prediction.linear(self.result_, rows)).value[0]
 
 
 class _Lasso(_Estimator):

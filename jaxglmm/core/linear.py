@@ -61,12 +61,16 @@ class Sums(NamedTuple):
             (~basis.aliased).sum(),
         )
 
-    def eliminated(self, relative: Array, known: Any = None, whole: bool = True) -> tuple[Array, Array, Any]:
+    def roots(self, relative: Array) -> Effects:
+        """Each factor's L, from its entries."""
+        return effects.roots(relative, self.structure.blocks)
+
+    def eliminated(self, roots: Effects, known: Any = None, whole: bool = True) -> tuple[Array, Array, Any]:
         """log det H, M, and H factored. Given that as `known`, each factor's log det is taken alone.
 
         Unless `whole`, M's derivatives may be right only along the residual, which is all that ML needs.
         """
-        structure, roots = self.structure, effects.roots(relative, self.structure.blocks)
+        structure = self.structure
         if known is None:
             log_det, factored = structure.factor(roots, self.gram)
         else:
@@ -117,7 +121,8 @@ def fit(model: Model, start: Array | None = None, *, reml: bool = False) -> Esti
 
 def _criterion(relative: Array, sums: Sums, reml: bool, known: Any = None) -> tuple[Array, Any]:
     """Minus the profile log-likelihood, to a constant; what is profiled out, M's root, and H factored."""
-    (log_det, left, factored), spare = sums.eliminated(relative, known, reml), sums.rows - reml * sums.rank
+    log_det, left, factored = sums.eliminated(sums.roots(relative), known, reml)
+    spare = sums.rows - reml * sums.rank
     root = lax.linalg.cholesky(left, symmetrize_input=False)
     logs = 2 * jnp.log(diagonal(root))
     shift = solve_triangular(root[:-1, :-1], root[-1, :-1], trans=1, lower=True)
@@ -136,7 +141,7 @@ def _profiled(sums: Sums, reml: bool) -> Objective:
         return (gradient, given), (Point(relative, value, gradient, noise=noise), factored)
 
     def second(relative: Array, known: Any = None) -> tuple[tuple[Array, _Given], Point]:
-        (matrix, slopes), (point, _) = _jacobian(partial(first, known=known), relative, dense)
+        (matrix, slopes), (point, _) = jacobian(partial(first, known=known), relative, dense)
         return ((matrix + matrix.T) / 2, slopes), point
 
     costly = dense and sums.structure.width >= _COSTLY
@@ -185,7 +190,7 @@ def _report(model: Model, sums: Sums, optimum: Optimum, reml: bool) -> Estimate:
     return Estimate(x, covariance, loglik, converged, basis.aliased, looseness, optimum.evaluations, u, unit)
 
 
-def _jacobian(function: Callable[[Array], Any], x: Array, dense: bool) -> tuple[Any, Any]:
+def jacobian(function: Callable[[Array], Any], x: Array, dense: bool) -> tuple[Any, Any]:
     """The first result's slopes, directions first, and the second result."""
     (_, linear, rest), directions = jax.linearize(function, x, has_aux=True), jnp.eye(len(x))
     # A dense block's temporaries are too large to hold for every direction at once.
@@ -220,7 +225,7 @@ def objective(model: Model, restricted: Array) -> Objective:
 
     def value(coordinates: Array, variances: Array) -> tuple[Array, Array]:
         relative, log_variance = sums.relative(variances)
-        log_det, left, _ = sums.eliminated(relative)
+        log_det, left, _ = sums.eliminated(sums.roots(relative))
         residual, scaled = jnp.append(sums.centre - coordinates, 1.0), left * jnp.exp(-log_variance)
         penalty = jnp.linalg.slogdet(left[:p, :p])[1] - sums.rank * log_variance
         total = log_det + residual @ scaled @ residual + sums.rows * log_variance + restricted * penalty
@@ -235,19 +240,7 @@ def objective(model: Model, restricted: Array) -> Objective:
         def gradient(variances: Array) -> tuple[Array, None]:
             return jnp.concatenate(jax.grad(value, (0, 1), has_aux=True)(point.x[:p], variances)[0]), None
 
-        border, _ = _jacobian(gradient, point.x[p:], model.structure.dense)
+        border, _ = jacobian(gradient, point.x[p:], model.structure.dense)
         return jnp.vstack([jnp.hstack([point.local, border[:, :p].T]), border]), None
 
     return Objective(evaluate, hessian)
-
-
-def covariance_slopes(model: Model, x: Array) -> tuple[Array, Array]:
-    """The coefficients' covariance given the variances, and its derivative in each of those."""
-    sums, transform, p = Sums.of(model), model.basis.transform, len(model.basis.columns)
-
-    def given(variances: Array) -> Array:
-        relative, log_variance = sums.relative(variances)
-        solved = jnp.linalg.solve(sums.eliminated(relative)[1][:p, :p], transform)
-        return jnp.exp(log_variance) * transform.T @ solved
-
-    return given(x[p:]), jax.jacfwd(given)(x[p:])

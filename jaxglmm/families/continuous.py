@@ -18,6 +18,7 @@ class Gaussian(Family):
     name = "gaussian"
     default_link = canonical_link = "identity"
     range = (-math.inf, math.inf)
+    frequency_weights = False
     discrete = False
     dispersion = Parameter("log_dispersion", start=0.0)
 

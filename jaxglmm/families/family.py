@@ -31,6 +31,7 @@ class Family(ABC):
     canonical_link: ClassVar[str | None] = None
     range: ClassVar[tuple[float, float]] = (0.0, math.inf)  # of the mean
     discrete: ClassVar[bool] = True
+    frequency_weights: ClassVar[bool] = True  # whether a weight of w is the likelihood of w equal rows
     dispersion: ClassVar[Parameter | None] = None  # on the scale that the optimiser works on
 
     def __init_subclass__(cls) -> None:

@@ -101,7 +101,8 @@ def grid(
     if not models or not named:
         raise ValueError("grid needs at least one formula and one link.")
     frames = build_together(models, data, weights=weights, offset=offset, check=limits.check_design)
-    settings = Options.of(options)
+    kinds = {bool(frame.random) for frame in frames.values()}
+    settings = Options().changed(options, glm=False in kinds, mixed=True in kinds)
     keys = [(model, link) for model in models for link in named]
     fits = in_threads(lambda key: fit_frame(frames[key[0]], family, named[key[1]], settings), keys)
     if any(fit.solution.status.any() for fit in fits):

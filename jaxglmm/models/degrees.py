@@ -1,21 +1,28 @@
-"""Degrees of freedom for t tests. With few clusters, a z test rejects a true null far too often."""
+"""What a test refers its statistic to. With few groups, a z test rejects a true null far too often."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import jax
 import numpy as np
 
-from ..core import linear
+from ..core import small_sample
+from ..core.small_sample import Adjustment
 from .inputs import Inputs
-from .structure import nesting
+from .problem import Problem, Solution, fixed_part
+from .structure import Factor
+from .wald import Reference
 
 if TYPE_CHECKING:
     from .fit import Fit
 
 FEW_LEVELS = 50
+LEVELS_A_COLUMN = 16  # with fewer for each column that is constant within levels, ML shrinks a variance
+MOST_DEGREES = 1e7  # beyond this, Satterthwaite's formula divides by rounding error
 
 
 def rule(fit: "Fit") -> str:
-    """One of "z", "residual", "cluster", "between-within" and "Satterthwaite"."""
+    """One of "z", "residual", "cluster" and "Satterthwaite"; in a format 1 file, "between-within" too."""
     test = fit.options.test
     if test == "z":
         return "z"
@@ -23,78 +30,96 @@ def rule(fit: "Fit") -> str:
         return "cluster"
     if not fit.groups:
         return "residual" if test == "t" or not fit.likelihood.family.discrete else "z"
-    if test == "auto" and min(len(group.levels) for group in fit.groups) >= FEW_LEVELS:
+    if test == "auto" and not fit.few_groups:
         return "z"
-    return "Satterthwaite" if fit.likelihood.quadratic else "between-within"
+    return "between-within" if "df" in fit.known and not fit.likelihood.quadratic else "Satterthwaite"
 
 
-def of_contrasts(fit: "Fit", contrasts: np.ndarray) -> np.ndarray:
-    """(B, k) for the rows of `contrasts` (B or 1, k, p)."""
-    shape, chosen = (len(fit.rows_used), contrasts.shape[1]), rule(fit)
-    if chosen in ("z", "residual", "cluster"):
-        df = np.inf if chosen == "z" else fit.df_resid if chosen == "residual" else fit.known["clusters"] - 1
-        return np.broadcast_to(np.reshape(df, (-1, 1)).astype(float), shape)
-    if chosen == "Satterthwaite" and "df" not in fit.known:
-        return _satterthwaite(fit, contrasts)
-    by_column = fit.known["df"] if "df" in fit.known else _between_within(fit)
-    return np.broadcast_to(
-        np.where(contrasts != 0, by_column[:, None], np.inf).min(-1, initial=np.inf), shape
-    )
+def has_few_groups(inputs: Inputs) -> bool:
+    """Whether some factor is too small for z tests. A batch is judged by its first member's design."""
+    first = inputs.take([0])
+    used = inputs.used
+    for factor in first.factors:
+        levels = np.count_nonzero(np.bincount(factor.codes[0, used]))
+        if levels < FEW_LEVELS:
+            return True
+        if levels < LEVELS_A_COLUMN * inputs.p:
+            between = _between_levels(first.X[0, used], factor, used)
+            if levels < LEVELS_A_COLUMN * between:
+                return True
+    return False
 
 
-def fewest(fit: "Fit") -> np.ndarray:
-    """(B, 1): a safe number for a quantity that involves every coefficient."""
-    return np.fmin.reduce(fit.degrees, 1, keepdims=True, initial=np.inf)
+def _between_levels(X: np.ndarray, factor: Factor, used: np.ndarray) -> int:
+    """How many independent combinations of X's columns are constant within the factor's levels."""
+    codes = factor.codes[0, used]
+    example = np.zeros(factor.levels, int)
+    example[codes] = np.arange(len(codes))
+    X = X / np.maximum(np.linalg.norm(X, axis=0), 1e-300)
+    within = X - X[example[codes]]
+    ranks = [np.linalg.matrix_rank(part.T @ part, 1e-13, hermitian=True) for part in (X, within)]
+    return int(ranks[0] - ranks[1])
 
 
-def _satterthwaite(fit: "Fit", contrasts: np.ndarray) -> np.ndarray:
-    problem, p = fit.training, len(fit.columns)
-    covariance, slopes = problem.run(linear.covariance_slopes, problem.each(fit.solution.x))
-    variance = ((contrasts @ covariance) * contrasts).sum(-1)
-    gradient = ((contrasts @ np.moveaxis(slopes, -1, 0)) * contrasts).sum(-1).transpose(1, 2, 0)
+def adjustment_of(problem: Problem, solution: Solution) -> Adjustment:
+    """Each member's, with the batch first. Separated rows say nothing about what is finite."""
+    problem = replace(problem, own_basis=True)
+    found = _adjustment(problem, solution)
+    members = problem.among(solution.direction.any(1))
+    if len(members):
+        part, limit = problem.take(members), solution.take(members)
+        finite = np.abs(fixed_part(part.inputs.X, limit.direction)) < 0.5
+        again = _adjustment(part.changed(weights=part.inputs.weights * finite), limit)
+        jax.tree.map(lambda whole, some: whole.__setitem__(members, some), found, again)
+    return found
+
+
+def _adjustment(problem: Problem, solution: Solution) -> Adjustment:
+    x = problem.each(solution.x)
+    if problem.options.reml:
+        return problem.run(small_sample.of_reml, x, problem.each(solution.covariance))
+    return problem.run(small_sample.of_maximum_likelihood, x, tuple(map(problem.each, solution.modes)))
+
+
+def of_coefficients(fit: "Fit") -> Reference:
+    """Arrays (B, p)."""
+    if (found := fit.adjustment) is None:
+        return of_contrasts(fit, np.eye(len(fit.columns))[None])
+    variances = (np.diagonal(part, 0, -2, -1) for part in (found.covariance, found.corrected, found.slopes))
+    return _satterthwaite(*variances, found.spread)
+
+
+def of_contrasts(fit: "Fit", contrasts: np.ndarray) -> Reference:
+    """Arrays (B, k) for the rows of `contrasts` (B or 1, k, p)."""
+    if (found := fit.adjustment) is not None:
+        return adjusted(found, contrasts)
+    chosen = rule(fit)
+    if chosen == "z":
+        df = np.inf
+    elif chosen == "residual":
+        df = np.reshape(fit.df_resid, (-1, 1))
+    elif chosen == "cluster":
+        df = fit.known["clusters"][:, None] - 1
+    else:  # a format 1 file without rows has only each coefficient's
+        df = np.where(contrasts != 0, fit.known["df"][:, None], np.inf).min(-1, initial=np.inf)
+    shape = len(fit.rows_used), contrasts.shape[1]
+    return Reference(np.broadcast_to(np.asarray(df, float), shape), np.broadcast_to(1.0, shape))
+
+
+def adjusted(found: Adjustment, contrasts: np.ndarray) -> Reference:
+    """`of_contrasts` under Satterthwaite's rule."""
+    variance = np.vecdot(contrasts @ found.covariance, contrasts)
+    corrected = np.vecdot(contrasts @ found.corrected, contrasts)
+    slopes = np.vecdot(contrasts[:, None] @ found.slopes, contrasts[:, None])
+    return _satterthwaite(variance, corrected, slopes, found.spread)
+
+
+def _satterthwaite(
+    variance: np.ndarray, corrected: np.ndarray, slopes: np.ndarray, spread: np.ndarray
+) -> Reference:
+    """From contrasts' variances (B, k), and their slopes (B, m, k) in parameters of covariance `spread`."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        return 2 * variance**2 / ((gradient @ fit.solution.covariance[:, p:, p:]) * gradient).sum(-1)
-
-
-def _between_within(fit: "Fit") -> np.ndarray:
-    """(B, p), or (1, p) where the members share their design."""
-    inputs, estimable = fit.training.inputs, ~fit.solution.aliased
-    design = [inputs.X, inputs.weights, *(part for f in inputs.factors for part in (f.codes, f.Z))]
-    if max(map(len, design if inputs.trials is None else [*design, inputs.trials])) == 1:
-        inputs = inputs.take([0])
-    return np.concatenate(
-        [_replication(piece, estimable[: inputs.size][at]) for at, piece in inputs.in_pieces()]
-    )
-
-
-def _replication(inputs: Inputs, estimable: np.ndarray) -> np.ndarray:
-    """A column that a factor's effects can mimic is replicated only as often as the factor has levels."""
-    used = np.broadcast_to(inputs.weights > 0, (inputs.size, inputs.n))
-    X, taken = inputs.X * used[..., None].astype(float), np.zeros(estimable.shape, bool)
-    df, coarser, levels = np.zeros(estimable.shape), None, np.zeros(inputs.size)
-    for factor in sorted(inputs.factors, key=lambda factor: factor.levels):
-        codes = factor.codes + factor.levels * np.arange(inputs.size)[:, None]  # no two members share a level
-        above = 0 if coarser is None else levels * nesting(factor, coarser)[1]
-        levels = np.bincount(np.flatnonzero(np.bincount(codes[used])) // factor.levels, minlength=inputs.size)
-        mine = _mimicked(X, factor.Z * used[..., None], codes) & ~taken
-        left = levels - above - np.ceil((mine & estimable).sum(1) / factor.width)
-        df, taken, coarser = np.where(mine, left[:, None], df), taken | mine, factor
-    # A count of weight w, or of w trials, stands for that many observations.
-    copies = inputs.weights * (1.0 if inputs.trials is None else inputs.trials.astype(float))
-    rows = np.maximum(used.sum(1), copies.sum(1) * inputs.likelihood.family.discrete)
-    left = rows - levels - (estimable & ~taken).sum(1)
-    return np.maximum(np.where(taken, df, left[:, None]), 1)
-
-
-def _mimicked(X: np.ndarray, Z: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Whether each column lies in the span of Z's within every level, by Gram-Schmidt in each."""
-    width, codes = Z.shape[-1], codes.ravel()
-    work = np.concatenate([part.reshape(len(codes), part.shape[-1]).T for part in (Z, X)]).copy()
-    squares = [np.bincount(codes, column**2) for column in work[:width]]
-    for j, pivot in enumerate(work[:width]):
-        length = np.bincount(codes, pivot**2)
-        length[length <= 1e-24 * squares[j]] = np.inf
-        for column in work[j + 1 :]:
-            column -= pivot * (np.bincount(codes, pivot * column) / length)[codes]
-    left = work[width:].reshape(-1, *X.shape[:2])
-    return 1e-18 * np.einsum("bnp,bnp->bp", X, X) >= np.vecdot(left, left).T
+        relative = slopes / variance[:, None]
+        df = 2 / np.abs(((spread @ relative) * relative).sum(1))
+        inflation = np.sqrt(corrected / variance)
+    return Reference(np.minimum(df, MOST_DEGREES), np.where(variance == 0, 1.0, inflation))

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from ..design import Frame
-from . import limits, messages, prediction, residuals, simulation, summary, tidy, wald
-from .checks import Names
-from .degrees import of_contrasts
+from ..core.small_sample import Adjustment
+from . import degrees, estimability, limits, messages, prediction, residuals, simulation, summary, tidy, wald
+from .checks import Names, blocks
 from .estimates import Estimates, Group
 from .inference import checks, contrasts, intervals, marginal, ratio, sandwich, targets, terms, variation
 from .inputs import Inputs, check_inputs, take_link
-from .problem import Options, Problem, Solution
+from .problem import Problem, Solution
 from .report import Report, Reported
 from .solve import solve
 from .storage import NO_ROWS, Saveable
@@ -100,6 +100,24 @@ class Fit(Estimates, Reported, Saveable):
         return self.problem.inputs.trials is not None if self.problem else self.known.get("has_trials", False)
 
     @property
+    def has_weights(self) -> bool:
+        """Whether any row has a weight other than 0 or 1."""
+        if self.problem is None:
+            return self.known.get("has_weights", False)
+        return not all(((part == 0) | (part == 1)).all() for _, part in blocks(self.problem.inputs.weights))
+
+    @property
+    def weights_are_precisions(self) -> bool:
+        """A Gamma GLM's standard errors take them so, though its likelihood counts them as rows."""
+        family = self.likelihood.family
+        return not family.frequency_weights or not (family.discrete or self.groups)
+
+    @property
+    def weights_count_rows(self) -> bool:
+        """Whether some row stands for several observations, or for a share of one."""
+        return not self.weights_are_precisions and self.has_weights
+
+    @property
     def has_intercept(self) -> bool:
         if self.spec is not None:
             return self.spec.has_intercept
@@ -138,7 +156,7 @@ class Fit(Estimates, Reported, Saveable):
             covariances=self.covariances.take(members) if self.covariances else None,
             batched=batched,
             problem=self.problem.take(members).changed(batched=batched) if self.problem else None,
-            known={k: v[members] if isinstance(v, np.ndarray) else v for k, v in self.known.items()},
+            known={name: _of_members(value, members) for name, value in self.known.items()},
         )
 
     def members(self) -> list["Fit"]:
@@ -155,9 +173,33 @@ class Fit(Estimates, Reported, Saveable):
     # Tests and intervals.
 
     @cached_property
+    def few_groups(self) -> bool:
+        """Whether a mixed model's default tests are t tests."""
+        if self.problem is None:
+            return self.known["few_groups"]
+        return degrees.has_few_groups(self.problem.inputs)
+
+    @cached_property
+    def adjustment(self) -> Adjustment | None:
+        """What a mixed model's t tests need; None under any other rule."""
+        if degrees.rule(self) != "Satterthwaite" or "df" in self.known:
+            return None
+        return self.known.get("adjustment") or degrees.adjustment_of(self.training, self.solution)
+
+    @cached_property
+    def reference(self) -> wald.Reference:
+        """Each coefficient's, as arrays (B, p)."""
+        return degrees.of_coefficients(self)
+
+    @property
     def degrees(self) -> np.ndarray:
         """`df` as an array (B, p)."""
-        return self.known["df"] if "df" in self.known else of_contrasts(self, np.eye(len(self.columns))[None])
+        return self.reference.df
+
+    @property
+    def tested_se(self) -> np.ndarray:
+        """`test_se` as an array (B, p)."""
+        return np.where(np.isfinite(self.raw.se), self.raw.se * self.reference.inflation, self.raw.se)
 
     @property
     def df(self) -> Any:
@@ -165,18 +207,43 @@ class Fit(Estimates, Reported, Saveable):
         return self.shown(self.degrees, self.columns)
 
     @property
+    def test_se(self) -> Any:
+        """The standard errors behind tests and intervals: `se`, unless few groups call for a correction."""
+        return self.shown(self.tested_se, self.columns)
+
+    @property
     def statistic(self) -> Any:
-        return self.shown(wald.statistic(self.raw.coef, self.raw.se), self.columns)
+        return self.shown(wald.statistic(self.raw.coef, self.tested_se), self.columns)
 
     @property
     def pvalues(self) -> Any:
-        ratios = wald.statistic(self.raw.coef, self.raw.se)
+        ratios = wald.statistic(self.raw.coef, self.tested_se)
         return self.shown(wald.p_values(ratios, self.degrees), self.columns)
 
     def with_test(self, test: str) -> "Fit":
         """The same fit with "z" or small-sample "t" tests and intervals, or the default, "auto"."""
-        known = {name: value for name, value in self.known.items() if name != "df"}
-        return replace(self, options=self.options._replace(test=test).checked(), known=known)
+        return replace(self, options=self.options._replace(test=test).checked())
+
+    @property
+    def knows_estimability(self) -> bool:
+        return self.problem is not None or "estimability" in self.known
+
+    @cached_property
+    def estimability(self) -> np.ndarray:
+        """What each member's rows leave undetermined, as `estimability.of_members` gives it."""
+        if "estimability" in self.known:
+            return self.known["estimability"]
+        return estimability.of_members(self.training.inputs, self.solution.aliased, self.solution.direction)
+
+    def limits(self, combinations: np.ndarray, aliasing: bool = True) -> np.ndarray:
+        """(B, k) for combinations (B or 1, k, p): 0 if estimable, an infinity if that is the limit, or NaN.
+
+        Without `aliasing`, the aliased coefficients are held at zero.
+        """
+        if self.knows_estimability:
+            return estimability.limits(self.estimability, combinations, aliasing)
+        in_doubt = ((combinations != 0) & ~np.isfinite(self.raw.coef)[:, None]).any(-1)
+        return np.where(in_doubt, np.nan, 0.0)
 
     to_frame = tidy.to_frame
 
@@ -249,11 +316,17 @@ class Fit(Estimates, Reported, Saveable):
     ) -> "Fit":
         """The same model with other responses, weights or offsets, each (n,) or a batch (B, n), or options.
 
-        They cover the rows that were kept. With trials, `y` counts successes.
+        They cover the rows that were kept. With trials, `y` counts successes. Where a weight counts rows
+        that shared an outcome, a new `y` must bring its own `weights`.
         """
-        problem = Problem.of(
-            self.inputs_with(y, weights, offset), Options.of(self.options._asdict() | options)
-        )
+        if y is not None and weights is None and self.weights_count_rows:
+            raise ValueError(
+                "The fit's weights count rows that shared an outcome, and a new y need not share them: one "
+                "simulated draw counted w times makes the tests far too liberal. To simulate, fit one row "
+                "for each observation, or cbind() counts. If y does stand for such rows, pass weights= too."
+            )
+        changed = self.options.changed(options, glm=not self.groups, mixed=bool(self.groups))
+        problem = Problem.of(self.inputs_with(y, weights, offset), changed)
         return messages.warn(self.solved(problem, executor))
 
     def inputs_with(self, y: Any = None, weights: Any = None, offset: Any = None) -> Inputs:
@@ -267,3 +340,9 @@ class Fit(Estimates, Reported, Saveable):
         return check_inputs(
             old.likelihood, *arrays, kept(None, old.trials), old.factors, Names(rows=self.index)
         )
+
+
+def _of_members(known: Any, members: np.ndarray) -> Any:
+    if isinstance(known, Adjustment):
+        return Adjustment(*(part[members] for part in known))
+    return known[members] if isinstance(known, np.ndarray) else known

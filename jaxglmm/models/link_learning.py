@@ -70,7 +70,7 @@ class LearnedLink(Reported):
             ["spline", "logit"],
             ["loglik", "parameters", "aic"],
         )
-        table = wald.table(self.coef.to_numpy(), self.se.to_numpy(), np.full(len(self.se), np.inf), 0.95)
+        table = wald.table(self.coef.to_numpy(), self.se.to_numpy(), wald.NORMAL, 0.95)
         coefficients = table.set_axis(self.coef.index)[["estimate", "se", "lower", "upper"]]
         return Report("Monotone spline link", [facts, ("", criteria), ("Coefficients", coefficients)])
 

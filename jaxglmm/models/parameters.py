@@ -8,7 +8,6 @@ import numpy as np
 from ..families import Likelihood
 from ..numerics.status import Status
 from .problem import Solution
-from .separation import UNDETERMINED
 from .structure import Covariances
 
 
@@ -50,8 +49,8 @@ class Parameters:
     def coef(self) -> np.ndarray:
         direction = self.solution.direction
         finite = np.where(self.solution.aliased, np.nan, self.beta)
-        limit = np.where(direction == UNDETERMINED, np.nan, np.copysign(np.inf, direction))
-        return np.where(direction == 0, finite, limit)
+        limit = np.where(direction == 0, finite, np.copysign(np.inf, direction))
+        return np.where(self.solution.undetermined, np.nan, limit)
 
     @cached_property
     def se(self) -> np.ndarray:
@@ -107,7 +106,7 @@ class Parameters:
     @property
     def count(self) -> np.ndarray:
         """The number of estimable parameters."""
-        return self.solution.x.shape[1] - self.solution.aliased.sum(1)
+        return self.solution.x.shape[1] - self.solution.aliased.sum(1) - self.solution.redundant
 
     @property
     def failed(self) -> np.ndarray:

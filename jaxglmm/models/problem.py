@@ -22,6 +22,9 @@ from .structure import Layout, lay_out, operand
 _GLM_STARTS = 24
 _LANES_ROWS = 8192  # a GLM block's rows, over all its lanes, that still fit the CPU's cache
 _PAIRS_ENTRIES = 1 << 19
+GLM_OPTIONS = ("information", "firth")
+MIXED_OPTIONS = ("n_agq", "curvature", "reml")
+OPTIONS = (*GLM_OPTIONS, *MIXED_OPTIONS, "n_starts", "test")
 
 
 class Options(NamedTuple):
@@ -35,11 +38,18 @@ class Options(NamedTuple):
     concave: bool = True  # this and the next are the link's traits, filled in by `solve`
     walled: bool = False
 
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Options":
-        if unknown := set(given) - set(cls._fields):
-            raise ValueError(f"A model has no option {min(unknown)!r}.")
-        return cls(**given).checked()
+    def changed(self, given: Mapping[str, Any], *, glm: bool, mixed: bool) -> "Options":
+        """With a user's options, each of which must apply to a GLM or a mixed model, if there is one."""
+        if unknown := set(given) - set(OPTIONS):
+            raise ValueError(f"A model has no option {min(unknown)!r}. It takes {', '.join(OPTIONS)}.")
+        for name, value in given.items():
+            if value == self._field_defaults[name]:
+                continue
+            if name in MIXED_OPTIONS and not mixed:
+                raise ValueError(f"{name}={value!r} needs random effects in the formula, such as (1 | group).")
+            if name in GLM_OPTIONS and not glm:
+                raise ValueError(f"{name}={value!r} is for models without random effects.")
+        return self._replace(**given).checked()
 
     def checked(self) -> "Options":
         if self.curvature is not None:
@@ -65,6 +75,8 @@ class Solution(NamedTuple):
     modes: tuple[np.ndarray, ...]
     unit: np.ndarray
     direction: np.ndarray  # along which separation sends the coefficients; 0 for the finite ones
+    undetermined: np.ndarray  # the coefficients that have no value or limit, though they are not aliased
+    redundant: np.ndarray  # how many of the variance parameters the data cannot identify
     expected: np.ndarray  # whether Laplace used the expected curvature
     nodes: np.ndarray  # of the quadrature behind the estimates; 1 for Laplace
     error: np.ndarray  # Laplace's error in the log-likelihood, where it was measured
@@ -93,6 +105,7 @@ class Solution(NamedTuple):
             covariance=self.covariance[:, kept[:, None], kept],
             aliased=self.aliased[:, :p],
             direction=self.direction[:, :p],
+            undetermined=self.undetermined[:, :p],
             optima=self.optima[..., : 1 + p],
         )
 
@@ -251,6 +264,8 @@ class Problem:
             found.modes,
             found.unit,
             direction=np.zeros((size, p)),
+            undetermined=np.zeros((size, p), bool),
+            redundant=np.zeros(size, int),
             expected=np.full(size, self.options.curvature == "expected"),
             nodes=np.full(size, rules[0].count if rules else 1, np.int16),
             error=np.full(size, np.nan),

@@ -5,11 +5,22 @@ direction d separates if s x'd >= 0 on every row, x'd = 0 where s = 0, and x'd i
 certificate or a linear programme proves that; the size of fitted probabilities never decides it.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 _UNBOUNDED = 1e5  # a variance of eta above this, at a converged fit, marks a row that may be separated
 _ZERO = 1e-9
-UNDETERMINED = 1e-300  # in a direction: a coefficient that need not diverge, but that no row pins down
+UNPINNED = 1e-300  # in a direction: a coefficient that it does not move, but that no row pins down
+
+
+class Cone(NamedTuple):
+    """All the separating directions: `vectors @ t` for the coordinates t with `walls @ t >= 0`."""
+
+    vectors: np.ndarray  # (p, r)
+    scales: np.ndarray  # each coefficient's natural size
+    walls: np.ndarray  # one for each distinct separated row
+    heading: np.ndarray  # the coordinates of one such direction
 
 
 def find(
@@ -23,9 +34,7 @@ def find(
     suspects = None if covariance is None else ~(np.abs(((X @ covariance) * X).sum(1)) < _UNBOUNDED)
     if not sides.any() or not X.size or (suspects is not None and not suspects.any()):
         return none
-    Q, R = np.linalg.qr(X)
-    lengths = np.linalg.norm(Q, axis=1, keepdims=True)
-    rows = np.where(X.any(1)[:, None], Q, 0.0) / np.where(lengths > 0, lengths, 1.0)
+    rows, R = _standardised(X)
     certified = None if suspects is None else _certify(rows, sides, suspects, R @ coef)
     separated, free, direction = certified or _programme(rows, sides)
     if not separated.any():
@@ -35,7 +44,27 @@ def find(
     direction = inverse @ direction
     direction /= (sides * (X @ direction))[separated].min()
     share = np.abs(direction) * np.linalg.norm(X, axis=0)
-    return separated, np.where(diverging, np.where(share > _ZERO * share.max(), direction, UNDETERMINED), 0.0)
+    return separated, np.where(diverging, np.where(share > _ZERO * share.max(), direction, UNPINNED), 0.0)
+
+
+def cone(X: np.ndarray, direction: np.ndarray) -> Cone:
+    """Around a direction that `find` gave for X."""
+    rows, R = _standardised(X)
+    margins = X @ direction
+    separated = np.abs(margins) > 0.5
+    free = _null_space(rows[~separated])
+    walls = np.sign(margins[separated, None]) * rows[separated] @ free
+    walls /= np.linalg.norm(walls, axis=1, keepdims=True)
+    distinct = np.unique(walls.round(9) + 0.0, axis=0, return_index=True)[1]
+    inverse = np.linalg.inv(R)
+    return Cone(inverse @ free, np.linalg.norm(inverse, axis=1), walls[distinct], R @ direction @ free)
+
+
+def _standardised(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in an orthonormal basis, each of length 1, and the triangle R that leads back to X."""
+    Q, R = np.linalg.qr(X)
+    lengths = np.linalg.norm(Q, axis=1, keepdims=True)
+    return np.where(X.any(1)[:, None], Q, 0.0) / np.where(lengths > 0, lengths, 1.0), R
 
 
 def _null_space(rows: np.ndarray) -> np.ndarray:

@@ -11,9 +11,10 @@ import numpy as np
 from ..core import rows
 from ..families import Likelihood, Response
 from ..runtime import Batched, bucket, run
-from .checks import Names, by_rows, numbers, require, require_choice, require_count
+from .checks import Names, numbers, require, require_choice, require_count
 from .inputs import likelihood_operand
 from .prediction import Rows, linear, rows_of
+from .prediction.sizes import Sizes, given_sizes, sizes_of
 from .structure import Factor, operand
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ def simulate(
     link_params: Mapping[str, float] | None = None,
     data: Any = None,
     trials: Any = None,
+    weights: Any = None,
     first: int = 0,
     **new_rows: Any,
 ) -> np.ndarray:
@@ -40,7 +42,8 @@ def simulate(
 
     `random` is "new" (fresh effects for every response), "modes" or "zero". `coef` (all of them, or some by
     name), `re_sd` or `re_cov` (by factor name), `dispersion` and `link_params` replace the estimates. `data`
-    replaces the design, and may hold any groups; binomial counts then need `trials` too, unless it has them.
+    replaces the design, and may hold any groups; binomial counts then need `trials`, and precisions `weights`,
+    unless it has their columns. Each row gets one draw, however many rows its weight stands for.
     A response depends only on `seed` and its place, which counts from `first`.
     """
     if fit.batched:
@@ -55,7 +58,7 @@ def simulate(
         raise ValueError(f"data has {at.frame.n_dropped} rows with missing values: they cannot be simulated.")
     count, length = at.X.shape[1], bucket(at.X.shape[1])
     terms = [_term(*pair, length) for pair in zip(at.factors, roots, strict=True)] if random == "new" else []
-    sizes = _sizes(fit, data, at, trials, new_rows.get("offset"))
+    sizes = _sizes(fit, data, at, weights, trials)
     weights, trials = (None if part is None else operand(np.atleast_2d(part), (length,)) for part in sizes)
     drawn, valid = run(
         _draw,
@@ -101,42 +104,36 @@ def _draw(
     return y.astype(np.int8 if binary else np.int64 if likelihood.family.discrete else float), valid
 
 
-def _sizes(fit: "Fit", data: Any, at: Rows, trials: Any, offset: Any) -> tuple[Any, Any]:
+def _sizes(fit: "Fit", data: Any, at: Rows, weights: Any, trials: Any) -> Sizes:
     """The weights and trials to draw with."""
-    ones = np.ones(at.X.shape[1])
-    if trials is not None:
-        if fit.family != "binomial":
-            raise ValueError(f"trials need the binomial family, not {fit.family}.")
-        trials = by_rows(trials, "trials", len(ones)).reshape(1, len(ones))
-        rule = "must be whole numbers that are not negative"
-        require(trials, lambda t: (t >= 0) & (t % 1 == 0), "trials", rule, Names())
-        return ones, trials
-    if data is None:
-        return fit.training.inputs.weights, fit.training.inputs.trials
-    counted = fit.has_trials
-    spec = at.frame.spec if at.frame else None
-    if spec is not None and spec.response.startswith("cbind"):
-        frame = spec.apply(data, groups="ignore", response=True, offset=offset, weights=ones)
-        if not frame.n_dropped:
-            return ones, frame.trials
-    elif spec and spec.weights_column and (counted or not fit.likelihood.family.discrete):
-        return _from_column(data, spec.weights_column, counted)
-    if counted:
+    if trials is not None and fit.family != "binomial":
+        raise ValueError(f"trials need the binomial family, not {fit.family}.")
+    if weights is not None and not fit.weights_are_precisions:
+        raise ValueError("weights change the draws only where they are precisions, and here they count rows.")
+    own = Sizes(fit.training.inputs.weights, fit.training.inputs.trials) if data is None else sizes_of(fit, data, at)
+    trials = own.trials if trials is None else given_sizes(trials, "trials", data, at)
+    weights = own.weights if weights is None else given_sizes(weights, "weights", data, at)
+    if trials is None and fit.has_trials:
         raise ValueError("The model was fitted to counts out of trials, so new rows need trials= too.")
-    return ones, None
-
-
-def _from_column(data: Any, name: str, counted: bool) -> tuple[Any, Any]:
-    """A column of weights gives a proportion its trials, and a continuous outcome its precision."""
-    if name not in data:
-        raise ValueError(f"The data has no column {name!r}, which holds the weights.")
-    weights = numbers(data[name], name)[None]
-    require(weights, lambda w: w >= 0, name, "cannot be negative or missing", Names())
-    return (np.ones_like(weights), weights) if counted else (weights, None)
+    if trials is not None and (data is not None or trials is not own.trials):
+        rule = "must be whole numbers that are not missing"
+        require(np.atleast_2d(trials), lambda t: t % 1 == 0, "trials", rule, Names())
+    if not fit.weights_are_precisions or (weights is None and not fit.has_weights):
+        return Sizes(np.ones(at.X.shape[1]), trials)
+    if weights is None:
+        column = at.frame and at.frame.spec.weights_column
+        raise ValueError(
+            "The model was fitted with weights, which set each row's variance, so new rows need "
+            + f"the column {column!r} or " * bool(column)
+            + "weights= too."
+        )
+    require(np.atleast_2d(weights), np.isfinite, "weights", "cannot be missing", Names())
+    return Sizes(weights, trials)
 
 
 def with_values(fit: "Fit", coef: Any, dispersion: float | None, link_params: Mapping[str, float]) -> "Fit":
     x, direction, family = fit.solution.x.copy(), fit.solution.direction.copy(), fit.likelihood.family
+    undetermined = fit.solution.undetermined.copy()
     named = {} if coef is None else coef if hasattr(coef, "items") else _positional(coef, fit.columns)
     for name, value in named.items():
         if name not in fit.columns or np.isinf(value):
@@ -147,6 +144,7 @@ def with_values(fit: "Fit", coef: Any, dispersion: float | None, link_params: Ma
         if np.isnan(value) and not fit.solution.aliased[0, column]:
             raise ValueError(f"coef is missing for {name}.")
         x[0, column], direction[0, column] = np.nan_to_num(value), 0.0
+        undetermined[0, column] = False
     free = {p.name: (column, p) for column, p in enumerate(fit.likelihood.link.free, fit.raw.first_extra)}
     for name, value in link_params.items():
         if name not in free or not free[name][1].lower <= value <= free[name][1].upper:
@@ -160,7 +158,7 @@ def with_values(fit: "Fit", coef: Any, dispersion: float | None, link_params: Ma
                 f"dispersion must be positive, in a family that has one: {dispersion}, {fit.family}."
             )
         x[0, -1] = dispersion if family.discrete else np.log(dispersion)
-    return replace(fit, solution=fit.solution._replace(x=x, direction=direction))
+    return replace(fit, solution=fit.solution._replace(x=x, direction=direction, undetermined=undetermined))
 
 
 def _positional(coef: Any, columns: tuple[str, ...]) -> dict[str, float]:

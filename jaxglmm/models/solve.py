@@ -10,7 +10,8 @@ import numpy as np
 from ..core import effects
 from ..numerics.status import Status
 from ..runtime import current_executor, mapped, on_executor, pad, task_slices, while_compiling
-from . import accuracy, edges
+from . import accuracy, edges, estimability, identification
+from .inputs import Inputs
 from .problem import Problem, Solution
 from .search import search
 from .traits import Traits, traits_of
@@ -25,6 +26,14 @@ def solve(problem: Problem, executor: Executor | None = None) -> Solution:
         if current_executor():
             parts = [np.arange(part.start, part.stop) for part in task_slices(problem.inputs.size)]
             return _merged(parts, mapped(solve, map(problem.take, parts)))
+    solution = _solve_here(problem)
+    if problem.layout is not None:
+        solution.redundant[:] = identification.redundant_parameters(problem.inputs)
+        solution.flag(solution.redundant > 0, Status.boundary)
+    return solution
+
+
+def _solve_here(problem: Problem) -> Solution:
     traits = traits_of(problem.inputs.likelihood)
     # Scattered starts depend on the number of columns, so a fit that has them is not padded.
     if traits.concave.all() and problem.options.n_starts is None and (spare := _spare_columns(problem)):
@@ -33,7 +42,7 @@ def solve(problem: Problem, executor: Executor | None = None) -> Solution:
     if traits.concave.all() or not traits.concave.any():
         return _solve_alike(problem, traits)
     parts = [problem.among(traits.concave), problem.among(~traits.concave)]
-    return _merged(parts, [solve(problem.take(members)) for members in parts])
+    return _merged(parts, [_solve_here(problem.take(members)) for members in parts])
 
 
 def _spare_columns(problem: Problem) -> int:
@@ -80,15 +89,23 @@ def _solve_alike(problem: Problem, traits: Traits) -> Solution:
 
     members = doubtful[any_rows]
     limit = _limit(problem.take(members), separated[any_rows], traits)
-    solution = solution.put(
-        members, limit._replace(aliased=solution.aliased[members], direction=direction[any_rows])
-    )
+    limit = limit._replace(aliased=solution.aliased[members], direction=direction[any_rows])
+    solution = solution.put(members, _with_undetermined(problem.inputs.take(members), limit))
     others = _others(problem, members)
     return (
         solution.put(others, _finish(problem.take(others), solution.take(others), traits))
         if len(others)
         else solution
     )
+
+
+def _with_undetermined(inputs: Inputs, solution: Solution) -> Solution:
+    """A diverging coefficient has a limit only if every separating direction gives it the same sign."""
+    undetermined = np.zeros_like(solution.aliased)
+    for member, own in enumerate(estimability.of_members(inputs, solution.aliased, solution.direction)):
+        diverging = solution.direction[member] != 0
+        undetermined[member, diverging] = ~np.isinf(own.limits(np.eye(inputs.p)[diverging], aliasing=False))
+    return solution._replace(undetermined=undetermined)
 
 
 def _others(problem: Problem, members: np.ndarray) -> np.ndarray:

@@ -40,7 +40,7 @@ Parts = tuple[pd.DataFrame, pd.DataFrame]
 
 def _coefficients(fit: "Fit", level: float) -> Parts:
     labels = pd.DataFrame({"term": np.array(fit.columns, object)})
-    return labels, wald.table(fit.raw.coef, fit.raw.se, fit.degrees, level)
+    return labels, wald.table(fit.raw.coef, fit.raw.se, fit.reference, level)
 
 
 def _parameters(fit: "Fit", level: float) -> Parts:

@@ -1,10 +1,20 @@
 """Tests and intervals from an estimate, its standard error and its degrees of freedom."""
 
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+
+
+class Reference(NamedTuple):
+    """Each estimate's t distribution. Its test and interval multiply the standard error by `inflation`."""
+
+    df: np.ndarray  # infinite for a z test
+    inflation: np.ndarray
+
+
+NORMAL = Reference(np.array(np.inf), np.array(1.0))
 
 
 def check_level(level: float) -> None:
@@ -40,10 +50,11 @@ def interval(estimate: np.ndarray, se: np.ndarray, df: np.ndarray, level: float)
 
 
 def table(
-    estimate: np.ndarray, se: np.ndarray, df: np.ndarray, level: float, null: Any = 0.0
+    estimate: np.ndarray, se: np.ndarray, reference: Reference, level: float, null: Any = 0.0
 ) -> pd.DataFrame:
     """A row for each entry."""
-    ratio, limits = statistic(estimate - null, se), interval(estimate, se, df, level)
+    df, tested = reference.df, np.where(np.isfinite(se), se * reference.inflation, se)
+    ratio, limits = statistic(estimate - null, tested), interval(estimate, tested, df, level)
     columns = {"estimate": estimate, "se": se, "statistic": ratio, "df": df, "p_value": p_values(ratio, df)}
     columns |= {"lower": limits[..., 0], "upper": limits[..., 1]}
     return pd.DataFrame(

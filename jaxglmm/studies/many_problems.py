@@ -44,7 +44,7 @@ class Recipe:
         likelihood = check_likelihood(family, link)
         if any(len(value) > 1 for value in likelihood.link.values.values()):
             raise ValueError("A link parameter must have one value here.")
-        return cls(formula, likelihood, Options.of(options), weights, offset)
+        return cls(formula, likelihood, Options().changed(options, glm=True, mixed=True), weights, offset)
 
     def frame(self, table: Any) -> Frame:
         return build(self.formula, table, weights=self.weights, offset=self.offset, check=check_design)

@@ -67,12 +67,13 @@ class Fits(Reported, Mapping[Any, Fit]):
                     "term": np.array(fit.columns, object),
                     "coef": fit.raw.coef,
                     "se": fit.raw.se,
-                    "df": fit.degrees,
                 }
+                | fit.reference._asdict()
                 | _by_member(fit, ["status"])
             )
         )
-        tests = wald.table(table["coef"].to_numpy(), table["se"].to_numpy(), table["df"].to_numpy(), level)
+        reference = wald.Reference(*(table[name].to_numpy() for name in wald.Reference._fields))
+        tests = wald.table(table["coef"].to_numpy(), table["se"].to_numpy(), reference, level)
         tests.insert(0, "term", table["term"].array)
         return tests.assign(status=table["status"].array).set_axis(self._labels(table.index)).reset_index()
 

@@ -23,8 +23,7 @@ _HUGE = 1e300
 def unweighted(fit: "Fit") -> "Fit":
     """A row of weight w as w rows, where that is what it means: each of them needs a draw of its own."""
     inputs = fit.training.inputs
-    precisions = fit.family == "gaussian" or (fit.family == "gamma" and not fit.groups)
-    if precisions or np.isin(inputs.weights, (0, 1)).all():
+    if not fit.weights_count_rows:
         return fit
     copies = inputs.weights[0]
     if (copies % 1).any() or copies.sum() > MAX_ROWS:
@@ -77,7 +76,12 @@ def intervals(fit: "Fit", chosen: list[Target], level: float, n: int, seed: int)
         limits[at] = [percentiles(column, level) for column in np.concatenate(found).T]
     warn_of_failures(failed, n * len(members))
     # Draws from a separated fit are all separated too, so they say nothing of what diverges.
-    return np.where(np.isinf(targets.estimates(fit, chosen))[..., None], np.nan, limits)
+    return np.where(_diverging(fit, chosen)[..., None], np.nan, limits)
+
+
+def _diverging(fit: "Fit", chosen: list[Target]) -> np.ndarray:
+    is_coefficient = np.array([target.kind == "coef" for target in chosen])
+    return is_coefficient & ~np.isfinite(targets.estimates(fit, chosen))
 
 
 def percentiles(values: np.ndarray, level: float) -> np.ndarray:

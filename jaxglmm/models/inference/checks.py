@@ -35,8 +35,11 @@ def quantile_residuals(fit: "Fit", n: int = 1000, seed: int = 0, *, random: str 
     return fit.shown(np.stack(found), fit.index)
 
 
-def test_dispersion(fit: "Fit", n: int = 500, seed: int = 0, *, alternative: str = "greater") -> Dispersion:
-    """Test for overdispersed counts (or "less", or "two-sided"), by Pearson's statistic over `n` refits."""
+def test_dispersion(fit: "Fit", n: int = 500, seed: int = 0, *, alternative: str = "two-sided") -> Dispersion:
+    """Test whether counts vary as the model says, by Pearson's statistic over `n` refits drawn from `seed`.
+
+    `alternative` is "two-sided", "greater" (overdispersion) or "less".
+    """
     require_choice("alternative", alternative, "greater", "less", "two-sided")
     trials = fit.training.inputs.trials
     if not fit.likelihood.family.discrete:

@@ -67,7 +67,7 @@ def _limits(fit: "Fit", chosen: list[Target], level: float, method: str, n: int,
     if not chosen:
         return np.zeros((len(fit.rows_used), 0, 2))
     if method == "wald":
-        of_coefficients = wald.interval(fit.raw.coef, fit.raw.se, fit.degrees, level)
+        of_coefficients = wald.interval(fit.raw.coef, fit.tested_se, fit.degrees, level)
         found = [of_coefficients[:, t.at[0]] if t.kind == "coef" else _wald(fit, t, level) for t in chosen]
         return np.stack(found, 1)
     if "errors" in fit.known:

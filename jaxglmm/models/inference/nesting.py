@@ -1,17 +1,19 @@
 """Whether fits can be compared, and whether one is a special case of another."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from ..inputs import Inputs
 from ..prediction.predictor import inverse_link
 from ..structure import Factor, parents_of
 
 if TYPE_CHECKING:
     from ..fit import Fit
 
+_ROUNDING = 1e-12
 _ETAS = np.linspace(-3.05, 2.95, 16)[None]
 
 
@@ -55,6 +57,11 @@ def _labels_differ(a: "Fit", b: "Fit") -> bool:
     return not any(frame.index.equals(pd.RangeIndex(len(frame.index))) for frame in (a.frame, b.frame))
 
 
+def share_fixed_effects(fits: Iterable["Fit"]) -> bool:
+    first, *others = (fit.training.inputs.X for fit in fits)
+    return all(_same_columns(first, other) for other in others)
+
+
 def _same_columns(one: np.ndarray, two: np.ndarray) -> bool:
     return one.shape == two.shape and np.array_equal(np.unique(one, axis=2), np.unique(two, axis=2))
 
@@ -65,9 +72,7 @@ def boundaries(small: "Fit", big: "Fit") -> int:
     if small.family != big.family and not dispersed:
         raise NotNested("their families differ")
     one, two = small.training.inputs, big.training.inputs
-    offsets = [np.zeros((1, one.n)) if inputs.offset is None else inputs.offset for inputs in (one, two)]
-    shift = (offsets[0].astype(float) - offsets[1])[..., None]
-    if not (_spans(two.X, one.X, one.used) and _spans(two.X, shift, one.used)):
+    if not (_spans(two.X, one.X, one.used) and _spans(two.X, _shift(one, two), one.used)):
         raise NotNested("the smaller model has fixed effects, or an offset, that the bigger one lacks")
     for factor in one.factors:
         if not _contained(factor, two.factors, one.used):
@@ -76,6 +81,38 @@ def boundaries(small: "Fit", big: "Fit") -> int:
             )
     effects = sum(f.width for f in two.factors) - sum(f.width for f in one.factors)
     return effects + dispersed + _link_boundaries(small, big)
+
+
+def _shift(small: Inputs, big: Inputs) -> np.ndarray:
+    """The difference between the offsets, as a column (B, n, 1)."""
+    offsets = [np.zeros((1, small.n)) if inputs.offset is None else inputs.offset for inputs in (small, big)]
+    return (offsets[0].astype(float) - offsets[1])[..., None]
+
+
+def restriction(small: "Fit", big: "Fit") -> tuple[np.ndarray, np.ndarray] | None:
+    """L and null, where `L @ coef = null` makes the bigger fit the nested one. None if more differs."""
+    if small.solution.x.shape[1] - small.raw.p != big.solution.x.shape[1] - big.raw.p:
+        return None
+    one, two = small.training.inputs, big.training.inputs
+    parts = two.X, one.X, _shift(one, two)
+    members = max(map(len, parts))
+    X, *wanted = (
+        np.broadcast_to(part[:, one.used], (members, one.used.sum(), part.shape[2])).reshape(
+            members * one.used.sum(), part.shape[2]
+        )
+        for part in parts
+    )
+    scale = np.linalg.norm(X, axis=0)
+    scale[scale == 0] = 1.0
+    X, wanted = X / scale, np.hstack(wanted)
+    if not _spans(X[None], wanted[None], np.ones(len(X), bool)):  # the members are nested in different ways
+        return None
+    weights = np.linalg.lstsq(X, wanted)[0]
+    allowed = weights[:, :-1] / np.maximum(np.linalg.norm(weights[:, :-1], axis=0), 1e-300)
+    axes, sizes, _ = np.linalg.svd(allowed)
+    L = axes[:, np.count_nonzero(sizes > 1e-11) :].T
+    L = np.where(np.abs(L) > _ROUNDING, L, 0.0)
+    return (L * scale, L @ weights[:, -1]) if len(L) else None
 
 
 def _spans(big: np.ndarray, small: np.ndarray, used: np.ndarray) -> bool:

@@ -65,7 +65,9 @@ def _search_all(fit: "Fit", wanted: dict[Target, np.ndarray], level: float) -> d
     for target in searched:
         if target.kind == "coef":
             direction = fit.solution.direction[:, target.at[0]]
-            found[target][direction < 0, 0], found[target][direction > 0, 1] = -np.inf, np.inf
+            either_way = fit.solution.undetermined[:, target.at[0]] & (direction != 0)
+            found[target][(direction < 0) | either_way, 0] = -np.inf
+            found[target][(direction > 0) | either_way, 1] = np.inf
     return found
 
 

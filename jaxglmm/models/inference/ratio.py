@@ -1,4 +1,4 @@
-"""Likelihood-ratio tests between nested fits."""
+"""Tests between nested fits."""
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
@@ -10,36 +10,68 @@ import numpy as np
 import pandas as pd
 
 from ...runtime import takes_executor
-from .. import residuals
+from .. import degrees, residuals
+from ..checks import require_choice
 from ..estimates import Estimates
 from ..problem import Problem
-from . import bootstrap, dispersion, nesting
+from . import bootstrap, dispersion, joint, nesting
 
 if TYPE_CHECKING:
     from ..fit import Fit
 
 
 @takes_executor
-def anova(*fits: Any, bootstrap: int = 0, seed: int = 0, executor: Executor | None = None) -> pd.DataFrame:
-    """Test each of some nested fits (or a dict of them) against the next smaller one.
+def anova(
+    *fits: Any, test: str = "auto", bootstrap: int = 0, seed: int = 0, executor: Executor | None = None
+) -> pd.DataFrame:
+    """Test each of some nested `fits` (or a dict of them) against the next smaller one.
 
-    The `test` column says what a p-value comes from: chi-square, adjusted where the null is on a boundary;
-    F for Gaussian and Gamma GLMs; or, given a number of refits as `bootstrap`, the parametric bootstrap.
+    The `test` column says what a p-value comes from. It is F for fixed effects where the bigger fit has t
+    tests, and otherwise the likelihood ratio's chi-square, adjusted where the null is on a boundary.
+    `test="lr"` asks for the likelihood ratio in a mixed model too. Given a number of refits as `bootstrap`,
+    it is referred to the parametric bootstrap, drawn from `seed`. REML fits with different fixed effects
+    show the criteria of maximum likelihood.
     """
     named = dict(fits[0]) if len(fits) == 1 and isinstance(fits[0], Mapping) else dict(enumerate(fits))
     if len(named) < 2 or not all(isinstance(fit, Estimates) for fit in named.values()):
         raise ValueError("anova takes two or more fits, or a dict of them. For one fit's terms, use drop1().")
-    nesting.require_comparable(named)
     named = dict(sorted(named.items(), key=lambda pair: pair[1].raw.count.max()))
-    largest, tests = list(named.values())[-1], [dict[str, Any]()]
-    for (a, small), (b, big) in pairwise(named.items()):
+    comparable = named
+    if all(fit.options.reml for fit in named.values()) and not nesting.share_fixed_effects(named.values()):
+        comparable = {name: by_maximum_likelihood(fit) for name, fit in named.items()}
+    nesting.require_comparable(comparable)
+    tables = {name: fit.criteria()[["n_parameters", "loglik", "aic", "bic"]] for name, fit in comparable.items()}
+    largest = list(comparable.values())[-1]
+    for (a, small), (b, big) in pairwise(comparable.items()):
         try:
-            tests.append(_test(small, big, largest, bootstrap, seed))
+            tables[b] = tables[b].assign(**_test(small, big, largest, bootstrap, seed))
         except nesting.NotNested as error:
             raise ValueError(f"{a!r} is not nested in {b!r}: {error}. Use compare() to rank them.") from None
-    shown = ["n_parameters", "loglik", "aic", "bic"]
-    tables = [fit.criteria()[shown].assign(**test) for fit, test in zip(named.values(), tests, strict=True)]
-    return largest.stacked(dict(zip(named, tables, strict=True)), "model").fillna({"test": ""})
+        if prefers_wald(named[b], test) and not bootstrap and (found := nesting.restriction(small, big)):
+            tables[b] = with_wald(tables[b], tables[b].index, named[b], *found)
+    return largest.stacked(tables, "model").fillna({"test": ""})
+
+
+def prefers_wald(fit: "Fit", test: str) -> bool:
+    """With few groups the likelihood ratio is as liberal as a z test, so a fit with t tests gets F."""
+    require_choice("test", test, "auto", "lr")
+    return test == "auto" and not dispersion.is_separate(fit) and degrees.rule(fit) != "z"
+
+
+def with_wald(table: pd.DataFrame, rows: pd.Index, fit: "Fit", L: np.ndarray, null: np.ndarray) -> pd.DataFrame:
+    """Likelihood-ratio tests, with the F test of `L @ coef = null` in these rows, one for each member.
+
+    A member without standard errors, as under separation, keeps its likelihood ratio.
+    """
+    found = joint.test(fit, L, null)
+    tested = ~np.isnan(found.p_value) & ~fit.raw.failed
+    table = table.copy()
+    if "df_resid" not in table:
+        table.insert(table.columns.get_loc("p_value"), "df_resid", np.nan)
+    for name, values in found._asdict().items():
+        table.loc[rows[tested], name] = values[tested]
+    table.loc[rows[tested], "test"] = "F"
+    return table
 
 
 def require_likelihood(fit: "Fit") -> None:

@@ -30,9 +30,9 @@ class Plan(NamedTuple):
 
 
 def estimable(fit: "Fit", target: Target) -> np.ndarray:
-    return (
-        ~fit.solution.aliased[:, target.at[0]] if target.kind == "coef" else np.ones(len(fit.rows_used), bool)
-    )
+    if target.kind != "coef":
+        return np.ones(len(fit.rows_used), bool)
+    return ~np.isnan(fit.raw.coef[:, target.at[0]])
 
 
 def plan(

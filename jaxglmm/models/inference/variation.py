@@ -4,10 +4,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .. import tidy
+from .. import residuals, tidy
+from ..inputs import Inputs
 from ..prediction import linear, means, rows_of
 from ..prediction.predictor import effect_variances
 from ..problem import fixed_part
+from ..structure import Factor
 from ..traits import traits_of
 
 if TYPE_CHECKING:
@@ -26,6 +28,9 @@ class R2(NamedTuple):
 
 def r2(fit: "Fit") -> R2:
     """Marginal and conditional R2. Offsets explain nothing, and an effect for each row is residual."""
+    if fit.likelihood.quadratic and not fit.groups:
+        share = fit.shown(_explained_squares(fit))
+        return R2(share, share)
     fixed, random, residual = _components(fit)
     explained = fixed + sum(random.values())
     return R2(*(fit.shown(part / (explained + residual)) for part in (fixed, explained)))
@@ -38,22 +43,38 @@ def icc(fit: "Fit", group: str | None = None) -> Any:
         raise ValueError(f"The ICC needs one of the model's grouping factors {names}, not {group!r}.")
     _, random, residual = _components(fit)
     total = sum(random.values())
-    return fit.shown((total if group is None else random.get(group, 0.0)) / (total + residual))
+    return fit.shown((total if group is None else random[group]) / (total + residual))
 
 
-def observations(fit: "Fit", source: Any, n: int) -> np.ndarray:
-    """The weights (B or 1, n), adding up to 1, with which to average over rows."""
-    weights = np.ones((1, n)) * (1.0 if source is None or source.weights is None else source.weights)
-    if not fit.likelihood.family.discrete:
-        weights = 1.0 * (weights > 0)  # they are precisions
-    elif source is not None and source.trials is not None:
-        weights = weights * source.trials
-    return weights / weights.sum(1, keepdims=True)
+def observations(fit: "Fit", weights: np.ndarray, trials: np.ndarray | None) -> np.ndarray:
+    """Each row's share (B or 1, n) of the observations."""
+    counts = 1.0 * (weights > 0) if fit.weights_are_precisions else 1.0 * weights
+    if trials is not None:
+        counts = counts * trials
+    return counts / counts.sum(1, keepdims=True)
+
+
+def _explained_squares(fit: "Fit") -> np.ndarray:
+    """A linear model's R2. As in R, squares are weighted, and taken about zero without an intercept."""
+    inputs = fit.training.inputs
+    fitted, weights = fixed_part(inputs.X, fit.raw.beta), 1.0 * inputs.weights
+    if fit.has_intercept:
+        fitted = fitted - (weights * fitted).sum(1, keepdims=True) / weights.sum(1, keepdims=True)
+    explained = (weights * fitted**2).sum(1)
+    return np.where(fit.solution.converged, explained / (explained + residuals.deviance(fit)), np.nan)
+
+
+def _has_a_level_a_row(factor: Factor, inputs: Inputs) -> np.ndarray:
+    """For each member, among the rows that count."""
+    codes, used = np.broadcast_arrays(factor.codes, inputs.weights > 0)
+    cells = codes + factor.levels * np.arange(len(codes))[:, None]
+    sizes = np.bincount(cells[used], minlength=len(codes) * factor.levels)
+    return sizes.reshape(len(codes), -1).max(1) <= 1
 
 
 def _components(fit: "Fit") -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
     inputs, at = fit.training.inputs, rows_of(fit)
-    weights, eta = observations(fit, inputs, inputs.n), fixed_part(at.X, fit.raw.beta)
+    weights, eta = observations(fit, inputs.weights, inputs.trials), fixed_part(at.X, fit.raw.beta)
 
     def average(values: Any) -> np.ndarray:
         return (weights * values).sum(1)
@@ -67,10 +88,9 @@ def _components(fit: "Fit") -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarr
         residual = _latent(fit) if _has_latent_scale(fit) else _by_delta_method(fit, average(eta))
     random = {}
     for factor, variance in zip(inputs.factors, variances, strict=True):
-        if factor.levels < inputs.n or inputs.trials is not None:
-            random[factor.name] = average(variance)
-        else:
-            residual = residual + average(variance)
+        is_residual = _has_a_level_a_row(factor, inputs)
+        random[factor.name] = average(variance) * ~is_residual
+        residual = residual + average(variance) * is_residual
     return fixed, random, np.where(fit.solution.converged, residual, np.nan)
 
 

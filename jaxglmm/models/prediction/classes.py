@@ -9,6 +9,7 @@ from .. import metrics
 from ..checks import require_choice
 from .new_rows import rows_of
 from .predictor import effect_variance, linear, means
+from .sizes import were_trained_on
 
 if TYPE_CHECKING:
     from ..fit import Fit
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
 def confusion(fit: "Fit", data: Any = None, cutoff: float = 0.5, **options: Any) -> metrics.Confusion:
     """The confusion matrix and its rates, on the training rows or a table that has the response.
 
-    `options` are `random`, `allow_new_groups` and `offset`, as in `predict`.
+    `options` are `random`, `allow_new_groups` and `offset`, as in `predict`. The modes have seen the
+    training rows' outcomes, so `random` is by default "zero" on those rows and "modes" on any others.
     """
     y, probability, weights = scored(fit, data, "response", **options)
     return metrics.confusion(y, probability, cutoff, weights)
@@ -34,10 +36,19 @@ def roc(fit: "Fit", data: Any = None, **options: Any) -> metrics.Roc:
     return replace(exact, cutoff=rounded.cutoff)
 
 
-def scored(fit: "Fit", data: Any, type: str, random: str = "modes", **new_rows: Any) -> tuple[Any, Any, Any]:
+def default_random(fit: "Fit", data: Any, **new_rows: Any) -> str:
+    """The modes, unless they have seen the outcomes that they would be scored on."""
+    if data is None or not fit.groups:
+        return "zero"
+    return "zero" if were_trained_on(fit, rows_of(fit, data, response=True, **new_rows)) else "modes"
+
+
+def scored(fit: "Fit", data: Any, type: str, random: str | None = None, **new_rows: Any) -> tuple[Any, Any, Any]:
     """The share of successes, the probability (or for "rank" any score in its order) and the trials."""
     if fit.family != "binomial":
         raise ValueError(f"Classification metrics need a binomial fit, not {fit.family}.")
+    if random is None:
+        random = default_random(fit, data, **new_rows)
     require_choice("random", random, "modes", "zero", "average")
     at = rows_of(fit, data, random, response=True, **new_rows)
     source: Any = fit.training.inputs if data is None else at.frame

@@ -55,18 +55,18 @@ def predict(
 ) -> Any:
     """The mean ("response") or the linear predictor ("link"); with `se`, a `Prediction` or a table of one.
 
-    `data` is a table, by default the training rows; an incomplete row gives NaN. `random` is "modes" (each
-    group's own effects), "zero" (a typical group) or "average" (over the population of groups). A group not
+    `data` is a table, by default the training rows; an incomplete row gives NaN, as does one that the
+    training rows do not determine. `random` is "modes" (each group's own effects), "zero" (a typical group) or "average" (over the population of groups). A group not
     seen in training is refused unless `allow_new_groups`. A matrix X takes `groups`, `Z` and `offset`;
     without `groups` its effects are zero.
     """
     require_choice("type", type, "response", "link")
     require_choice("random", random, "modes", "zero", "average")
     at = rows_of(fit, data, random, allow_new_groups, offset, groups, Z)
-    if data is not None:
-        warn_if_not_estimable(fit, at)
     found = expected(fit, at, type, random)
     columns = [found.value, *(_uncertainty(fit, at, found, type, random, level) if se else ())]
+    if (undetermined := _undetermined(fit, at, data is None)).any():
+        columns = [np.where(undetermined, np.nan, column) for column in columns]
     index = fit.index
     if data is not None:
         columns, index = _with_incomplete_rows(columns, at, data)
@@ -106,8 +106,10 @@ def _uncertainty(fit: "Fit", at: Rows, found: Expected, type: str, random: str, 
         own, through_modes = given_modes(fit, at.factors)
         X = X + through_modes
     error = wald.standard_error(np.concatenate([X, found.shifts], -1), fit.solution.covariance)
+    reference = degrees.of_contrasts(fit, at.X)
+    tested = np.sqrt((error * reference.inflation) ** 2 + np.abs(own))
     error = np.where(margins(fit, at) == 0, np.sqrt(error**2 + np.abs(own)), np.nan)
-    limits = wald.interval(found.eta, error, degrees.fewest(fit), level)
+    limits = wald.interval(found.eta, np.where(np.isnan(error), np.nan, tested), reference.df, level)
     if type == "response":
         limits = _limits_of_mean(fit, found, limits)
     return [np.abs(found.by_eta) * error, limits[..., 0], limits[..., 1]]
@@ -129,34 +131,19 @@ def _with_incomplete_rows(columns: list[Any], at: Rows, data: Any) -> tuple[list
     return list(whole), data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(total)
 
 
-def aliasing(fit: "Fit") -> tuple[np.ndarray, np.ndarray] | None:
-    """One fit's aliased columns as combinations (kept, aliased) of the others, and the slack in those."""
-    aliased = fit.solution.aliased[0]
-    if fit.problem is None or not aliased.any():
-        return fit.known.get("aliasing")
-    X = fit.problem.inputs.X[0, fit.problem.inputs.used].astype(float)
-    scale = np.linalg.norm(X[:, ~aliased], axis=0)
-    relation = np.linalg.lstsq(X[:, ~aliased] / scale, X[:, aliased])[0] / scale[:, None]
-    return relation, np.abs(relation) + 1e-6 * np.linalg.norm(X[:, aliased], axis=0) / scale[:, None]
-
-
-def not_estimable(fit: "Fit", combinations: np.ndarray) -> np.ndarray:
-    """(k, p): the aliased columns on which each combination of one fit's coefficients depends."""
-    aliased, broken = fit.solution.aliased[0], np.zeros(combinations.shape, bool)
-    kept, dropped = combinations[:, ~aliased], combinations[:, aliased]
-    if (found := aliasing(fit)) is None:  # without the relation, any use of an aliased column is in doubt
-        broken[:, aliased] = dropped != 0
-    else:
-        broken[:, aliased] = np.abs(kept @ found[0] - dropped) > 1e-6 * (np.abs(kept) @ found[1])
-    return broken
-
-
-def warn_if_not_estimable(fit: "Fit", at: Rows) -> None:
-    if fit.batched or not fit.solution.aliased.any() or (fit.problem is None and "aliasing" not in fit.known):
-        return
-    if (broken := not_estimable(fit, at.X[0])).any():
+def _undetermined(fit: "Fit", at: Rows, training: bool) -> np.ndarray:
+    """The predictions (B, n) that the training rows do not determine."""
+    found = fit.solution
+    if not fit.knows_estimability or not (found.aliased.any() or found.direction.any()):
+        return np.zeros((1, 1), bool)
+    if training:  # only a row of weight zero can be one
+        return np.isnan(fit.limits(at.X * (fit.training.inputs.weights == 0)[..., None]))
+    undetermined = np.isnan(fit.limits(at.X))
+    if undetermined.any():
         messages.warn_caller(
-            f"{broken.any(1).sum()} predictions depend on {fit.columns[broken.any(0).argmax()]}, which the "
-            "training rows could not estimate; it is taken as zero.",
+            f"The training rows do not determine {undetermined.sum():,} of the predictions, which are NaN. "
+            "Those rows lie in an empty cell, break a relation between columns, or fall where separation "
+            "leaves either outcome possible.",
             UserWarning,
         )
+    return undetermined
