@@ -41,12 +41,14 @@ class Sums(NamedTuple):
     rank: Array
 
     @classmethod
-    def of(cls, model: Model) -> "Sums":
+    def of(cls, model: Model, centre: Array | None = None) -> "Sums":
+        """Coordinates near the least-squares ones serve as well, and may be given as `centre`."""
         basis, weights = model.basis, model.response.weights
         rows, spare = (weights > 0).sum().astype(float), jnp.diag(basis.aliased)
         mean = weights.sum() / rows
         weights, y = weights / mean, model.response.y - (0.0 if model.offset is None else model.offset)
-        centre = eliminate(basis.gram(weights) + spare).inverse() @ (basis.columns @ (weights * y))
+        if centre is None:
+            centre = eliminate(basis.gram(weights) + spare).inverse() @ (basis.columns @ (weights * y))
         columns = jnp.vstack([basis.columns, y - centre @ basis.columns])
         weighted, structure = columns * weights, model.structure
         return cls(

@@ -8,7 +8,7 @@ Satterthwaite's degrees of freedom. docs/methods.md has the algebra.
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +36,10 @@ class Adjustment(NamedTuple):
     corrected: Array  # (p, p): C after the step towards REML
     slopes: Array  # (k, p, p): of C in the variance parameters
     spread: Array  # (k, k): the covariance of those parameters
+
+    def take(self, members: Any) -> "Adjustment":
+        """Some members of a batch's."""
+        return Adjustment(*(part[members] for part in self))
 
 
 class _Block(NamedTuple):
@@ -127,7 +131,9 @@ class _Working(NamedTuple):
         likelihood = model.likelihood
         weights = likelihood.information(eta, extra, model.response)
         score = with_slope(lambda eta: likelihood.kernel(eta, extra, model.response), eta)[1]
-        linear = model._replace(response=Response(jnp.where(weights > 0, eta + score / weights, 0.0), weights))
+        linear = model._replace(
+            response=Response(jnp.where(weights > 0, eta + score / weights, 0.0), weights)
+        )
         return cls(model, eta, extra, linear, Sums.of(linear))
 
     @property
@@ -146,7 +152,8 @@ class _Working(NamedTuple):
             log_weight = self.sums.log_weight - jnp.log1p(change)
             return self.sums._replace(log_weight=log_weight), -copies.sum() * log_weight
         weights = likelihood.information(self.eta, self.extra.at[-1].add(change), response)
-        sums = Sums.of(self.linear._replace(response=self.linear.response._replace(weights=weights)))
+        reweighted = self.linear._replace(response=self.linear.response._replace(weights=weights))
+        sums = Sums.of(reweighted, self.sums.centre)
         return sums, -(copies * log(jnp.where(weights > 0, weights, 1.0))).sum()
 
     def eliminated(self, roots: Effects, change: Array) -> tuple[Array, Array]:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design import Frame
 from ..core.small_sample import Adjustment
+from ..design import Frame
 from . import degrees, estimability, limits, messages, prediction, residuals, simulation, summary, tidy, wald
 from .checks import Names, blocks
 from .estimates import Estimates, Group
@@ -176,7 +176,7 @@ class Fit(Estimates, Reported, Saveable):
     def few_groups(self) -> bool:
         """Whether a mixed model's default tests are t tests."""
         if self.problem is None:
-            return self.known["few_groups"]
+            return self.known.get("few_groups", False)
         return degrees.has_few_groups(self.problem.inputs)
 
     @cached_property
@@ -344,5 +344,5 @@ class Fit(Estimates, Reported, Saveable):
 
 def _of_members(known: Any, members: np.ndarray) -> Any:
     if isinstance(known, Adjustment):
-        return Adjustment(*(part[members] for part in known))
+        return known.take(members)
     return known[members] if isinstance(known, np.ndarray) else known

@@ -39,7 +39,11 @@ def _redundant(inputs: Inputs, absorbing: bool) -> np.ndarray:
     probes = _probes(int(np.sqrt(2 * count)) + 2, inputs.n) * used[:, None]
     probes = np.broadcast_to(probes, (inputs.size, *probes.shape[1:]))
     whole = _products(inputs, probes, has_residual)
-    products = _products(inputs, _residuals(inputs.X * used[..., None], probes), has_residual) if absorbing else whole
+    products = (
+        _products(inputs, _residuals(inputs.X * used[..., None], probes), has_residual)
+        if absorbing
+        else whole
+    )
     scaled = products / np.maximum(np.linalg.norm(whole, axis=-1, keepdims=True), 1e-300)
     return (np.linalg.svd(scaled, compute_uv=False) < _DEPENDENT).sum(-1)
 

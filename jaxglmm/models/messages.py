@@ -124,6 +124,12 @@ def _approximation_failed(fit: "Fit") -> str:
 
 
 def _boundary(fit: "Fit") -> str:
+    if count := fit.solution.redundant[0]:
+        return (
+            f"The covariance is not identified: the data cannot tell {count} of its parameters from the "
+            "others, the residual variance or the fixed effects. Other variances than these fit equally "
+            "well, and the criteria count only what is identified. Simplify the random effects."
+        )
     for value, parameter in zip(fit.raw.extra[0], fit.likelihood.extras, strict=True):
         if value in (parameter.lower, parameter.upper):
             if parameter is fit.likelihood.family.dispersion:

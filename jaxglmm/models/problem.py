@@ -46,7 +46,9 @@ class Options(NamedTuple):
             if value == self._field_defaults[name]:
                 continue
             if name in MIXED_OPTIONS and not mixed:
-                raise ValueError(f"{name}={value!r} needs random effects in the formula, such as (1 | group).")
+                raise ValueError(
+                    f"{name}={value!r} needs random effects in the formula, such as (1 | group)."
+                )
             if name in GLM_OPTIONS and not glm:
                 raise ValueError(f"{name}={value!r} is for models without random effects.")
         return self._replace(**given).checked()

@@ -12,6 +12,8 @@ from .problem import Options, Problem
 if TYPE_CHECKING:
     from .fit import Fit
 
+_GROSS = 1.5  # a Pearson ratio above which standard errors are over a fifth too small
+
 
 def of_type(fit: "Fit", type: str) -> np.ndarray:
     require_choice("type", type, "deviance", "pearson", "response", "working")
@@ -29,6 +31,32 @@ def of_type(fit: "Fit", type: str) -> np.ndarray:
                 (gap == 0) | (inputs.weights == 0), 0.0, np.where(np.isinf(plain), in_tail, plain)
             )
         return gap if type == "response" else gap / found.slope
+
+
+def gross_overdispersion(fit: "Fit") -> float | None:
+    """One fit's Pearson ratio, if its counts vary far more than a family without a dispersion allows."""
+    from scipy.special import chdtrc
+
+    if fit.problem is None:
+        return fit.known.get("overdispersion")
+    inputs, family = fit.problem.inputs, fit.likelihood.family
+    binary = family.range[1] == 1 and (inputs.trials is None or inputs.trials.max() <= 1)
+    df = inputs.weights.sum() - fit.raw.count[0]
+    if family.dispersion is not None or binary or df < 1 or fit.raw.failed[0]:
+        return None
+    ratio = (of_type(fit, "pearson") ** 2).sum() / df
+
+    # One rare event can inflate the ratio of sparse counts, so Fletcher's correction for that decides.
+    found = pieces(fit)
+    variance_slope = 1 - 2 * found.mean / family.range[1]
+    skew = inputs.weights * variance_slope * of_type(fit, "response")
+    skew = np.divide(skew, found.variance, out=np.zeros_like(skew), where=found.variance > 0)
+    corrected = ratio / max(1 + skew.sum() / inputs.weights.sum(), 1.0)
+    return (
+        float(ratio)
+        if np.isfinite(ratio) and corrected > _GROSS and chdtrc(df, corrected * df) < 1e-3
+        else None
+    )
 
 
 def deviance(fit: "Fit") -> np.ndarray:

@@ -110,7 +110,11 @@ def _sizes(fit: "Fit", data: Any, at: Rows, weights: Any, trials: Any) -> Sizes:
         raise ValueError(f"trials need the binomial family, not {fit.family}.")
     if weights is not None and not fit.weights_are_precisions:
         raise ValueError("weights change the draws only where they are precisions, and here they count rows.")
-    own = Sizes(fit.training.inputs.weights, fit.training.inputs.trials) if data is None else sizes_of(fit, data, at)
+    own = (
+        Sizes(fit.training.inputs.weights, fit.training.inputs.trials)
+        if data is None
+        else sizes_of(fit, data, at)
+    )
     trials = own.trials if trials is None else given_sizes(trials, "trials", data, at)
     weights = own.weights if weights is None else given_sizes(weights, "weights", data, at)
     if trials is None and fit.has_trials:

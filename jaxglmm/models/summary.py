@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from . import degrees, messages
+from . import degrees, messages, residuals
 from .accuracy import LARGEST_MOVE
 from .inference import targets
 from .report import Report, Section, number, p_value
@@ -31,8 +31,7 @@ def _link(fit: "Fit") -> str:
 
 def brief(fit: "Fit") -> str:
     """What needs no more computing."""
-    facts = {"Formula": fit.formula, "Family": _link(fit), "Status": fit.status, "AIC": fit.aic}
-    known = {name: value for name, value in facts.items() if value is not None}
+    known = _data_facts(fit) | {"Status": fit.status, "AIC": fit.aic}
     coefficients = pd.DataFrame({"Estimate": fit.raw.coef[0], "Std. Error": fit.raw.se[0]}, fit.columns)
     return Report(_title(fit), [known, ("", coefficients), *_random(fit)])
 
@@ -48,14 +47,22 @@ def of_fit(fit: "Fit") -> Report:
     return Report(_title(fit), [*sections, _test_note(fit), _other_estimates(fit), *_notes(fit)])
 
 
-def _facts(fit: "Fit") -> dict[str, Any]:
+def _data_facts(fit: "Fit") -> dict[str, Any]:
+    """The model, and the rows that it was fitted to."""
     facts = {"Formula": fit.formula, "Family": _link(fit)}
     if fit.spec is not None and fit.spec.response_labels is not None:
         failure, success = fit.spec.response_labels
         facts["Success"] = f"{fit.spec.response} = {success} (against {failure})"
-    rows = f"{fit.nobs}" + f" ({fit.n_dropped} dropped for missing values)" * bool(fit.n_dropped)
+    fewest, most = fit.rows_used.min(), fit.rows_used.max()
+    facts["Rows"] = f"{most}" if fewest == most else f"{fewest} to {most}"
+    if fit.n_dropped:
+        facts["Rows"] += f" ({fit.n_dropped} dropped for missing values)"
+    return {name: value for name, value in facts.items() if value}
+
+
+def _facts(fit: "Fit") -> dict[str, Any]:
     groups = "; ".join(f"{group.name}, {len(group.levels)}" for group in fit.groups)
-    facts |= {"Rows": rows, "Groups": groups, "Method": _method(fit), "Status": fit.status}
+    facts = _data_facts(fit) | {"Groups": groups, "Method": _method(fit), "Status": fit.status}
     return {name: value for name, value in facts.items() if value}
 
 
@@ -98,17 +105,25 @@ def _fixed(value: float, decimals: int) -> str:
 def _coefficients(fit: "Fit") -> pd.DataFrame:
     tidy, letter = fit.to_frame(), "z" if np.isinf(fit.degrees).all() else "t"
     table = {"Estimate": tidy.estimate, "Std. Error": tidy.se}
+    if _corrects_errors(fit):
+        table["Test SE"] = fit.tested_se[0]
     if letter == "t" and degrees.rule(fit) != "residual":
-        table["df"] = [_fixed(df, 1) for df in tidy.df]
+        table["df"] = [">9999" if df > 9999 else _fixed(df, 1) for df in tidy.df]
     table[f"{letter} value"] = [_fixed(ratio, 3) for ratio in tidy.statistic]
     table[f"Pr(>|{letter}|)"] = tidy.p_value.map(p_value)
     table[""] = tidy.p_value.map(lambda p: next((stars for cut, stars in _STARS if p < cut), "").ljust(3))
     return pd.DataFrame(table).set_axis(fit.columns)
 
 
+def _corrects_errors(fit: "Fit") -> bool:
+    return fit.adjustment is not None and not fit.options.reml
+
+
 def _test_note(fit: "Fit") -> str:
     rule = degrees.rule(fit)
     used = f" The t tests use {rule} degrees of freedom." if rule != "z" else ""
+    if _corrects_errors(fit):
+        used += " They divide by Test SE, which corrects for maximum likelihood's shrunken variances."
     return "Significance: *** 0.001, ** 0.01, * 0.05, . 0.1." + used
 
 
@@ -131,6 +146,13 @@ def _notes(fit: "Fit") -> list[str]:
     notes, aliased = [messages.explain(fit)], np.array(fit.columns)[fit.solution.aliased[0]]
     if len(aliased):
         notes.append(f"Not estimable, being combinations of earlier columns: {', '.join(aliased)}.")
+    confounded = np.array(fit.columns)[fit.solution.undetermined[0] & (fit.solution.direction[0] == 0)]
+    if len(confounded):
+        notes.append(
+            f"Not estimable without a level or column that other tables have: {', '.join(confounded)}."
+        )
+    if (ratio := residuals.gross_overdispersion(fit)) is not None:
+        notes.append(_overdispersion(fit, ratio))
     if len(optima := fit.optima) > 1:
         listed = ", ".join(f"{aic:.3f}" for aic in optima.iloc[:6, 1]) + ", ..." * (len(optima) > 6)
         notes.append(f"The likelihood has several optima. The starts found AIC {listed}; see .optima.")
@@ -151,10 +173,16 @@ def _notes(fit: "Fit") -> list[str]:
     return notes
 
 
+def _overdispersion(fit: "Fit", ratio: float) -> str:
+    remedies = ['family="negative_binomial"'] * (fit.family == "poisson") + ["a random effect for each row"]
+    return (
+        f"Overdispersion: Pearson's chi-square is {ratio:.1f} times its degrees of freedom, so the standard "
+        f"errors and p-values are too small. Try {' or '.join(remedies)}."
+    )
+
+
 def of_batch(fit: "Fit") -> Report:
-    facts = {
-        "Formula": fit.formula,
-        "Family": _link(fit),
+    facts = _data_facts(fit) | {
         "Status": messages.counts(fit.status),
         "Method": messages.counts(fit.method),
     }
@@ -168,7 +196,7 @@ def of_batch(fit: "Fit") -> Report:
     table |= {f"{100 * share:g}%": estimates.quantile(share) for share in (0.025, 0.5, 0.975)}
     heading = f"Estimates, over the {np.count_nonzero(usable)} fits that have them"
     sections: list[Section] = [
-        {k: v for k, v in facts.items() if v},
+        facts,
         (heading, pd.DataFrame(table).set_axis(names)),
     ]
     return Report(f"{_title(fit)}: a batch of {len(fit)}", sections)

@@ -9,6 +9,7 @@ from ..design.matrix import INTERCEPT
 from ..models import prediction, wald
 from ..models.checks import require_choice, require_count
 from ..models.fit import Fit
+from ..models.traits import traits_of
 from .axes import plain, prepared
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 _MOST_LABELS = 40
 _LONGEST_LABEL = 40
+_GIVEN = {"modes": ", given the modes", "zero": ", fixed effects only", "average": ", averaged over groups"}
+_SIMULATED = 5_000_000  # outcomes drawn for a plot of quantile residuals
 _GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8, "zorder": 0}
 
 
@@ -95,10 +98,12 @@ def _shortened(label: Any) -> str:
 def roc(fit: Fit, ax: "Axes | None" = None, *, data: Any = None, label: str = "", **options: Any) -> "Axes":
     """The curve of `fit.roc(data, **options)`. Plot several fits on the same axes with a `label` each."""
     _require_one(fit)
+    random = options.pop("random", None) or prediction.default_random(fit, data, **options)
+    options["random"] = random
     curve = fit.roc(data, **options)
     points = curve.to_frame()
     ax = _unit_square(ax, xlabel="1 - specificity", ylabel="Sensitivity")
-    given = ", given the modes" * (bool(fit.groups) and options.get("random", "modes") == "modes")
+    given = _GIVEN[options["random"]] if fit.groups else ""
     ax.plot(points.fpr, points.tpr, label=plain(f"{label}: " * bool(label) + f"AUC {curve.auc:.3f}{given}"))
     ax.legend(frameon=False, loc="lower right")
     return ax
@@ -144,27 +149,46 @@ def _unit_square(ax: "Axes | None", **labels: str) -> "Axes":
     return ax
 
 
-def residuals(fit: Fit, ax: "Axes | None" = None, *, type: str = "pearson", bins: int = 10) -> "Axes":
-    """Residuals against fitted means, with their means in bins, which show a trend even in 0/1 outcomes.
+def residuals(fit: Fit, ax: "Axes | None" = None, *, type: str | None = None, bins: int = 10) -> "Axes":
+    """Residuals against fitted means, with their means in `bins`, which show a trend even in 0/1 outcomes.
 
-    `type` is one of `fit.residuals`, or "quantile" for `fit.quantile_residuals`.
+    `type` is one of `fit.residuals`, or "quantile" for `fit.quantile_residuals`. By default a GLM shows
+    Pearson's and a mixed model quantile ones. A mixed model's means leave out the modes: those are shrunken
+    towards zero, so residuals would climb with them even under the true model.
     """
     _require_one(fit, bins=bins)
+    if type is None:
+        type = "quantile" if fit.groups and _can_always_draw(fit) else "pearson"
     require_choice("type", type, "pearson", "deviance", "response", "working", "quantile")
-    values = np.asarray(fit.quantile_residuals() if type == "quantile" else fit.residuals(type))
-    # New random effects stand behind quantile residuals, so means given the modes would show a false trend.
-    fitted = np.asarray(fit.predict(random="zero" if type == "quantile" else "modes"))
-    kept = (fit.training.inputs.weights[0] > 0) & np.isfinite(values) & np.isfinite(fitted)
-    fitted, values = fitted[kept], values[kept]
-    ax = prepared(ax, xlabel="Fitted mean", ylabel=f"{type.capitalize()} residual")
+    weights = fit.training.inputs.weights[0]
+    copies = weights * 1.0 if fit.weights_count_rows else 1.0 * (weights > 0)
+    if type == "quantile":
+        values = np.asarray(fit.quantile_residuals(int(np.clip(_SIMULATED // len(copies), 20, 1000))))
+    else:
+        values = np.asarray(fit.residuals(type))
+    fitted = np.asarray(fit.predict(random="zero"))
+    kept = (copies > 0) & np.isfinite(values) & np.isfinite(fitted)
+    fitted, values, copies = fitted[kept], values[kept], copies[kept]
+    if type in ("pearson", "deviance"):  # of one observation, so that a row counts as its copies would
+        values = values / np.sqrt(copies)
+    ax = prepared(
+        ax,
+        xlabel="Fitted mean" + " of a typical group" * bool(fit.groups),
+        ylabel=f"{type.capitalize()} residual",
+    )
     ax.axhline(0.5 * (type == "quantile"), **_GUIDE)
     alpha = float(np.clip(10 / np.sqrt(len(values) + 1), 0.05, 0.6))
     ax.plot(fitted, values, "o", markersize=4, markeredgewidth=0, alpha=alpha, rasterized=len(values) > 2000)
     if len(values):
-        middles, means, _ = _binned(fitted, values, np.ones(len(values)), min(bins, len(values) // 10 + 1))
+        middles, means, _ = _binned(fitted, values, copies, min(bins, len(values) // 10 + 1))
         ax.plot(middles, means, "s-", color="C1", markersize=4, label="Mean in bins")
         ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     return ax
+
+
+def _can_always_draw(fit: Fit) -> bool:
+    """Whether no random effect can take a mean out of its range."""
+    return fit.link != "inverse" and not traits_of(fit.likelihood).walls
 
 
 def _binned(x: np.ndarray, y: np.ndarray, weights: np.ndarray, bins: int) -> tuple[np.ndarray, ...]:

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..design import SharedCoding
 from ..design.factors import listing
+from ..design.levels import factors_in
 from ..design.syntax import name_node
 from ..design.table import Table, as_pandas
 from ..families import Family
@@ -19,7 +21,8 @@ from ..models import messages
 from ..models.fit import Fit
 from ..models.problem import Problem
 from ..runtime import Progress, ProgressLike, mapped, takes_executor
-from .many_problems import Recipe, apart, fit_tables
+from .coding import coding_of, with_levels, with_same_meaning
+from .many_problems import Recipe, apart, fit_tables, used_columns
 from .many_result import Fits, Part
 
 _TABLES_A_TASK = 128
@@ -64,7 +67,7 @@ def fit_many(
             raise ValueError("responses must name one or more columns, each once.")
         present = set(table.columns).intersection(names)
         recipe = recipe_of(f"{name_node(str(names[0])).text} {formula}")
-        design = _Design(recipe, formula, table.drop(columns=list(present)))
+        design = _Design(recipe, formula, used_columns(table.drop(columns=list(present)), [recipe]))
         relabel = partial(design.relabel, table[list(present)])
         tasks = [
             partial(design.fit, table[[name for name in some if name in present]], some)
@@ -74,7 +77,55 @@ def fit_many(
         results = mapped(
             operator.call, tasks, lambda parts: bar.advance(sum(len(part.names) for part in parts))
         )
-    return _warn(Fits(names, [part for parts in results for part in parts], relabel))
+    parts = _with_one_coding(recipe, [part for parts in results for part in parts], relabel)
+    return _warn(Fits(names, parts, relabel))
+
+
+def _with_one_coding(
+    recipe: Recipe, parts: list[Part], relabel: Callable[[Any, Fit], Fit] | None
+) -> list[Part]:
+    """Members learn their own levels, so refit the few whose reference level is not the common one."""
+    fitted = {at: part.fit for at, part in enumerate(parts) if isinstance(part.fit, Fit)}
+    examples = {_coding(fit): fit.frame for fit in fitted.values() if fit.frame is not None}
+    if len(examples) > 1:
+        tables = [frame.data for frame in examples.values()]
+        formula = next(iter(examples.values())).spec.formula
+        coding = with_levels(recipe.coding, formula, factors_in(formula, tables[0]), tables, whole=False)
+        if relabel is not None:  # each response has labels of its own
+            coding = replace(coding, response_labels=None)
+        strays = [at for at, fit in fitted.items() if not _follows(fit, coding)]
+        members = [(name, fit) for at in strays for name, fit in _members(parts[at], relabel)]
+        recipes = [replace(recipe, formula=fit.formula, coding=coding) for _, fit in members]
+        refits = fit_tables(recipes, [fit.frame.data for _, fit in members])
+        parts = [part for at, part in enumerate(parts) if at not in set(strays)]
+        parts += [Part([name], fit) for (name, _), fit in zip(members, refits, strict=True)]
+    fits = [part.fit for part in parts if isinstance(part.fit, Fit)]
+    estimated = {name for fit in fits for name in np.array(fit.columns)[~fit.solution.aliased.all(0)]}
+    absent = {name for fit in fits for name in fit.columns} - estimated
+    return [
+        Part(names, with_same_meaning(fit, absent) if isinstance(fit, Fit) else fit) for names, fit in parts
+    ]
+
+
+def _coding(fit: Fit) -> tuple[Any, ...]:
+    assert fit.spec is not None
+    return *fit.spec.codings.values(), fit.spec.response_labels
+
+
+def _follows(fit: Fit, coding: SharedCoding) -> bool:
+    """Whether the fit has the common reference levels, and the common label as its success."""
+    assert fit.spec is not None
+    own, labels = coding_of(fit.spec).levels, fit.spec.response_labels
+    if labels and coding.response_labels == labels[::-1]:
+        return False
+    return all(own[label][0] == levels[0] for label, levels in coding.levels.items() if label in own)
+
+
+def _members(part: Part, relabel: Callable[[Any, Fit], Fit] | None) -> list[tuple[Any, Any]]:
+    """Each member's name, and its fit with its own table."""
+    assert isinstance(part.fit, Fit)
+    pairs = zip(part.names, part.fit.members(), strict=True)
+    return [(name, relabel(name, fit) if relabel else fit) for name, fit in pairs]
 
 
 def _pieces(names: list[Any], most: int) -> list[list[Any]]:

@@ -7,10 +7,13 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+import pandas as pd
 
-from ..design import Frame, build
+from ..design import Frame, SharedCoding, build
 from ..design.formula import read_formula
+from ..design.shared import UNSHARED
 from ..families import Likelihood
+from ..models import degrees
 from ..models.fit import Fit
 from ..models.inputs import Inputs, check_likelihood, inputs_of
 from ..models.limits import check_design
@@ -31,6 +34,7 @@ class Recipe:
     options: Options
     weights: str | None = None
     offset: str | None = None
+    coding: SharedCoding = UNSHARED
 
     @classmethod
     def of(
@@ -38,20 +42,40 @@ class Recipe:
     ) -> "Recipe":
         if not isinstance(formula, str):
             raise ValueError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}.")
-        read_formula(formula)
+        mixed = bool(read_formula(formula).groups)
         if not (isinstance(weights, str | None) and isinstance(offset, str | None)):
             raise ValueError("weights and offset must be column names here, since the rows vary.")
         likelihood = check_likelihood(family, link)
         if any(len(value) > 1 for value in likelihood.link.values.values()):
             raise ValueError("A link parameter must have one value here.")
-        return cls(formula, likelihood, Options().changed(options, glm=True, mixed=True), weights, offset)
+        return cls(
+            formula, likelihood, Options().changed(options, glm=not mixed, mixed=mixed), weights, offset
+        )
 
     def frame(self, table: Any) -> Frame:
-        return build(self.formula, table, weights=self.weights, offset=self.offset, check=check_design)
+        return build(
+            self.formula,
+            table,
+            weights=self.weights,
+            offset=self.offset,
+            check=check_design,
+            shared=self.coding,
+        )
+
+    def reads(self, column: Any) -> bool:
+        """Whether the model uses a column of this name."""
+        parsed = read_formula(self.formula)
+        named = parsed.response_names + parsed.fixed_names + parsed.effect_names + parsed.grouping_names
+        return parsed.has_dot or str(column) in (*named, *parsed.removed, self.weights, self.offset)
 
     def inputs(self, frame: Frame, **arrays: Any) -> Inputs:
         """The frame's arrays, or batches of them in their place, checked."""
         return inputs_of(frame, self.likelihood, **arrays)
+
+
+def used_columns(table: pd.DataFrame, recipes: Sequence[Recipe]) -> pd.DataFrame:
+    """A copy with only the columns that some model uses, since a result keeps it."""
+    return table.loc[:, [any(recipe.reads(column) for recipe in recipes) for column in table.columns]].copy()
 
 
 def apart(attempt: Callable[[range], R], members: range) -> Iterator[tuple[range, R | ValueError]]:
@@ -84,12 +108,18 @@ def fit_tables(recipes: Sequence[Recipe], tables: Sequence[Any]) -> list[Fit | V
 
 
 def _fit_alike(places: Any, frames: Any, problems: Any) -> dict[int, Fit | ValueError]:
-    solved = apart(lambda part: solve(_stacked(problems[part.start : part.stop])), range(len(problems)))
+    def fit_together(part: range) -> list[Fit]:
+        stacked = _stacked(problems[part.start : part.stop])
+        solution = solve(stacked)
+        fits = [Fit.of_frame(problems[m], frames[m], solution.take([k])) for k, m in enumerate(part)]
+        if any(degrees.rule(fit) == "Satterthwaite" for fit in fits):  # far quicker for all than for each
+            found = degrees.adjustment_of(stacked, solution)
+            fits = [replace(fit, known={"adjustment": found.take([k])}) for k, fit in enumerate(fits)]
+        return fits
+
     return {
-        places[m]: result
-        if isinstance(result, ValueError)
-        else Fit.of_frame(problems[m], frames[m], result.take([m - part.start]))
-        for part, result in solved
+        places[m]: result if isinstance(result, ValueError) else result[m - part.start]
+        for part, result in apart(fit_together, range(len(problems)))
         for m in part
     }
 

@@ -33,7 +33,9 @@ def test(fit: "Fit", L: np.ndarray, null: np.ndarray, as_written: bool = False) 
     size = len(fit.rows_used)
     chi_square, df_resid = np.full((2, size), np.nan)
     rank = np.zeros(size, int)
-    for members, own in estimability.alike(fit.estimability if fit.knows_estimability else np.full(size, None)):
+    for members, own in estimability.alike(
+        fit.estimability if fit.knows_estimability else np.full(size, None)
+    ):
         part = np.eye(len(L)) if own is None else own.estimable_part(L)
         rank[members] = len(part)
         if len(part):

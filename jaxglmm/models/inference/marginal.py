@@ -57,7 +57,9 @@ def marginal_effects(
     }
     estimate, slopes = (np.stack(part, 1) for part in zip(*effects.values(), strict=True))
     se = wald.standard_error(slopes, fit.solution.covariance)
-    table = wald.table(estimate, se, degrees.of_contrasts(fit, np.nan_to_num(slopes[..., : fit.raw.p])), level)
+    table = wald.table(
+        estimate, se, degrees.of_contrasts(fit, np.nan_to_num(slopes[..., : fit.raw.p])), level
+    )
     return fit.indexed(table, pd.MultiIndex.from_tuples(effects), ["variable", "change"])
 
 
@@ -70,7 +72,9 @@ def _shares(fit: "Fit", data: Any, at: Rows, given: Any) -> np.ndarray:
         return weights[None] / weights.sum()
     if data is None:
         return observations(fit, fit.training.inputs.weights, fit.training.inputs.trials)
-    weights, trials = (None if part is None else np.nan_to_num(part)[None] for part in sizes_of(fit, data, at))
+    weights, trials = (
+        None if part is None else np.nan_to_num(part)[None] for part in sizes_of(fit, data, at)
+    )
     return observations(fit, np.ones((1, at.X.shape[1])) if weights is None else weights, trials)
 
 

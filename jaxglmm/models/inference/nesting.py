@@ -137,7 +137,15 @@ def _blocks(factor: Factor) -> list[np.ndarray]:
 
 
 def _link_boundaries(small: "Fit", big: "Fit") -> int:
-    """Find the bigger link's parameters that give the smaller link."""
+    values = matching_link_values(small, big)
+    if values is None:
+        raise NotNested("their links differ")
+    pairs = zip(values, big.likelihood.link.free, strict=True)
+    return sum(not p.lower + 1e-5 <= value <= p.upper - 1e-5 for value, p in pairs)
+
+
+def matching_link_values(small: "Fit", big: "Fit") -> np.ndarray | None:
+    """The values of the bigger link's free parameters that give the smaller link, if any do."""
     from scipy.optimize import least_squares
 
     small, big = small.take(0), big.take(0)
@@ -151,6 +159,4 @@ def _link_boundaries(small: "Fit", big: "Fit") -> int:
     values = (
         least_squares(gap, start, bounds=(lower, upper), method="dogbox", gtol=1e-14).x if free else start
     )
-    if np.abs(gap(values)).max() > 1e-6:
-        raise NotNested("their links differ")
-    return int(np.count_nonzero((values < lower + 1e-5) | (values > upper - 1e-5)))
+    return None if np.abs(gap(values)).max() > 1e-6 else values

@@ -40,7 +40,9 @@ def anova(
     if all(fit.options.reml for fit in named.values()) and not nesting.share_fixed_effects(named.values()):
         comparable = {name: by_maximum_likelihood(fit) for name, fit in named.items()}
     nesting.require_comparable(comparable)
-    tables = {name: fit.criteria()[["n_parameters", "loglik", "aic", "bic"]] for name, fit in comparable.items()}
+    tables = {
+        name: fit.criteria()[["n_parameters", "loglik", "aic", "bic"]] for name, fit in comparable.items()
+    }
     largest = list(comparable.values())[-1]
     for (a, small), (b, big) in pairwise(comparable.items()):
         try:
@@ -58,7 +60,9 @@ def prefers_wald(fit: "Fit", test: str) -> bool:
     return test == "auto" and not dispersion.is_separate(fit) and degrees.rule(fit) != "z"
 
 
-def with_wald(table: pd.DataFrame, rows: pd.Index, fit: "Fit", L: np.ndarray, null: np.ndarray) -> pd.DataFrame:
+def with_wald(
+    table: pd.DataFrame, rows: pd.Index, fit: "Fit", L: np.ndarray, null: np.ndarray
+) -> pd.DataFrame:
     """Likelihood-ratio tests, with the F test of `L @ coef = null` in these rows, one for each member.
 
     A member without standard errors, as under separation, keeps its likelihood ratio.

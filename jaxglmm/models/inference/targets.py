@@ -53,6 +53,11 @@ def estimates(fit: "Fit", targets: list[Target] | None = None) -> np.ndarray:
     return np.reshape(columns, (len(columns), len(fit.rows_used))).T
 
 
+def by_name(fit: "Fit") -> dict[str, float]:
+    """One fit's estimates."""
+    return {target.name: float(_estimate(fit, target)[0]) for target in of(fit)}
+
+
 def _estimate(fit: "Fit", target: Target) -> np.ndarray:
     first, *effects = target.at
     if target.kind in ("sd", "cor"):

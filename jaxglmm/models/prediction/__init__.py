@@ -1,6 +1,6 @@
 """What a fit says about rows: their means, standard errors and classes."""
 
-from .classes import auc, confusion, roc, scored
+from .classes import auc, confusion, default_random, roc, scored
 from .errors import mode_sds
 from .new_rows import Rows, rows_of
 from .predictions import Prediction, predict
@@ -12,6 +12,7 @@ __all__ = [
     "Rows",
     "auc",
     "confusion",
+    "default_random",
     "effect_variance",
     "linear",
     "means",

@@ -43,7 +43,9 @@ def default_random(fit: "Fit", data: Any, **new_rows: Any) -> str:
     return "zero" if were_trained_on(fit, rows_of(fit, data, response=True, **new_rows)) else "modes"
 
 
-def scored(fit: "Fit", data: Any, type: str, random: str | None = None, **new_rows: Any) -> tuple[Any, Any, Any]:
+def scored(
+    fit: "Fit", data: Any, type: str, random: str | None = None, **new_rows: Any
+) -> tuple[Any, Any, Any]:
     """The share of successes, the probability (or for "rank" any score in its order) and the trials."""
     if fit.family != "binomial":
         raise ValueError(f"Classification metrics need a binomial fit, not {fit.family}.")

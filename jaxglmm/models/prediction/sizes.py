@@ -44,7 +44,9 @@ def sizes_of(fit: "Fit", data: Any, at: Rows) -> Sizes:
     # They came as arrays, so they carry over only to the training rows, or if they are all alike.
     inputs = fit.problem.inputs
     if _same_design(fit, at):
-        return Sizes(inputs.weights[0], trials if trials is not None or inputs.trials is None else inputs.trials[0])
+        return Sizes(
+            inputs.weights[0], trials if trials is not None or inputs.trials is None else inputs.trials[0]
+        )
     alike = np.unique(inputs.weights[inputs.weights > 0])
     return Sizes(np.full(at.X.shape[1], float(alike[0])) if len(alike) == 1 else None, trials)
 
@@ -56,7 +58,9 @@ def given_sizes(values: Any, name: str, data: Any, at: Rows) -> np.ndarray:
         Table(table).require(values)
         values = table[values]
     sizes = by_rows(values, name, at.X.shape[1]).reshape(1, -1).astype(float)
-    require(sizes, lambda size: np.isfinite(size) & (size >= 0), name, "cannot be negative or missing", Names())
+    require(
+        sizes, lambda size: np.isfinite(size) & (size >= 0), name, "cannot be negative or missing", Names()
+    )
     return sizes[0]
 
 

@@ -55,6 +55,8 @@ def to_json(fit: Fit, with_rows: bool) -> dict[str, Any]:
         "coefficients": listed(fit.raw.beta),
         "aliased": listed(found.aliased),
         "separating_direction": listed(found.direction),
+        "undetermined": listed(found.undetermined),
+        "redundant_variances": listed(found.redundant),
         "link_estimates": listed(fit.raw.extra[:, : len(free)]),
         _dispersion_name(fit.likelihood): listed(fit.raw.extra[:, -1])
         if fit.likelihood.family.dispersion
@@ -155,6 +157,8 @@ def _solution(stored: Entry, likelihood: Likelihood, factors: list[Effects], siz
         modes=tuple(f.standardised for f in factors),
         unit=fitting["eta_unit"].numbers(size),
         direction=stored["separating_direction"].finite(size, p),
+        undetermined=stored["undetermined"].flags(size, p),
+        redundant=stored["redundant_variances"].wholes(size, below=x.shape[1] + 1),
         expected=fitting["curvature"].choices(_CURVATURES, size) > 0,
         nodes=fitting["nodes"].wholes(size, least=1, below=2**15).astype(np.int16),
         error=fitting["laplace_error"].numbers(size),

@@ -6,7 +6,7 @@ from ...links import LinkLike
 from ..fit import Fit
 from ..lasso.result import LassoFit
 from ..stepwise_results import Selections, StepwiseFit
-from . import fits, paths, searches
+from . import fits, migrations, paths, searches
 from .values import Entry
 
 _KINDS: dict[str, tuple[type, Any, Any]] = {  # a subclass before its parent
@@ -23,4 +23,5 @@ def to_json(result: Any, with_rows: bool) -> dict[str, Any]:
 
 
 def from_json(stored: Entry, link: LinkLike | None) -> Any:
+    stored = migrations.upgraded(stored)
     return _KINDS[stored["kind"].choice(_KINDS)][2](stored, link)

@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 
 from ...design import Frame, Spec
-from ...models import wald
+from ...design.factors import TRUTH_LEVELS
+from ...models import accuracy, degrees, wald
 from ...models.fit import Fit
 from ...models.folds import uniforms
-from ...models.inference import ratio, targets
+from ...models.inference import hypotheses, ratio, targets, terms
 from ...models.inputs import Inputs
 from ...models.lasso import fit_lasso
+from ...models.lasso.checks import check_penalty_factors
 from ...models.problem import Problem
 from ...models.stepwise import fit_stepwise, searchable
+from ..coding import with_same_meaning
 from ..many_problems import Recipe, apart, fit_tables
 from .records import FAILURES, STATUSES, Block, joined
 from .samples import Sample, arrays_of, learns, parsed
@@ -38,6 +41,7 @@ class Analysis:
     level: float
     only: tuple[str, ...] | None  # the terms to keep
     seed: int
+    absent: tuple[str, ...] = ()  # columns that the true model lacks, as its pilot had them aliased
     least_rows: int = 0  # to pad to, so that scenarios share compiled code
 
     @classmethod
@@ -46,9 +50,10 @@ class Analysis:
         options = dict(given)
         method = options.pop("method", "fit")
         parts = [options.pop(name, None) for name in ("formula", "family", "link", "weights", "offset")]
-        if "test" in options:
-            tests = checked_tests(options.pop("test"))
         if method == "fit":
+            if "test" in options:
+                tests = checked_tests(options.pop("test"))
+            options["test"] = options.pop("default_test", "auto")
             return cls(Recipe.of(*parts, options), method, {}, tests, *rest)  # type: ignore[call-arg]
         if method not in SELECTORS:
             raise ValueError(f'method must be "fit", "lasso" or "stepwise", not {method!r}.')
@@ -72,6 +77,10 @@ class Analysis:
                 raise ValueError(f"{self.method} takes no random effects: give it a formula without them.")
             if self.method == "lasso" and not frame.spec.has_intercept:
                 raise ValueError("A lasso always has a free intercept: drop the 0 or -1 from the formula.")
+            if self.method == "lasso":
+                self._penalty_factors(frame.spec)
+            if frame.random and self.recipe.options.n_agq not in ("auto", 1):
+                accuracy.check_nodes(fit.training, int(self.recipe.options.n_agq))
             if "lr" in self.tests:
                 ratio.require_likelihood(fit)
             return fit
@@ -81,7 +90,7 @@ class Analysis:
         names = fit.parameter_names if self.method == "fit" else fit.columns
         return [name for name in names if self.only is None or name in self.only]
 
-    def apply(self, samples: Sequence[Sample], terms: Sequence[str]) -> tuple[Found, str]:
+    def apply(self, samples: Sequence[Sample], names: Sequence[str]) -> tuple[Found, str]:
         """The results, and the reason for the first refusal."""
         results: list[tuple[range, Found | ValueError]] = []
         alone: list[Sample] = []
@@ -93,7 +102,7 @@ class Analysis:
         results = sorted([*results, *self._one_by_one(alone)], key=lambda result: result[0].start)
         refusal = next((f"replicate {r.start}: {e}" for r, e in results if isinstance(e, ValueError)), "")
         return {
-            test: joined([f[test] if isinstance(f, dict) else Block.empty(terms, len(r)) for r, f in results])
+            test: joined([f[test] if isinstance(f, dict) else Block.empty(names, len(r)) for r, f in results])
             for test in self.tests
         }, refusal
 
@@ -106,7 +115,7 @@ class Analysis:
         except ValueError:
             return False
         regrouped = sample.varies(parsed(frame.spec).grouping_names)
-        return not (frame.n_dropped or regrouped or learns(frame.spec, sample))
+        return not (frame.n_dropped or regrouped or learns(frame.spec, self.recipe.coding, sample))
 
     def _one_by_one(self, singles: list[Sample]) -> Iterator[tuple[range, Found | ValueError]]:
         if self.method != "fit":
@@ -132,6 +141,7 @@ class Analysis:
         return self._of_fit(Fit.of_frame(problem, frame))
 
     def _of_fit(self, fit: Fit) -> Found:
+        fit = with_same_meaning(fit, self.absent)
         names = self.kept(fit)
         chosen = [target for target in targets.of(fit) if target.name in names]
         columns = [target.at[0] for target in chosen if target.kind == "coef"]
@@ -143,16 +153,19 @@ class Analysis:
         found = {}
         for test in self.tests:
             values = shared if test == self.tests[-1] else shared.copy()
-            df = fit.with_test("auto" if test == "lr" else test).degrees[:, columns].T
-            values[2:, :k] = _wald(values[0, :k], values[1, :k], df, self.level)
+            if columns:
+                tested = _with_test(fit, test)
+                se, df = (part[:, columns].T for part in (tested.tested_se, tested.degrees))
+                values[2:, :k] = _wald(values[0, :k], se, df, self.level)
             if test == "lr" and columns:
-                values[4, :k] = _likelihood_ratios(fit, columns)
+                values[4, :k] = [_likelihood_ratio(fit, column) for column in columns]
             found[test] = _block(names, fit.solution.status, values)
         return found
 
     def _select(self, frame: Frame, inputs: Inputs, sample: Sample) -> Block:
         """A term left out has the estimate 0 and, after stepwise selection, that interval too."""
         spec, settings = frame.spec, dict(self.settings)
+        _require_reference_levels(spec, inputs)
         given = {name: getattr(inputs, name) for name in ("weights", "offset", "trials")}
         settings |= {"family": inputs.likelihood.family, "link": inputs.likelihood.link, "y": inputs.y}
         settings |= {
@@ -163,6 +176,7 @@ class Analysis:
         if self.method == "lasso":
             at, folds = settings.pop("at", "min"), settings.pop("folds", 10)
             folds = self._folds(inputs, sample.replicates, folds) if isinstance(folds, int) else folds
+            settings["penalty_factors"] = self._penalty_factors(spec)
             paths = fit_lasso(X[..., 1:], folds=folds, **settings)
             values[0], status = paths.coef_at(at).T, np.array([STATUSES.index(name) for name in paths.status])
         else:
@@ -173,6 +187,10 @@ class Analysis:
             values[2:4, out] = 0.0
         kept = [j for j, name in enumerate(spec.columns) if self.only is None or name in self.only]
         return _block([spec.columns[j] for j in kept], status, values[:, kept])
+
+    def _penalty_factors(self, spec: Spec) -> np.ndarray:
+        """By position, since the lasso gets arrays without names."""
+        return check_penalty_factors(self.settings.get("penalty_factors"), spec.columns[1:], spec.terms)
 
     def _folds(self, inputs: Inputs, replicates: range, count: int) -> np.ndarray:
         """Stratified if the outcome is binary."""
@@ -201,18 +219,27 @@ def _wald(estimate: np.ndarray, se: np.ndarray, df: np.ndarray, level: float) ->
     return [limits[..., 0], limits[..., 1], wald.p_values(wald.statistic(estimate, se), df)]
 
 
-def _likelihood_ratios(fit: Fit, columns: Sequence[int]) -> np.ndarray:
-    """A zeroed column is aliased, so each smaller model reuses the full one's compiled code."""
-    full, found = ratio.by_maximum_likelihood(fit), []
-    for column in columns:
-        small = full.solved(
-            full.training.changed(X=full.training.inputs.X * (np.arange(full.raw.p) != column))
-        )
-        found.append(ratio.by_chi_square(ratio.statistic(small, full), full.raw.count - small.raw.count))
-    return np.array([test["p_value"] for test in found])
+def _with_test(fit: Fit, test: str) -> Fit:
+    """The fit itself where the rule is its own, which keeps what it has worked out."""
+    other = fit if test in ("auto", "lr") else fit.with_test(test)
+    return fit if degrees.rule(other) == degrees.rule(fit) else other
 
 
-def _block(terms: Sequence[str], status: np.ndarray, values: np.ndarray) -> Block:
+def _likelihood_ratio(fit: Fit, column: int) -> np.ndarray:
+    return terms.likelihood_ratios(fit, [hypotheses.of_column(column, fit.raw.p)])["p_value"].to_numpy()
+
+
+def _require_reference_levels(spec: Spec, inputs: Inputs) -> None:
+    """Without one, a selector would measure the other levels from whichever it likes."""
+    for term in spec.terms:
+        levels = spec.codings.get(term.label)
+        if isinstance(levels, tuple) and levels != TRUTH_LEVELS and len(term.columns) < len(levels):
+            at_reference = ~inputs.X[..., term.columns].any(-1) & (inputs.weights > 0)
+            if not at_reference.any(1).all():
+                raise ValueError(f"{term.label} lacks its reference level, {levels[0]!r}.")
+
+
+def _block(names: Sequence[str], status: np.ndarray, values: np.ndarray) -> Block:
     """A failed fit's numbers are not estimates."""
     values[..., np.isin(status, FAILURES)] = np.nan
-    return Block(tuple(terms), status.astype(np.int8), values)
+    return Block(tuple(names), status.astype(np.int8), values)

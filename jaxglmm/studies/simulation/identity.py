@@ -2,9 +2,9 @@
 
 import hashlib
 import inspect
-from collections.abc import Mapping
-from dataclasses import fields, is_dataclass, replace
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from functools import partial
 from numbers import Number
 from types import CodeType, FunctionType
 from typing import Any
@@ -12,10 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...links import Link
 from ...links.snapshot import Snapshot
-from ...numerics import tails
-from .analysis import Analysis
+from .samples import Sample
 
 _PACKAGE = __name__.partition(".")[0] + "."
 
@@ -24,18 +22,8 @@ def fingerprint(thing: Any) -> str:
     return hashlib.sha256(repr(_described(thing)).encode()).hexdigest()
 
 
-def identified(analysis: Analysis, given_link: Any) -> Analysis:
-    """Format 1 knows a probit, cloglog or cauchit that is given as an object by its trace, not its name."""
-    recipe, likelihood = analysis.recipe, analysis.recipe.likelihood
-    if not isinstance(given_link, Link) or inspect.getmodule(likelihood.link.log_probs) is not tails:
-        return analysis
-    link = replace(likelihood.link, inverse=None, log_probs=_traced(likelihood.link.log_probs))
-    return replace(analysis, recipe=replace(recipe, likelihood=replace(likelihood, link=link)))
-
-
-@cache
-def _traced(function: Any) -> Snapshot:
-    return Snapshot.of(function, ())
+def digest_of(samples: Sequence[Sample]) -> str:
+    return fingerprint([[sample.shared, sample.varying] for sample in samples])
 
 
 def _described(thing: Any) -> Any:
@@ -44,7 +32,7 @@ def _described(thing: Any) -> Any:
         return thing
     if isinstance(thing, pd.DataFrame):
         return _described({name: thing[name].to_numpy() for name in sorted(thing, key=str)})
-    if isinstance(thing, float | np.ndarray | np.generic):
+    if isinstance(thing, float | np.ndarray | np.generic | pd.Categorical):
         array = np.asarray(thing)
         with np.errstate(over="ignore"):
             plain: np.ndarray = array.astype(np.float32) if array.dtype.kind in "biuf" else array.astype(str)

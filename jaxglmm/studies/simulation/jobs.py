@@ -4,22 +4,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
+from ...design.shared import UNSHARED
+from ...models import messages
 from ...models.fit import Fit
+from ...models.inputs import check_likelihood
 from ...runtime.devices import devices, on_cpu
-from ..many_problems import Recipe
-from .analysis import SELECTORS, Analysis
-from .identity import fingerprint, identified
+from ..coding import coding_of
+from ..many_problems import Recipe, used_columns
+from .analysis import Analysis
+from .identity import digest_of, fingerprint
+from .pilots import from_pilot
 from .records import Block, Chunk
-from .samples import Sample
-from .scenarios import Scenario
-from .sources import Fixed, OnHost, Source, source_of
+from .samples import Sample, tables_of
+from .scales import Stated, Truths, stated_truth, truths_of
+from .scenarios import Scenario, located
+from .settings import named_models, settings_of
+from .sources import Fixed, OnHost, Source, WithColumns, source_of
+from .survey import FIRST, Survey
 from .truth import TrueModel
-
-_PILOT = 8  # replicates drawn at the start, to check the models and to recognise the study later
-_FOR_ALL_MODELS = ("formula", "family", "link", "weights", "offset")
 
 
 class Request(NamedTuple):
@@ -40,94 +44,77 @@ class Request(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Job:
     number: int
+    place: str  # the scenario, as an error names it
     source: Source
     analyses: dict[str, Analysis]
-    truths: dict[str, dict[str, float]]  # by model and term; NaN where unknown
+    truths: Truths
     rows: int
     chunk_size: int
     identity: str
+    keeps_digests: bool = False
 
     @classmethod
     def of(cls, request: Request, number: int, scenario: Scenario) -> "Job":
+        place = f"In the scenario {scenario}" if scenario.values else ""
         seed = scenario.seed(request.seed)
-        source, defaults = _source(request, scenario, seed)
-        pilot, truth = source.draw(range(_PILOT)), source.values if isinstance(source, TrueModel) else {}
-        stated = scenario.value(request.truth, "truth") or {}
-        if not isinstance(stated, Mapping):
-            raise ValueError("truth must map terms to their true values.")
-        analyses, models, truths, known = {}, {}, {}, set[str]()
-        for name, given in named_models(request.models).items():
-            settings = _settings(given, defaults, scenario)
-            analysis = analyses[name] = Analysis.of(
-                settings, request.tests, request.level, request.terms, seed
-            )
-            models[name] = identified(analysis, settings["link"])
-            template = analysis.template(pilot)
-            values = _absent(template, source) | truth | dict(stated)
-            truths[name] = {term: float(values.get(term, np.nan)) for term in analysis.kept(template)}
-            known.update(template.parameter_names)
-            if not truths[name]:
+        with located(place), messages.quietly():
+            source, defaults = _source(request, scenario, seed)
+            analyses, by_model = _analyses(request, source, defaults, scenario, seed)
+            source = _without_unused_columns(source, [analysis.recipe for analysis in analyses.values()])
+            first = source.draw(range(FIRST))
+            templates = {name: analysis.template(first) for name, analysis in analyses.items()}
+            link = check_likelihood(defaults["family"], scenario.named(defaults["link"])).link
+            stated = Stated(stated_truth(request.truth, scenario), by_model, link.name)
+            true = source.fit if isinstance(source, TrueModel) else None
+            truths = truths_of(analyses, templates, true, stated)
+            if unread := set(scenario.values) - scenario.read:
                 raise ValueError(
-                    f"The model {name!r} has none of the terms: it has {template.parameter_names}."
+                    f"Nothing reads the setting {min(unread)!r}. Name it as an argument of the design or "
+                    'generator, or as a value, as in coef={"x": "effect"}.'
                 )
-        if unknown := {*stated, *(request.terms or ())} - known:
-            raise ValueError(f"No model has the term {min(unknown)!r}. They have {sorted(known)}.")
-        if unread := set(scenario.values) - scenario.read:
-            raise ValueError(
-                f"Nothing reads the setting {min(unread)!r}. Name it as an argument of the design or "
-                'generator, or as a value, as in coef={"x": "effect"}.'
-            )
+        generating = source.values if isinstance(source, TrueModel) else {}
         functions = [part for part in (request.generator, request.design) if callable(part)]
-        tables = [single.first for sample in pilot for single in sample.singles()]
-        identity = fingerprint([scenario.labels, seed, models, truth, truths, functions, tables])
-        size = _chunk_size(source, pilot, analyses)
-        return cls(number, source, analyses, truths, len(tables[0]), size, identity)
+        tables = tables_of(first)
+        identity = fingerprint([scenario.labels, seed, analyses, generating, truths, functions, tables])
+        size = _chunk_size(source, first, analyses)
+        return cls(number, place, source, analyses, truths, len(tables[0]), size, identity)
 
     def padded_to(self, rows: int) -> "Job":
         return replace(
             self, analyses={name: replace(a, least_rows=rows) for name, a in self.analyses.items()}
         )
 
+    def for_a_folder(self) -> "Job":
+        """The identity covers a formula with a fixed design, but a function can change unseen."""
+        return replace(self, keeps_digests=not isinstance(_rows_of(self.source), Fixed))
+
     def run(self, replicates: range) -> Chunk:
-        samples, refusals = self.source.draw(replicates), {}
         blocks: dict[tuple[str, str], Block] = {}
-        for name, analysis in self.analyses.items():
-            found, refusals[name] = analysis.apply(samples, list(self.truths[name]))
-            blocks |= {(name, test): block for test, block in found.items()}
-        return Chunk(self.number, replicates, blocks, {name: text for name, text in refusals.items() if text})
+        refusals = {}
+        with located(self.place), messages.quietly():  # the study counts the fits' troubles itself
+            samples = self.source.draw(replicates)
+            for name, analysis in self.analyses.items():
+                found, refusal = analysis.apply(samples, list(self.truths.values[name]))
+                blocks |= {(name, test): block for test, block in found.items()}
+                if refusal:
+                    refusals[name] = refusal
+        digest = digest_of(samples) if self.keeps_digests else ""
+        return Chunk(self.number, replicates, blocks, refusals, digest)
+
+    def digest(self, replicates: range) -> str:
+        with located(self.place), messages.quietly():
+            return digest_of(self.source.draw(replicates))
 
     def data(self, replicate: int) -> pd.DataFrame:
-        sample = self.source.draw(range(replicate, replicate + 2))[0]  # a pair runs the code that a chunk did
-        return sample.first
+        count = 1 if isinstance(self.source, OnHost) else 2  # a pair runs the compiled code that a chunk did
+        with located(self.place):
+            return self.source.draw(range(replicate, replicate + count))[0].first
 
 
-def named_models(models: Any) -> dict[str, Any]:
-    if isinstance(models, Mapping) and models and not {"formula", "method"} & set(models):
-        return {str(name): given for name, given in models.items()}
-    listed = list(models) if isinstance(models, list | tuple) else [models or {}]
-    names = [
-        m if isinstance(m, str) else "model" if len(listed) == 1 else f"model {k}"
-        for k, m in enumerate(listed, 1)
-    ]
-    if not listed or len(set(names)) < len(names):
-        raise ValueError("models must hold at least one model, and none twice.")
-    return dict(zip(names, listed, strict=True))
-
-
-def _settings(given: Any, defaults: Mapping[str, Any], scenario: Scenario) -> dict[str, Any]:
-    """A model is like the true one in all that it leaves unsaid."""
-    if isinstance(given, str):
-        given = {"method" if given in SELECTORS else "formula": given}
-    if not isinstance(given, Mapping):
-        raise ValueError(f'A model is a formula, "lasso", "stepwise" or a dict of options, not {given!r}.')
-    own = {"formula", "method", "family"} & set(given)
-    inherited = {name: value for name, value in defaults.items() if not own or name in _FOR_ALL_MODELS}
-    if "family" in given and given["family"] != defaults["family"]:
-        inherited["link"] = None
-    settings = inherited | dict(given)
-    if settings.get("formula") is None:
-        raise ValueError("With a function as the generator, every model needs a formula.")
-    return settings | {"link": scenario.named(settings["link"])}
+def _rows_of(source: Source) -> Source:
+    """A true model's design, or else the generator itself."""
+    rows = source.design if isinstance(source, TrueModel) else source
+    return rows.source if isinstance(rows, WithColumns) else rows
 
 
 def _source(request: Request, scenario: Scenario, seed: int) -> tuple[Source, dict[str, Any]]:
@@ -142,55 +129,54 @@ def _source(request: Request, scenario: Scenario, seed: int) -> tuple[Source, di
                 "The generator is a formula, a fit, or a function of `key` (JAX) or `rng` (NumPy)."
             )
         return source, model | {"family": model["family"] or "binomial"}
+    design_seed = seed ^ 1  # a stream apart from the responses'
     true: Fit | Recipe
     if isinstance(generator, Fit):
-        if any(value is not None for value in model.values()):
-            raise ValueError("A fit brings its own family, link, weights and offset. Change them in models=.")
-        true, (model, design) = generator, _of_fit(generator, design)
+        true = generator
+        model, design, constants = from_pilot(generator, design, model)
+        rows = WithColumns.of(source_of(design, scenario, design_seed, "The design"), constants)
     else:
         if design is None:
             raise ValueError("A formula needs a design: a table, or a function that makes one.")
         model |= {"formula": generator, "family": model["family"] or "binomial"}
         true = Recipe.of(**model | {"link": scenario.named(model["link"])}, options={})
+        rows = source_of(design, scenario, design_seed, "The design")
+        true = replace(true, coding=Survey(rows).completed(UNSHARED, generator))
     parameters = {name: scenario.value(given, name) for name, given in request.parameters.items()}
-    rows = source_of(design, scenario, seed ^ 1, "The design")  # a stream apart from the responses'
     return TrueModel.of(true, rows, model["weights"], parameters, seed), model
 
 
-def _of_fit(fit: Fit, design: Any) -> tuple[dict[str, Any], Any]:
-    spec = fit.spec
-    if fit.batched or spec is None or spec.needs_offset:
-        raise ValueError("A study takes one fit made by formula, with any offset in a column of its table.")
-    weights = spec.weights_column
-    if design is None:
-        if fit.frame is None:
-            raise ValueError("The fit was saved without its rows, so the study needs a design.")
-        design = fit.frame.data
-        if weights is None and fit.frame.weights is not None:
-            design = design.assign(**{(weights := "(weights)"): fit.frame.weights})
-    options = {name: value for name, value in fit.options._asdict().items() if name != "test"}
-    formula = spec.with_terms(term.label for term in spec.terms) if spec.dot else spec.formula
-    parts = formula, fit.family, fit.likelihood.link, weights, spec.offset_column
-    return dict(zip(_FOR_ALL_MODELS, parts, strict=True)) | options, design
+def _analyses(
+    request: Request, source: Source, defaults: Mapping[str, Any], scenario: Scenario, seed: int
+) -> tuple[dict[str, Analysis], dict[str, dict[str, Any]]]:
+    """Each model, coded as the data were generated, and the true values that it states for itself."""
+    coding = coding_of(source.spec) if isinstance(source, TrueModel) else UNSHARED
+    absent = source.aliased if isinstance(source, TrueModel) else ()
+    survey = Survey(_rows_of(source))
+    analyses, stated = {}, {}
+    for name, given in named_models(request.models).items():
+        settings = settings_of(given, defaults, scenario)
+        stated[name] = stated_truth(settings.pop("truth", None), scenario)
+        analysis = Analysis.of(settings, request.tests, request.level, request.terms, seed, absent)
+        recipe = replace(analysis.recipe, coding=survey.completed(coding, analysis.recipe.formula))
+        analyses[name] = replace(analysis, recipe=recipe)
+    return analyses, stated
 
 
-def _absent(template: Fit, source: Source) -> dict[str, float]:
-    """In a model that has all the true coefficients, any further coefficient or SD is truly zero."""
-    if not isinstance(source, TrueModel) or not set(source.fit.columns) <= set(template.columns):
-        return {}
-    sds = [name for name in template.parameter_names if name.startswith("sd(")]
-    if not {name for name in source.fit.parameter_names if name.startswith("sd(")} <= set(sds):
-        sds = []
-    return dict.fromkeys([*template.columns, *sds], 0.0)
+def _without_unused_columns(source: Source, recipes: list[Recipe]) -> Source:
+    """A study keeps its fixed design, and sends it to every worker."""
+    if not (isinstance(source, TrueModel) and isinstance(source.design, Fixed)):
+        return source
+    return replace(source, design=Fixed(used_columns(source.design.table, [source.recipe, *recipes])))
 
 
-def _chunk_size(source: Source, pilot: Sequence[Sample], analyses: Mapping[str, Analysis]) -> int:
+def _chunk_size(source: Source, first: Sequence[Sample], analyses: Mapping[str, Analysis]) -> int:
     """As many replicates as fit in a bounded memory, and few where each is slow."""
-    rows = source.design if isinstance(source, TrueModel) else source
-    if isinstance(rows, OnHost) or len(pilot) > 1 or any(a.method != "fit" for a in analyses.values()):
+    rows = _rows_of(source)
+    if isinstance(rows, OnHost) or len(first) > 1 or any(a.method != "fit" for a in analyses.values()):
         most = 256
     else:
         most = 4096 if on_cpu() else 16384 * len(devices())
-    columns = len(pilot[0].varying) if isinstance(rows, Fixed) else 2 * pilot[0].first.shape[1]
-    room = (4 << 20 if on_cpu() else 64 << 20) // max(len(pilot[0].shared) * columns, 1)
+    columns = len(first[0].varying) if isinstance(rows, Fixed) else 2 * first[0].first.shape[1]
+    room = (4 << 20 if on_cpu() else 64 << 20) // max(len(first[0].shared) * columns, 1)
     return min(most, 1 << max(room.bit_length() - 1, 1))

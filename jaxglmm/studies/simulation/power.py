@@ -44,7 +44,7 @@ class Power(Tabled):
             columns={"rejection": "power", "rejection_mcse": "power_mcse"}
         )
         columns = [*settings, "model", "test", "truth", "power", "power_mcse", *_NULL.values()]
-        counts = ["replicates", "singular", "separation", "failed"]
+        counts = ["replicates", "used", "singular", "separation", "failed"]
         return cls(table[columns + counts], term, settings, effects, level)
 
     def _over(self, over: str | None) -> str:

@@ -56,6 +56,7 @@ class Chunk(NamedTuple):
     replicates: range
     blocks: dict[tuple[str, str], Block]  # by model and test
     refusals: dict[str, str]  # by model: why its first invalid replicate was
+    digest: str | None = ""  # of the data that a function made for a folder; None in format 1
 
     def within(self, start: int, stop: int) -> "Chunk":
         first = self.replicates.start
@@ -80,7 +81,7 @@ class Chunk(NamedTuple):
         return pd.DataFrame(table | dict(zip(FIELDS, values, strict=True)), copy=False)
 
     @classmethod
-    def from_frame(cls, table: pd.DataFrame, refusals: dict[str, str]) -> "Chunk":
+    def from_frame(cls, table: pd.DataFrame, refusals: dict[str, str], digest: str | None) -> "Chunk":
         replicates, blocks = range(int(table["replicate"].min()), int(table["replicate"].max()) + 1), {}
         size = len(replicates)
         values = table[list(FIELDS)].to_numpy().T.reshape(len(FIELDS), -1, size)
@@ -88,7 +89,7 @@ class Chunk(NamedTuple):
         heads = table.iloc[::size].reset_index(drop=True)
         for key, rows in heads.groupby(["model", "test"], sort=False, observed=True):
             blocks[key] = Block(tuple(rows["term"]), status[rows.index[0]].copy(), values[:, rows.index])
-        return cls(int(table["scenario"].iloc[0]), replicates, blocks, refusals)
+        return cls(int(table["scenario"].iloc[0]), replicates, blocks, refusals, digest)
 
 
 def in_order(chunks: Sequence[Chunk], total: int) -> list[Chunk]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ...design.factors import listing
 from ...models.checks import require_choice, require_count
 from ...models.report import Report, Tabled
 from ...runtime import in_threads
@@ -26,6 +27,10 @@ KEYS = ("model", "test", "term")
 RESERVED = {"scenario", "replicate", "status", "truth", "used", *KEYS, *COUNTS, *MEASURES, *FIELDS}
 RESERVED |= {"power", "power_mcse", "type_1_error", "type_1_error_mcse"}
 _SHOWN_ROWS = 60
+_USED = (
+    "Rejection and selection are shares of all replicates. The other figures rest on those used, which have "
+    "a finite estimate, and can be biased by that choice."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,6 +69,8 @@ class Study(Tabled):
             scenario, model, _, term = key
             known = self.description
             truth = known.truths[scenario][model].get(term, np.nan)
+            if term in known.off_scale[scenario].get(model, ()):
+                truth = np.nan
             values = np.concatenate([block.of_term(term) for block in blocks[key[:3]]], 1)
             found = measures(values, truth, known.level, model in known.selectors)
             return (
@@ -116,7 +123,11 @@ class Study(Tabled):
     def power(self, term: str | None = None) -> Power:
         """A term's power, beside its rejection rate in the scenario that differs only in having no effect."""
         known = self.description
-        return Power.of(self._of_term(term), list(self.scenarios), known.effects, known.level)
+        rows = self._of_term(term)
+        # An effect of zero gives the type I error of a model on any scale.
+        keys = rows[["scenario", "model", "term"]].itertuples(index=False)
+        effects = [known.truths[scenario][model].get(name, np.nan) for scenario, model, name in keys]
+        return Power.of(rows.assign(truth=effects), list(self.scenarios), known.effects, known.level)
 
     def plot(
         self,
@@ -165,6 +176,16 @@ class Study(Tabled):
         failed, separated, total = (fits[name].sum() for name in ("failed", "separation", "replicates"))
         return f"Of {total:,} fits, {failed:,} failed and {separated:,} are separated.{next(refusals, '')}"
 
+    def _off_scale_note(self) -> str:
+        models = {model for each in self.description.off_scale for model, terms in each.items() if terms}
+        if not models:
+            return ""
+        return (
+            f"Some parameters of {listing(sorted(models))} are on another scale than the true model's, as "
+            "under another link or without its random effects, so they have no bias or coverage. To supply "
+            'their true values, give the model a "truth" of its own.'
+        )
+
     def summary(self) -> Report:
         table, known = self.table, self.description
         keys = [name for name in (*self.scenarios, *KEYS) if name == "term" or table[name].nunique() > 1]
@@ -172,6 +193,7 @@ class Study(Tabled):
         for name in ("bias", "empirical_se", "model_se", "rmse", "coverage", "rejection", "selected"):
             if name in table:
                 shown[name] = list(map(_with_error, table[name], table[f"{name}_mcse"]))
+        shown["used"] = table["used"].astype(str) + " of " + table["replicates"].astype(str)
         fits = table.drop_duplicates(["scenario", "model"])
         fits = fits[[*(name for name in keys if name not in ("test", "term")), *COUNTS]]
         heading = f"Monte Carlo errors in parentheses; {100 * known.level:g}% intervals"
@@ -179,6 +201,8 @@ class Study(Tabled):
             f"{self.missing:,} replicates have yet to run." * bool(self.missing),
             (heading, shown.head(_SHOWN_ROWS)),
             f"See .table for all {len(table):,} rows." * (len(table) > _SHOWN_ROWS),
+            _USED * bool((table["used"] < table["replicates"]).any()),
+            self._off_scale_note(),
             ("Fits", fits.head(_SHOWN_ROWS).reset_index(drop=True)),
             self.trouble,
         ]
@@ -197,5 +221,5 @@ def read_study(folder: str | os.PathLike[str], *others: str | os.PathLike[str]) 
     studies = []
     for own in map(Folder, (folder, *others)):
         description = own.description()
-        studies.append(Study(description, own.chunks(description.identity)))
+        studies.append(Study(description, own.chunks(description)))
     return studies[0].merge(*studies[1:])

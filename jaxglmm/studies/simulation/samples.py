@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...design import Frame, Spec
+from ...design import Frame, SharedCoding, Spec
+from ...design.factors import TRUTH_LEVELS
 from ...design.formula import Formula, read_formula
 from ...models.inputs import factors_of
 
@@ -77,16 +78,19 @@ def parsed(spec: Spec) -> Formula:
     return read_formula(spec.formula, spec.dot)
 
 
-def learns(spec: Spec, sample: Sample) -> bool:
-    """Whether knots, scalings or levels would differ between the replicates."""
-    return any(
-        sample.varies(node.names())
-        and (
-            any(key in node.text for key in spec.learned)
-            or not (isinstance(spec.codings[label], int) or spec.codings[label] == ("FALSE", "TRUE"))
-        )
-        for label, node in parsed(spec).variables.items()
-    )
+def learns(spec: Spec, shared: SharedCoding, sample: Sample) -> bool:
+    """Whether knots, scalings or levels that are not `shared` would differ between the replicates."""
+    formula, own = parsed(spec), set(spec.learned) - set(shared.learned)
+    for node in (formula.response, *formula.offsets, *formula.variables.values()):
+        coding = spec.codings.get(node.text, 1)
+        settled = isinstance(coding, int) or coding in (TRUTH_LEVELS, shared.levels.get(node.text))
+        if sample.varies(node.names()) and (not settled or any(key in node.text for key in own)):
+            return True
+    return False
+
+
+def tables_of(samples: Sequence[Sample]) -> list[pd.DataFrame]:
+    return [single.first for sample in samples for single in sample.singles()]
 
 
 def arrays_of(frame: Frame, sample: Sample, apply: Callable[[Any], Frame]) -> dict[str, Any]:

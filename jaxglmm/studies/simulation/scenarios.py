@@ -3,13 +3,17 @@
 import hashlib
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from .labels import label
 
 MAX_SCENARIOS = 100_000
 RANDOMNESS = ("key", "rng")
@@ -20,10 +24,10 @@ class Scenario:
     values: dict[str, Any]
     read: set[str] = field(default_factory=set)  # a setting that nothing reads is a mistake
 
-    @property
+    @cached_property
     def labels(self) -> dict[str, Any]:
         """The values as numbers and text."""
-        return {name: _label(value) for name, value in self.values.items()}
+        return {name: label(value) for name, value in self.values.items()}
 
     def seed(self, seed: int) -> int:
         """From the values, not the position: a scenario keeps its data when the grid around it changes."""
@@ -64,9 +68,17 @@ class Scenario:
         return ", ".join(f"{name}={value}" for name, value in self.labels.items())
 
 
-def _label(value: Any) -> Any:
-    value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-    return value if isinstance(value, int | float | str | None) else getattr(value, "__name__", str(value))
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put the place before the message of any error in the block. The error keeps its type."""
+    try:
+        yield
+    except Exception as error:
+        if place and len(error.args) <= 1:
+            error.args = (": ".join([place, *map(str, error.args)]),)
+        if place not in str(error):  # it words its message itself
+            error.add_note(place)
+        raise
 
 
 def grid(scenarios: Any) -> list[Scenario]:
@@ -88,7 +100,9 @@ def grid(scenarios: Any) -> list[Scenario]:
     seen: dict[int, Scenario] = {}
     for scenario in found:
         if seen.setdefault(scenario.seed(0), scenario) is not scenario:
-            raise ValueError(f"The scenario {scenario} appears twice. Links need distinct names.")
+            raise ValueError(
+                f"The scenario {scenario} appears twice. Functions and links need distinct names, and other objects distinct attributes."
+            )
     return found
 
 

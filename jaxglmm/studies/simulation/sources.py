@@ -2,8 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import partial
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from threading import RLock
 from typing import Any, Protocol
 from uuid import UUID, uuid4
 
@@ -12,9 +14,15 @@ import numpy as np
 import pandas as pd
 
 from ...design.table import as_pandas
-from ...runtime import Batched, run
+from ...links.snapshot import _described as described_trace
+from ...runtime import Batched, run, standard_settings
+from .identity import digest_of, fingerprint
 from .samples import Sample, from_tables
-from .scenarios import RANDOMNESS, Scenario
+from .scenarios import RANDOMNESS, Scenario, located
+
+_ONLY_ITS_OWN = (
+    "A seed can fix the data only if every draw comes from the arguments rng (NumPy) or key (JAX)."
+)
 
 
 class Source(Protocol):
@@ -31,28 +39,76 @@ class Fixed:
 
 
 @dataclass(frozen=True, eq=False)
-class OnHost:
-    """A function of a NumPy generator, called once for each replicate."""
+class WithColumns:
+    """Adds columns that have one value throughout."""
 
-    function: Callable[..., Any]
-    seed: int
+    source: Source
+    constants: dict[str, float]
+
+    @classmethod
+    def of(cls, source: Source, constants: dict[str, float]) -> Source:
+        if isinstance(source, Fixed):
+            return Fixed(source.table.assign(**constants))
+        return cls(source, constants) if constants else source
 
     def draw(self, replicates: range) -> list[Sample]:
-        made = [self.function(rng=np.random.default_rng([self.seed, r])) for r in replicates]
+        samples = self.source.draw(replicates)
+        return [replace(sample, shared=sample.shared.assign(**self.constants)) for sample in samples]
+
+
+@dataclass(frozen=True, eq=False)
+class OnHost:
+    """A function of a NumPy generator, and perhaps of a JAX key too, called once for each replicate."""
+
+    function: partial[Any]
+    seed: int
+    takes_key: bool
+
+    @classmethod
+    def of(cls, function: partial[Any], seed: int, takes_key: bool, what: str) -> "OnHost":
+        source = cls(function, seed, takes_key)
+        if digest_of(source.draw(range(2))) != digest_of(source.draw(range(2))):
+            raise ValueError(f"{what} gives other data each time for the same rng. {_ONLY_ITS_OWN}")
+        return source
+
+    def draw(self, replicates: range) -> list[Sample]:
+        # The function may refill one table, so no other thread may call it before that is copied.
+        with _lock_of(getattr(self.function.func, "__qualname__", "")):
+            made = [self._table(replicate) for replicate in replicates]
         stacked = _stacked(made)
         if stacked is None:
             return from_tables([as_pandas(table).reset_index(drop=True) for table in made], replicates)
         return [Sample.of(_rows_for(stacked), stacked, replicates)]
 
+    def _table(self, replicate: int) -> Any:
+        rng = np.random.default_rng([self.seed, replicate])
+        with located(f"In replicate {replicate}"):
+            if not self.takes_key:
+                return _copied(self.function(rng=rng))
+            with standard_settings():
+                return _copied(self.function(rng=rng, key=_key(self.seed, replicate)))
+
+
+@cache
+def _lock_of(_name: str) -> AbstractContextManager[bool]:
+    return RLock()
+
+
+def _copied(table: Any) -> dict[str, np.ndarray] | pd.DataFrame:
+    """A dict of equally long numeric arrays stays one, since a table for each replicate is slow."""
+    if isinstance(table, Mapping):
+        table = {name: np.asarray(c) if isinstance(c, jax.Array) else c for name, c in table.items()}
+        numeric = all(type(c) is np.ndarray and c.dtype.kind in "biuf" and c.ndim == 1 for c in table.values())
+        if numeric and len({len(column) for column in table.values()}) == 1:
+            return {name: column.copy() for name, column in table.items()}
+    return as_pandas(table).copy()
+
 
 def _stacked(made: list[Any]) -> dict[str, np.ndarray] | None:
-    """Dicts of equally long numeric arrays need no table each."""
-    if not all(isinstance(table, Mapping) and table and table.keys() == made[0].keys() for table in made):
+    """If all are such dicts, of the same columns and length."""
+    if not all(isinstance(table, dict) and table.keys() == made[0].keys() for table in made):
         return None
-    columns = [column for table in made for column in table.values()]
-    if not all(type(c) is np.ndarray and c.dtype.kind in "biuf" and c.ndim == 1 for c in columns):
-        return None
-    alike = len({len(column) for column in columns}) == 1
+    alike = len({len(column) for table in made for column in table.values()}) == 1
     return {name: np.stack([table[name] for table in made]) for name in made[0]} if alike else None
 
 
@@ -71,24 +127,17 @@ class OnDevice:
 
     @classmethod
     def of(cls, function: Callable[..., Any], seed: int, what: str) -> "OnDevice":
-        plain: dict[str, Any] = {}
-
-        def traced(key: Any) -> dict[str, Any]:
-            columns = function(key=key)
-            if not isinstance(columns, Mapping):
-                raise ValueError(f"{what} takes a JAX key, so it must return a dict of columns.")
-            plain.update({n: c for n, c in columns.items() if not isinstance(c, jax.core.Tracer)})
-            return {name: column for name, column in columns.items() if name not in plain}
-
-        with jax.enable_x64():
-            drawn = jax.eval_shape(lambda: traced(jax.random.key(0)))
+        plain, drawn, steps = _traced(function, what)
+        again, _, steps_again = _traced(function, what)
+        if steps != steps_again or fingerprint(plain) != fingerprint(again):
+            raise ValueError(
+                f"{what} takes a JAX key, and also draws numbers that do not come from it. Those would be "
+                f"the same in every replicate. {_ONLY_ITS_OWN}"
+            )
         shapes = {name: np.shape(column) for name, column in (plain | drawn).items()}
         if not drawn or len(set(shapes.values())) > 1 or len(shape := shapes.popitem()[1]) != 1:
             raise ValueError(f"{what} must return columns of one length, some drawn from its key: {shapes}.")
-        columns = {
-            n: np.asarray(c) if isinstance(c, jax.Array) else getattr(c, "array", c) for n, c in plain.items()
-        }
-        return cls(function, seed, pd.DataFrame(columns, range(shape[0])))
+        return cls(function, seed, pd.DataFrame(plain, range(shape[0])))
 
     def draw(self, replicates: range) -> list[Sample]:
         places, n = Batched(np.array(replicates), dtype=np.uint32), len(self.shared)
@@ -96,8 +145,31 @@ class OnDevice:
         return [Sample.of(self.shared, columns, replicates)]
 
 
+def _traced(function: Callable[..., Any], what: str) -> tuple[dict[str, Any], dict[str, Any], Any]:
+    """The columns that JAX has no part in, the shapes of the others, and the steps that compute those."""
+    plain: dict[str, Any] = {}
+
+    def drawn() -> dict[str, Any]:
+        columns = function(key=jax.random.key(0))
+        if not isinstance(columns, Mapping):
+            raise ValueError(f"{what} takes a JAX key, so it must return a dict of columns.")
+        for name, column in columns.items():
+            if not isinstance(column, jax.core.Tracer):
+                categorical = isinstance(getattr(column, "dtype", None), pd.CategoricalDtype)
+                plain[name] = pd.Categorical(column).copy() if categorical else np.array(column)
+        return {name: column for name, column in columns.items() if name not in plain}
+
+    with standard_settings():
+        trace, shapes = jax.make_jaxpr(drawn, return_shape=True)()
+    return plain, shapes, described_trace(trace)
+
+
+def _key(seed: Any, replicate: Any) -> jax.Array:
+    return jax.random.fold_in(jax.random.key(seed), replicate)
+
+
 def _columns(seed: Any, place: Any, *, source: OnDevice) -> dict[str, Any]:
-    columns = source.function(key=jax.random.fold_in(jax.random.key(seed), place))
+    columns = source.function(key=_key(seed, place))
     return {name: column for name, column in columns.items() if name not in source.shared}
 
 
@@ -107,7 +179,9 @@ def source_of(given: Any, scenario: Scenario, seed: int, what: str) -> Source:
     if not callable(given):
         return Fixed(as_pandas(given).copy())
     takes = [name for name in RANDOMNESS if name in inspect.signature(given).parameters]
-    function = partial(given, **scenario.arguments(given, what, *takes[:1]))
+    function = partial(given, **scenario.arguments(given, what, *takes))
     if not takes:
-        return Fixed(as_pandas(function()))
-    return OnDevice.of(function, seed, what) if takes[0] == "key" else OnHost(function, seed)
+        return Fixed(as_pandas(function()).copy())
+    if "rng" in takes:
+        return OnHost.of(function, seed, "key" in takes, what)
+    return OnDevice.of(function, seed, what)

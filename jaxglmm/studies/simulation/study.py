@@ -2,7 +2,6 @@
 
 import operator
 import os
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
@@ -24,7 +23,9 @@ from .jobs import Job, Request
 from .power import Power
 from .records import Chunk, in_order
 from .result import RESERVED, Study
+from .resuming import resumed
 from .scenarios import RANDOMNESS, Scenario, grid
+from .settings import named_models
 
 MAX_REPLICATES = 2**31
 _FEW = 10_000  # replicates
@@ -86,8 +87,7 @@ def simulation_study(
     )
     jobs, description = _plan(request, grid(scenarios), int(replicates))
     share = range(replicates * shard[0] // shard[1], replicates * (shard[0] + 1) // shard[1])
-    with on_executor(executor), warnings.catch_warnings():
-        warnings.simplefilter("ignore", messages.FitWarning)  # counted once, below
+    with on_executor(executor):
         folder = None if output is None else Folder(output)
         study = Study(description, _run(jobs, description, share, folder, progress, chunk_size), jobs)
     if study.trouble:
@@ -109,27 +109,22 @@ def _plan(request: Request, scenarios: list[Scenario], replicates: int) -> tuple
     """Every scenario is checked before any runs."""
     if taken := set(scenarios[0].values) & {*RESERVED, *RANDOMNESS}:
         raise ValueError(f"A setting cannot be called {min(taken)!r}, which has a meaning of its own here.")
-    jobs = []
-    for number, scenario in enumerate(scenarios):
-        try:
-            jobs.append(Job.of(request, number, scenario))
-        except ValueError as error:
-            if not scenario.values:
-                raise
-            raise ValueError(f"In the scenario {scenario}: {error}") from error
+    jobs = [Job.of(request, number, scenario) for number, scenario in enumerate(scenarios)]
     if replicates <= _FEW:  # compiling for each size would take longer than fitting the padding
         rows = bucket(max((job.rows for job in jobs if job.rows <= _SMALL), default=0), 64)
         jobs = [job.padded_to(rows) for job in jobs]
     probe = Scenario(scenarios[0].values)
-    probe.value([request.parameters.get("coef"), request.truth], "coef")
+    stated = [m.get("truth") for m in named_models(request.models).values() if isinstance(m, Mapping)]
+    probe.value([request.parameters.get("coef"), request.truth, stated], "coef")
     return jobs, Description(
         fingerprint([job.identity for job in jobs]),
         [scenario.labels for scenario in scenarios],
-        [job.truths for job in jobs],
+        [job.truths.values for job in jobs],
         sorted(probe.read),
         [name for name, analysis in jobs[0].analyses.items() if analysis.method != "fit"],
         request.level,
         replicates,
+        [job.truths.off_scale for job in jobs],
     )
 
 
@@ -143,9 +138,8 @@ def _run(
 ) -> list[Chunk]:
     chunks: list[Chunk] = []
     if folder is not None:
-        folder.claim(description)
-        saved = (chunk.within(share.start, share.stop) for chunk in folder.chunks(description.identity))
-        chunks = in_order(list(saved), share.stop)
+        jobs = [job.for_a_folder() for job in jobs]
+        chunks = resumed(folder, description, jobs, share)
     done: list[list[range]] = [[] for _ in jobs]
     for chunk in chunks:
         done[chunk.scenario].append(chunk.replicates)

@@ -14,12 +14,13 @@ from ...models import simulation
 from ...models.fit import Fit
 from ...models.inference import targets
 from ...models.inputs import Inputs, factors_of
+from ...models.prediction.sizes import with_blank_successes
 from ...models.problem import Problem, Solution
 from ..many_problems import Recipe
 from .samples import Sample, arrays_of, parsed
 from .sources import Source
 
-PARAMETERS = ("coef", "re_sd", "re_cov", "dispersion", "link_params")
+_WEIGHTED = "Weighted counts cannot be simulated: give each observation a row of its own."
 
 
 def blank(problem: Problem, frame: Frame) -> Fit:
@@ -27,6 +28,7 @@ def blank(problem: Problem, frame: Frame) -> Fit:
     x, p = np.zeros((1, problem.n_parameters)), problem.inputs.p
     x[0, problem.theta.stop :] = [parameter.start for parameter in problem.inputs.likelihood.extras]
     known = {"x": x, "aliased": np.zeros((1, p), bool), "direction": np.zeros((1, p)), "modes": ()}
+    known["undetermined"] = known["aliased"]
     solution = Solution(**(dict.fromkeys(Solution._fields, np.zeros(1, np.int8)) | known))
     return Fit.of_frame(problem, frame, solution)
 
@@ -52,7 +54,7 @@ class TrueModel:
         else:
             fit = model
         fit = _with_parameters(fit, **given)
-        if np.isinf(fit.raw.coef).any() or fit.raw.failed.any():
+        if fit.solution.direction.any() or fit.solution.undetermined.any() or fit.raw.failed.any():
             raise ValueError(f"A fit with the status {fit.status!r} has no estimates to simulate from.")
         return cls(replace(fit, problem=None, frame=None), design, weights, seed)
 
@@ -62,8 +64,19 @@ class TrueModel:
         return self.fit.spec
 
     @property
+    def recipe(self) -> Recipe:
+        spec = self.spec
+        formula = spec.with_terms(term.label for term in spec.terms) if spec.dot else spec.formula
+        return Recipe(formula, self.fit.likelihood, self.fit.options, self.weights, spec.offset_column)
+
+    @property
+    def aliased(self) -> tuple[str, ...]:
+        """The columns that a pilot could not estimate, and that are no part of the true model."""
+        return tuple(np.array(self.fit.columns)[self.fit.solution.aliased[0]].tolist())
+
+    @property
     def values(self) -> dict[str, float]:
-        return dict(zip(self.fit.parameter_names, targets.estimates(self.fit)[0].tolist(), strict=True))
+        return targets.by_name(self.fit)
 
     def draw(self, replicates: range) -> list[Sample]:
         grouping = parsed(self.spec).grouping_names
@@ -88,9 +101,10 @@ class TrueModel:
         frame = self._frame(filled.first)
         inputs = _inputs(likelihood, frame, arrays_of(frame, filled, self._frame))
         shares = inputs.trials is not None and self.is_plain
-        y = replace(self.fit, problem=Problem(inputs, self.fit.options)).simulate(
-            len(sample), self.seed, first=sample.replicates.start
-        )
+        on_design = replace(self.fit, problem=Problem(inputs, self.fit.options))
+        if on_design.weights_count_rows:
+            raise ValueError(_WEIGHTED)
+        y = on_design.simulate(len(sample), self.seed, first=sample.replicates.start)
         columns = {formula.response_names[0]: y / np.maximum(inputs.trials, 1) if shares else y}
         if not self.is_plain and (failures := formula.response.args[1]).kind == "name":
             columns[str(failures.value)] = inputs.trials.astype(int) - y  # type: ignore[union-attr]
@@ -110,9 +124,11 @@ def _with_blank_response(table: pd.DataFrame, formula: Formula, varying: Any = (
             f"To simulate {outcome.text}, give it a column of its own and use that in the formula."
         )
     name = str(outcome.value)
-    return (
-        table if response.calls("cbind") and (name in table or name in varying) else table.assign(**{name: 0})
-    )
+    if response.calls("cbind") and name in varying:
+        return table
+    if response.calls("cbind") and name in table:
+        return with_blank_successes(response, table)
+    return table.assign(**{name: 0})
 
 
 def _inputs(likelihood: Any, frame: Frame, arrays: dict[str, Any]) -> Inputs:
@@ -126,7 +142,7 @@ def _inputs(likelihood: Any, frame: Frame, arrays: dict[str, Any]) -> Inputs:
         raise ValueError(f"A cbind() response needs the binomial family, not {family.name}.")
     if family.discrete and weights is not None and not np.isin(weights, (0, 1)).all():
         if family.name != "binomial" or trials is not None or (weights % 1).any():
-            raise ValueError("Weighted counts cannot be simulated: give each observation a row of its own.")
+            raise ValueError(_WEIGHTED)
         weights, trials = None, weights
     X, factors = arrays.get("X", frame.X[None]), arrays.get("factors", factors_of(frame))
     return Inputs(

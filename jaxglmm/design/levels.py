@@ -1,0 +1,67 @@
+"""One order for the levels that a factor has in several tables."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from .expressions import Scope
+from .factors import Factor
+from .formula import read_formula
+from .shared import SharedCoding
+from .syntax import Node
+from .table import Table
+
+
+def factors_in(formula: str, table: Any) -> list[Node]:
+    """The formula's predictors, and any response, that are categories in this table."""
+    parsed = read_formula(formula)
+    if parsed.has_dot:
+        taken = {*parsed.response_names, *parsed.grouping_names}
+        parsed = read_formula(formula, tuple(name for name in Table(table).keys if name not in taken))
+    response = [] if parsed.response.calls("cbind") else [parsed.response]
+    return [node for node in (*response, *parsed.variables.values()) if _factor(node, table) is not None]
+
+
+def common_levels(node: Node, tables: Iterable[Any]) -> tuple[str, ...]:
+    """Every level that occurs in some table, in the order that the tables give them."""
+    orders: dict[tuple[str, ...], None] = {}
+    occurring: set[str] = set()
+    for table in tables:
+        if (factor := _factor(node, table)) is not None:
+            orders[factor.ordered().levels] = None
+            occurring.update(factor.used().levels)
+    return tuple(level for level in _merged(list(orders)) if level in occurring)
+
+
+def _factor(node: Node, table: Any) -> Factor | None:
+    """None for numbers, and for a table that cannot be read, which is reported when it is fitted."""
+    # A table need not hold the level that relevel() puts first.
+    trusting = SharedCoding(learned={part.text: () for part in node.walk() if part.calls("relevel")})
+    with suppress(ValueError):
+        value = Scope(Table(table).complete_rows(node.names()), shared=trusting).value(node)
+        return value if isinstance(value, Factor) else None
+    return None
+
+
+def _merged(orders: Sequence[tuple[str, ...]]) -> list[str]:
+    """Sorted, if that agrees with every order. Otherwise the fullest order, with the others worked in."""
+    merged = _sorted({level for order in orders for level in order})
+    place = {level: k for k, level in enumerate(merged)}
+    if all(list(order) == sorted(order, key=place.__getitem__) for order in orders):
+        return merged
+    merged = list(max(orders, key=len))
+    for order in orders:
+        before = len(merged)
+        for level in reversed(order):
+            if level not in merged:
+                merged.insert(before, level)
+            before = merged.index(level)
+    return merged
+
+
+def _sorted(levels: set[str]) -> list[str]:
+    with suppress(ValueError):
+        return sorted(levels, key=lambda level: (float(level), level))
+    return list(Factor(np.zeros(0, int), tuple(levels), "text").ordered().levels)
