@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
+from ..atomic import is_stream, write_atomically
 from . import terminal
 
 if TYPE_CHECKING:
@@ -59,6 +60,8 @@ class Output:
         nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
         if not os.access(nearest, os.W_OK) or not (nearest == path or nearest.is_dir()):
             raise ValueError(f"Cannot write {path}: {nearest} is read-only, or is not a folder.")
+        if path.is_file() and not is_stream(path) and not os.access(path.resolve().parent, os.W_OK):
+            raise ValueError(f"Cannot replace {path}: its folder is read-only.")
 
     def write(self, findings: "Findings") -> None:
         files = {path: self._render(findings, _format(path)) for path in self.out or () if _is_file(path)}
@@ -67,8 +70,7 @@ class Output:
                 findings.write(path, self.overwrite)
                 continue
             path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("wb" if self.overwrite else "xb") as file:
-                file.write(files[path].encode())
+            write_atomically(path, files[path].encode(), self.overwrite)
 
     def print(self, findings: "Findings") -> None:
         text = self._render(findings, self.format)

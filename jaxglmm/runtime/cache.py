@@ -84,7 +84,8 @@ def _others_can_rename_in(folder: Path) -> bool:
 
 def _trim(folder: Path, max_bytes: int) -> None:
     with suppress(OSError):  # another process is trimming it
-        entries = {path: path.stat() for path in folder.glob("*-cache")}
+        drafts = folder.glob(".*.tmp")  # left by a process that was killed as it wrote
+        entries = {path: path.stat() for path in (*folder.glob("*-cache"), *drafts)}
         for path in sorted(entries, key=lambda path: -max(entries[path].st_atime, entries[path].st_mtime)):
             max_bytes -= entries[path].st_size
             if max_bytes < 0 or not entries[path].st_size:  # JAX never replaces what a full disk left empty

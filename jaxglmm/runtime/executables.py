@@ -23,6 +23,7 @@ import numpy as np
 from jax.experimental import serialize_executable
 from jaxlib import xla_client
 
+from ..atomic import write_atomically
 from ..version import IMPORTED_AT
 from .cache import own_folder
 
@@ -42,12 +43,11 @@ def kept(program: Any, device: Any, build: Callable[[str], Any]) -> Any:
         return _load(path.read_bytes(), device)
     # Code out of JAX's cache cannot be saved again, so it gets a name that JAX has never seen.
     name = f"kernel_{uuid4().hex}"
-    compiled, draft = build(name), path.with_name(f"{name}-cache")
+    compiled = build(name)
     with suppress(Exception):  # a fit does not need its code to be kept
         for copy in path.parent.glob(f"jit_{name}-*"):
             copy.unlink()
-        draft.write_bytes(zlib.compress(pickle.dumps(serialize_executable.serialize(compiled)), 1))
-        draft.replace(path)
+        write_atomically(path, zlib.compress(pickle.dumps(serialize_executable.serialize(compiled)), 1))
     return compiled
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..atomic import write_atomically
 from ..design.files import with_labels, write_csv
 from ..models.report import Report, Section
 
@@ -99,7 +100,7 @@ class Findings:
             raise FileExistsError(f"{taken[0]} exists. Choose another folder, or pass overwrite=True.")
         Path(folder).mkdir(parents=True, exist_ok=True)
         for path, content in files.items():
-            path.write_bytes(content)
+            write_atomically(path, content, overwrite)
         return list(files)
 
     def _images(self) -> dict[str, bytes]:

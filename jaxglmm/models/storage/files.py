@@ -4,10 +4,10 @@ import hashlib
 import json
 import os
 import re
-import secrets
 from pathlib import Path
 from typing import Any
 
+from ...atomic import write_atomically
 from ...version import __version__
 from .values import Entry
 
@@ -59,19 +59,9 @@ def _checksum(lines: list[str]) -> str:
 
 
 def write(target: Path, content: dict[str, Any]) -> None:
-    """A reader, or a crash, finds either the old file or the whole new one."""
     lines = _lines({"format": FORMAT, "version": VERSION, "written_by": __version__} | content)
     lines += _lines({"checksum": _checksum(lines)})
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
-    mode = target.stat().st_mode & 0o777 if target.exists() else 0o666  # a private file stays private
-    try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_atomically(target, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
 def read(path: Any) -> Entry:
