@@ -7,9 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .collector import collector_paused
+from .lazy import submodule
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from . import core as core
     from . import links as links
     from . import plots as plots
     from .design import read_table as read_table
@@ -93,7 +95,7 @@ def __getattr__(name: str) -> Any:
         with collector_paused():
             globals()[name] = getattr(import_module(f".{_HOME_OF[name]}", __name__), name)
         return globals()[name]
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return submodule(__name__, name)
 
 
 def __dir__() -> list[str]:

@@ -1,6 +1,7 @@
 """The command line, mostly in this process, on one small table."""
 
 import csv
+import errno
 import io
 import json
 import os
@@ -136,6 +137,41 @@ def test_compare(run, data):
     table = printed_table(run("compare", "data.csv", *formulas, "--by", "bic", "--format", "csv"))
     assert table.formula.tolist() == formulas[::-1]
     assert_close(table.bic, [jg.glm(formula, data).bic for formula in formulas[::-1]], 1e-12)
+
+
+def test_compare_ranks_families_too(run, data):
+    families = "--family", "poisson", "--family", "negative_binomial", "--family", "poisson"
+    table = printed_table(run("compare", "data.csv", "count ~ x", *families, "--format", "csv"))
+    assert table.family.tolist() == ["negative_binomial", "poisson"]
+    assert_close(table.aic, [jg.glm("count ~ x", data, family).aic for family in table.family], 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((*FIT, "--family", "poisson", "--family=gamma"), "--family takes one value.*'poisson' and 'gamma'"),
+        ((*FIT, "--link", "logit", "--link", "probit"), "--link takes one value"),
+        (("compare", "data.csv", FORMULA, "--sep", ",", "--sep", ";"), "--sep takes one value"),
+        (("scan", "data.csv", FORMULA, "--stratify", "--no-stratify"), "--no-stratify, not both"),
+        (("study", "lasso", "--seed", "1", "--seed", "2"), "--seed takes one value"),
+    ],
+)
+def test_two_values_for_one_option_are_refused(run, arguments, message):
+    assert re.search(message, run(*arguments, status=2).err)
+
+
+def test_an_option_may_repeat_its_value(run):
+    assert run(*FIT, "--family", "binomial", "--family", "binomial") == run(*FIT)
+
+
+def test_an_output_that_fails_leaves_the_old_file(run, monkeypatch):
+    def disk_is_full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left")
+
+    Path("out.json").write_text("old")
+    monkeypatch.setattr(os, "fsync", disk_is_full)
+    assert run(*FIT, "--out", "out.json", "--overwrite", status=1).err == "error: out.json: No space left.\n"
+    assert Path("out.json").read_text() == "old"
 
 
 def test_resplit(run, data):

@@ -2,9 +2,12 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+import threading
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from types import SimpleNamespace
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +16,7 @@ import pytest
 from support import assert_close
 
 import jaxglmm as jg
-from jaxglmm.runtime import Batched, batch, run
+from jaxglmm.runtime import Batched, batch, each, in_threads, mapped, run, tasks
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxglmm.FitWarning")
 rng = np.random.default_rng(0)
@@ -73,6 +76,96 @@ def test_a_process_pool_takes_lambdas(monkeypatch):
         assert run(lambda a: a * 2, Batched(np.arange(5))).tolist() == [0, 2, 4, 6, 8]
 
 
+class Remote(Executor):
+    """Pickles its tasks. It finishes the oldest only when the sender has found that there is no more room."""
+
+    def __init__(self, monkeypatch):
+        self.held = []
+        self.most_held = 0
+        is_full = tasks.Outbox._is_full
+
+        def finish_one_if_full(outbox):
+            full = is_full(outbox)
+            if full:
+                self.finish_one()
+            return full
+
+        monkeypatch.setattr(tasks.Outbox, "_is_full", finish_one_if_full)
+        monkeypatch.setattr(tasks, "_MOST_BYTES", 1_000_000)
+
+    def submit(self, *call):
+        future = Future()
+        self.held.append((future, pickle.dumps(call)))
+        self.most_held = max(self.most_held, len(self.held))
+        return future
+
+    def finish_one(self):
+        future, call = self.held.pop(0)
+        function, *args = pickle.loads(call)
+        future.set_result(function(*args))
+
+    def sending(self, size, count, all_sent=lambda: True):
+        """Items of `size` bytes. The last tasks finish once they have all been sent."""
+        yield from [bytes(size)] * count
+        if all_sent():
+            while self.held:
+                self.finish_one()
+
+
+@pytest.mark.parametrize(
+    ("size", "attributes", "most_held"),
+    [
+        (10, {}, 200),
+        (100_000, {}, 10),
+        (2_000_000, {}, 2),
+        (100_000, {"_max_workers": 16}, 17),
+        (100_000, {"_client": SimpleNamespace(nthreads=lambda: {"a": 12, "b": 8})}, 21),
+    ],
+)
+def test_bytes_in_flight_are_bounded_but_every_worker_has_a_task(monkeypatch, size, attributes, most_held):
+    executor = Remote(monkeypatch)
+    vars(executor).update(attributes)
+    with jg.on_executor(executor):
+        assert mapped(len, executor.sending(size, 200)) == [size] * 200
+    assert executor.most_held == most_held
+
+
+def test_the_threads_of_a_call_share_that_bound(monkeypatch):
+    executor = Remote(monkeypatch)
+    barrier = threading.Barrier(4, timeout=60)
+
+    def send(_):
+        return mapped(len, executor.sending(100_000, 20, lambda: barrier.wait() == 0))
+
+    with jg.on_executor(executor):
+        assert in_threads(send, range(4)) == [[100_000] * 20] * 4
+    assert executor.most_held == 10
+
+
+class Inline(Executor):
+    def submit(self, function, *args):
+        future = Future()
+        try:
+            future.set_result(function(*args))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+@pytest.mark.parametrize("kind", [ThreadPoolExecutor, Inline])
+def test_an_executor_in_this_process_gets_tasks_as_they_are(kind):
+    things = [threading.Lock(), object()]
+    with kind() as executor, jg.on_executor(executor):
+        assert mapped(lambda thing: thing, things) == things
+
+
+def test_no_task_starts_after_an_error():
+    results = []
+    with jg.on_executor(Inline()), pytest.raises(ZeroDivisionError):
+        each(lambda divisor: 6 // divisor, [3, 2, 0, 1], results.append)
+    assert results == [2, 3]
+
+
 def test_bytes_are_widened_on_the_device(monkeypatch):
     monkeypatch.setattr(batch, "_sent_type", lambda leaf, device: leaf.array.dtype)
     values = np.array([[100, -3], [127, 1]], np.int8)
@@ -102,6 +195,7 @@ def test_dask_takes_a_lambda_link_and_survives_a_killed_worker(tmp_path):
                 assert busy[killed[0]]
                 os.kill(workers[killed[0]], signal.SIGKILL)
 
+        assert tasks._workers(client.get_executor()) == 2
         spread = study(executor=client, progress=kill_a_busy_worker, **options)
         assert killed[0] not in client.nthreads()
     # That link is the logit.

@@ -6,11 +6,13 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import is_dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from . import terminal
 from .output import Output
@@ -60,7 +62,28 @@ def add_command(app: typer.Typer, function: Command, activity: str = "Compiling 
         [p.replace(kind=p.KEYWORD_ONLY) for p in options]
     )
     command.__annotations__ = {p.name: p.annotation for p in options}
-    app.command(function.__name__, help=inspect.getdoc(function))(command)
+    app.command(function.__name__, cls=_OneValueEach, help=inspect.getdoc(function))(command)
+
+
+class _OneValueEach(TyperCommand):
+    """A command that refuses two values for an option that takes one. Typer would keep only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        single = [option for option in self.params if isinstance(option, TyperOption) and not option.multiple]
+        parser = self.make_parser(ctx)
+        for option in single:
+            repeatable = copy(option)
+            repeatable.multiple = True
+            repeatable.add_to_parser(parser, ctx)  # in the place of the original
+        given, _, _ = parser.parse_args(list(args))
+        for option in single:
+            values = list(dict.fromkeys(given.get(str(option.name), ())))
+            if len(values) < 2:
+                continue
+            if option.is_flag:
+                ctx.fail(f"Give {option.opts[0]} or {option.secondary_opts[0]}, not both.")
+            ctx.fail(f"{option.opts[0]} takes one value here, but got {values[0]!r} and {values[1]!r}.")
+        return super().parse_args(ctx, args)
 
 
 def _as_typed(value: Any) -> Any:

@@ -110,38 +110,47 @@ def compare(
     file: o.File,
     formulas: o.Formulas,
     reading: o.Reading,
-    family: o.Family = "binomial",
+    family: o.Families = None,
     link: Annotated[list[str] | None, Option(metavar="NAME", help=f"{o.LINKS} Repeatable.")] = None,
     by: Annotated[Literal["aic", "aicc", "bic", "caic"], Option(help="The criterion that ranks.")] = "aic",
     weights: o.Weights = None,
     offset: o.Offset = None,
     n_agq: o.Nodes = "auto",
 ) -> "Findings":
-    """Rank every formula under every link.
+    """Rank every formula under every family and link.
 
-    All are fitted to the rows that are complete for every formula.
+    All are fitted to the rows that are complete for every formula. The default family is binomial.
 
     \b
     Examples:
       jaxglmm compare trial.csv "cured ~ dose" "cured ~ dose + (1 | site)"
       jaxglmm compare trial.csv "cured ~ dose" --link logit --link probit --link cloglog --by bic
+      jaxglmm compare counts.csv "cases ~ year" --family poisson --family negative_binomial
     """
     from ..models import comparison
     from ..models.inputs import check_likelihood
     from ..plots.tables import dots
     from ..studies.findings import Findings
 
-    links = [*map(o.link_of, dict.fromkeys(link))] if link else [check_likelihood(family, None).link]
+    families = list(dict.fromkeys(family or ["binomial"]))
+    links = [o.link_of(text) for text in dict.fromkeys(link or ())]
     models = {f"m{number}": formula for number, formula in enumerate(formulas, 1)}
     settings = {"weights": weights, "offset": offset, "n_agq": o.nodes_of(n_agq)}
     data = reading.read(file, [*o.columns_of(*formulas), weights, offset])
-    fits = comparison.grid(models, data, links, family, **settings).fits
-    ranking = comparison.compare(fits, by).rename_axis(["model", "link"])
+    fits: dict[tuple[str, str, str], Fit] = {}
+    for name in families:
+        own_links = links or [check_likelihood(name, None).link]
+        grid = comparison.grid(models, data, own_links, name, **settings)
+        fits |= {(model, name, link_name): fitted for (model, link_name), fitted in grid.fits.items()}
+    ranking = comparison.compare(fits, by).rename_axis(["model", "family", "link"])
+    if len(families) == 1:
+        ranking = ranking.droplevel("family")
     rows = next(iter(fits.values())).nobs
+    facts = models | {"Family": ", ".join(families), "Rows": f"{rows} of {len(data)}"}
     shown = ranking.filter(["rank", "status", "n_parameters", "loglik", by, "delta", "weight", "auc"])
     return Findings(
         f"Models ranked by {by.upper()}",
-        [models | {"Family": family, "Rows": f"{rows} of {len(data)}"}, ("", shown.reset_index())],
-        {"ranking": ranking.assign(formula=[models[name] for name, _ in ranking.index])},
+        [facts, ("", shown.reset_index())],
+        {"ranking": ranking.assign(formula=[models[name] for name, *_ in ranking.index])},
         {by: partial(dots, ranking[[by]], xlabel=f"{by.upper()} (lower is better)")},
     )

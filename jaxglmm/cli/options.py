@@ -17,14 +17,14 @@ LINKS = (
     "logit, probit, cloglog, loglog, cauchit, log, identity, inverse or sqrt; or richards, aranda_ordaz, "
     'student_t or stukel, whose shape is estimated unless given, as in "richards(1.5)".'
 )
+_FAMILIES = "binomial, poisson, gaussian, gamma or negative_binomial."
 
+FamilyName = Literal["binomial", "poisson", "gaussian", "gamma", "negative_binomial"]
 File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV, Excel (.xlsx) or Parquet table.")]
 Formula = Annotated[str, Argument(metavar="FORMULA", help="As in R and lme4. Put it in quotes.")]
 Formulas = Annotated[list[str], Argument(metavar="FORMULA...", help="One or more, each in quotes.")]
-Family = Annotated[
-    Literal["binomial", "poisson", "gaussian", "gamma", "negative_binomial"],
-    Option(metavar="NAME", help="binomial, poisson, gaussian, gamma or negative_binomial."),
-]
+Family = Annotated[FamilyName, Option(metavar="NAME", help=_FAMILIES)]
+Families = Annotated[list[FamilyName] | None, Option(metavar="NAME", help=f"{_FAMILIES} Repeatable.")]
 Weights = Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")]
 Offset = Annotated[str | None, Option(metavar="COLUMN", help="Added to the linear predictor.")]
 Groups = Annotated[str | None, Option(metavar="COLUMN", help="Rows with one label stay together in a split.")]

@@ -10,6 +10,8 @@ import numpy as np
 from jax import Array
 
 from ..numerics.elementary import log, log1p
+from ..numerics.settings import standard_settings
+from ..pickling import stamped
 from .parameter import Parameter, as_parameters
 
 _STATIC = {"static": True}
@@ -72,7 +74,8 @@ class Link:
     def __reduce__(self) -> tuple[Any, ...]:
         from .resolve import resolve  # a lambda pickles only as a snapshot
 
-        return Link, tuple(getattr(resolve(self), part.name) for part in fields(self))
+        frozen = resolve(self)
+        return stamped(Link, *(getattr(frozen, part.name) for part in fields(self)))
 
     def __repr__(self) -> str:
         settings = [f"{p.name}={_shown(self.values.get(p.name, '?'))}" for p in self.parameters]
@@ -96,7 +99,7 @@ class Link:
         from .resolve import resolve
 
         values = {name: np.asarray(value, float) for name, value in self.values.items()}
-        with jax.enable_x64():
+        with standard_settings():
             return np.asarray(_mean(replace(resolve(self), values=values), np.asarray(eta, float)))
 
     def mean(self, eta: Array) -> Array:

@@ -19,6 +19,9 @@ import numpy as np
 from jax import Array
 from jax.extend import core
 
+from ..numerics.settings import standard_settings
+from ..pickling import refuse_unstamped, stamped
+
 _HIGHEST_ORDER = 5  # of the derivatives that any kernel takes
 _UNSUPPORTED = {
     "custom_vjp_call": "derivatives are taken in forward mode, so use jax.custom_jvp in place of custom_vjp",
@@ -44,7 +47,7 @@ class Snapshot:
     @classmethod
     def of(cls, function: Callable[..., Any], names: tuple[str, ...]) -> "Snapshot":
         """`function(eta, **parameters)` must give one number or a tuple of them."""
-        with jax.enable_x64(), jax.disable_jit():
+        with standard_settings(), jax.disable_jit():
             trace = _trace(function, names)
             if any(eqn.primitive.name in ("cond", "while", "scan") for eqn in _equations(trace.jaxpr)):
                 with _occasion(object()):
@@ -64,7 +67,7 @@ class Snapshot:
         return results[0] if len(results) == 1 else tuple(results)
 
     def __call__(self, eta: Array, **values: Array) -> Any:
-        with jax.enable_x64():
+        with standard_settings():
             arguments = [jnp.asarray(a, jnp.float64) for a in (eta, *(values[name] for name in self.names))]
             return jnp.vectorize(self._evaluate)(*arguments)
 
@@ -80,7 +83,7 @@ class Snapshot:
     def __reduce__(self) -> tuple[Any, ...]:
         if isinstance(self._source, str):
             raise pickle.PicklingError(f"The link reads a value that cannot be pickled: {self._source}.")
-        return _restore, (self._source, self.names, self.digest)
+        return stamped(_traced_again, self._source, self.names, self.digest)
 
 
 class Unsupported(ValueError):
@@ -97,7 +100,10 @@ def _pickled(function: Callable[..., Any]) -> bytes | str:
         return str(error)
 
 
-def _restore(source: bytes, names: tuple[str, ...], digest: bytes) -> Snapshot:
+_restore = refuse_unstamped  # pickles without a stamp ask this name to load their bytecode
+
+
+def _traced_again(source: bytes, names: tuple[str, ...], digest: bytes) -> Snapshot:
     snapshot = _known.get(digest) or Snapshot.of(pickle.loads(source), names)
     if snapshot.digest != digest:
         raise pickle.UnpicklingError(

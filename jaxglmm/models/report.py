@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..pickling import Stamped
+
 # A paragraph, labelled facts, or a table with its heading.
 Section = str | Mapping[str, Any] | tuple[str, pd.DataFrame]
 
@@ -38,7 +40,7 @@ class Report(str):
         return f'<div class="{classes}">\n<h3>{html.escape(self.title)}</h3>\n{body}\n</div>'
 
 
-class Reported:
+class Reported(Stamped):
     """A result that prints, and shows in a notebook, as its summary."""
 
     def summary(self) -> Report:

@@ -6,6 +6,8 @@ Names load on first use.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ..lazy import submodule
+
 if TYPE_CHECKING:
     from .fits import calibration as calibration
     from .fits import coefficients as coefficients
@@ -37,7 +39,7 @@ __all__ = [*_HOMES]
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return submodule(__name__, name)
     module, function = _HOMES[name]
     return getattr(import_module(f".{module}", __name__), function)
 

@@ -1,11 +1,11 @@
 """Runs one member's kernel over a batch: float64, shape buckets, chunks, devices and executors."""
 
+from ..numerics.settings import standard_settings
 from .batch import Batched, run, task_slices
 from .devices import in_threads, on_cpu
 from .executors import current_executor, each, mapped, on_executor, takes_executor
 from .programs import Derived, while_compiling
 from .progress import Progress, ProgressLike
-from .settings import standard_settings
 from .shapes import bucket, pad, paired
 
 __all__ = [

@@ -10,9 +10,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..numerics.settings import standard_settings
 from .devices import cores, devices, free_memory, in_threads
 from .executors import current_executor, mapped
-from .programs import Derived as Derived  # pickled fits name it here
 from .programs import Program, executable
 from .shapes import aligned, fill
 
@@ -74,7 +74,7 @@ def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, *
     def run_chunk(start: int) -> Any:
         count = min(step, size - start)
         chunk = [_chunk(*pair, start, count, lanes, capacity) for pair in zip(batched, sent, strict=True)]
-        with jax.enable_x64():
+        with standard_settings():
             compiled = executable(program(pool[start // step % len(pool)]))
             parts, layout = jax.tree.flatten(compiled(np.int32(count), shared, chunk))
             parts = [np.asarray(part)[:count] for part in parts]

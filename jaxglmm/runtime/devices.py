@@ -74,7 +74,7 @@ def compiler_options(device: Any, lowered: Any, batch: bool, small: bool) -> dic
     if small and not batch:
         options |= _QUICK_COMPILE | (_OLDER_GENERATOR if jax.__version_info__ < (0, 11) else {})
     if jax.__version_info__ < (0, 12) and "atan" in lowered.as_text():
-        del options["xla_cpu_prefer_vector_width"]  # at which JAX 0.10's arctangent is wrong
+        options.pop("xla_cpu_prefer_vector_width", None)  # at which JAX 0.10's arctangent is wrong
     return options
 
 

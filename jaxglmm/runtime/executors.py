@@ -1,27 +1,28 @@
 """Work handed to a `concurrent.futures.Executor`, or to this process's threads."""
 
-import operator
-import os
-import pickle
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial, wraps
-from itertools import islice
+from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
-from uuid import uuid4
 
 import jax
+
+from .tasks import Outbox, Task
 
 P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 
-_IN_FLIGHT = 1024  # tasks handed over at a time, which bounds the memory that their arguments take
-_IMPORT = uuid4()  # a forked process inherits it, and a fresh one has its own
-_executor: ContextVar[Executor | None] = ContextVar("executor", default=None)
-current_executor = _executor.get
+# The threads of one call inherit it, and so share one bound on what is in flight.
+_outbox: ContextVar[Outbox | None] = ContextVar("outbox", default=None)
+
+
+def current_executor() -> Executor | None:
+    outbox = _outbox.get()
+    return None if outbox is None else outbox.executor
 
 
 @contextmanager
@@ -32,17 +33,20 @@ def on_executor(executor: Any) -> Iterator[None]:
     if not (executor is None or isinstance(executor, Executor)):
         kind = type(executor).__name__
         raise ValueError(f"executor must be a concurrent.futures.Executor or a Dask client, not {kind}.")
-    with _set(executor or current_executor()):
+    outbox = _outbox.get()
+    if executor is not None and executor is not current_executor():
+        outbox = Outbox(executor)
+    with _sending_to(outbox):
         yield
 
 
 @contextmanager
-def _set(executor: Executor | None) -> Iterator[None]:
-    token = _executor.set(executor)
+def _sending_to(outbox: Outbox | None) -> Iterator[None]:
+    token = _outbox.set(outbox)
     try:
         yield
     finally:
-        _executor.reset(token)
+        _outbox.reset(token)
 
 
 def takes_executor(function: Callable[P, R]) -> Callable[P, R]:
@@ -56,57 +60,44 @@ def takes_executor(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-class _Task:
-    """A call that any executor can pickle, lambdas and all. Threads get it as it is."""
-
-    def __init__(self, call: Callable[[], Any], device: Any = None) -> None:
-        self.call, self.device = call, device
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
-
-        # Executors that merge equal tasks must not, or cancelling one would cancel another.
-        return partial, (_unpack, cloudpickle.dumps(self.call), _IMPORT, os.getpid(), uuid4())
-
-    def __call__(self) -> Any:
-        with _set(None), jax.default_device(self.device):
-            return self.call()
-
-
-def _unpack(call: bytes, origin: Any, process: int, _: Any) -> Any:
-    if origin == _IMPORT and process != os.getpid():
-        raise ValueError(
-            "The executor forks its workers, and JAX hangs in a forked process. "
-            'Give it mp_context=multiprocessing.get_context("spawn").'
-        )
-    return _Task(pickle.loads(call))()
-
-
 def each(function: Callable[[T], R], items: Iterable[T], done: Callable[[R], None], threads: int = 2) -> None:
     """Pass each `function(item)` to `done` as it finishes, on the current executor or else on `threads`.
 
     After an error or an interrupt no more tasks start, and those that have finished are still passed on.
     """
-    given, device = current_executor(), jax.default_device.value
-    executor, room = (given, _IN_FLIGHT) if given else (ThreadPoolExecutor(threads), 2 * threads)
-    waiting, pending = iter(items), set[Future[R]]()
+    given = _outbox.get()
+    outbox = given or Outbox(ThreadPoolExecutor(threads))
+    device = jax.default_device.value
+    pending: set[Future[R]] = set()
+    finished: SimpleQueue[Future[R]] = SimpleQueue()
+
+    def pass_on_next() -> None:
+        future = finished.get()
+        done(future.result())
+        pending.remove(future)
+
     try:
-        while True:
-            for item in islice(waiting, room - len(pending)):
-                pending.add(executor.submit(operator.call, _Task(partial(function, item), device)))
-            if not pending:
-                return
-            for future in wait(pending, return_when=FIRST_COMPLETED).done:
-                done(future.result())
-                pending.remove(future)
+        for item in items:
+            outbox.wait_for_room()
+            while not finished.empty():
+                pass_on_next()
+            task = Task(partial(_on_worker, function, item), device)
+            pending.add(outbox.submit(task, finished.put))
+        while pending:
+            pass_on_next()
     finally:
         for future in pending:
             future.cancel()
         if not given:
-            executor.shutdown()
+            outbox.executor.shutdown()
         for future in pending:
             if future.done() and not future.cancelled() and future.exception() is None:
                 done(future.result())
+
+
+def _on_worker(function: Callable[[T], R], item: T) -> R:
+    with _sending_to(None):  # a task that waited for further tasks could hold the last worker
+        return function(item)
 
 
 def mapped(

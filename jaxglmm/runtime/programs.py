@@ -14,6 +14,7 @@ import numpy as np
 from jax import lax
 
 from ..collector import collector_paused
+from .compiler import compile_with
 from .devices import compiler_options, cores, single_device
 from .executables import kept
 
@@ -50,7 +51,7 @@ _waiting: ContextVar[list[Thread]] = ContextVar("waiting")
 
 
 def executable(program: Program) -> Callable[..., Any]:
-    """Compiled once, however many threads ask at the same time."""
+    """Compiled once, however many threads ask at the same time. Ask under `standard_settings`."""
     with _finding:
         compiling, held = _slot(program)
     with compiling:
@@ -78,7 +79,8 @@ def _compile(program: Program, name: str) -> Any:
         while waiting := _waiting.get(None):
             waiting.pop().start()
     small = all(max(shape, default=0) <= 2048 for _, shape, _ in program.leaves)
-    return lowered.compile(compiler_options(program.device, lowered, program.capacity > 1, small))
+    options = compiler_options(program.device, lowered, program.capacity > 1, small)
+    return compile_with(lowered, options, program.device)
 
 
 @contextmanager

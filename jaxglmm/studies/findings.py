@@ -15,6 +15,7 @@ import pandas as pd
 from ..atomic import write_atomically
 from ..design.files import with_labels, write_csv
 from ..models.report import Report, Section
+from ..pickling import Stamped
 
 _ACRONYMS = ("aic", "bic", "caic", "auc", "roc", "cv", "copd")
 _PAGE = """<!doctype html>
@@ -53,7 +54,7 @@ img {{ width: 100% }}
 
 
 @dataclass(frozen=True, repr=False)
-class Findings:
+class Findings(Stamped):
     """`sections` are for reading, `tables` hold every figure, and each of `plots` draws on given axes."""
 
     title: str

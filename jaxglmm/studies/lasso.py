@@ -4,7 +4,6 @@ This follows "Logistic LASSO regression for the diagnosis of breast cancer using
 the BI-RADS lexicon for ultrasonography", whose data are private, and adds the elastic net.
 """
 
-import warnings
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..models.messages import FitWarning
+from ..models.messages import quietly
 from ..models.report import Section
 from . import ultrasound
 from .findings import Findings, titled
@@ -40,8 +39,7 @@ def run(data: str | PathLike[str] | None = None, splits: Any = 100, seed: int = 
         "bins": cohort.bins,
         "test": round(TEST_SHARE * len(cohort.table)),
     }
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FitWarning)  # every status is in the tables
+    with quietly():  # every status is in the tables
         study = resplit("malignant", cohort.table, covariates, METHODS, splits=splits, seed=seed, **options)  # type: ignore[arg-type]
     comparisons = {metric: study.compare(metric) for metric in ("auc", "error")}
     tables = {

@@ -4,14 +4,13 @@ This repeats the procedures of Baydili and colleagues' study of COPD, whose data
 cohort and on the Wisconsin data. It then runs the simulation that their paper asks for.
 """
 
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from ..models.messages import FitWarning
+from ..models.messages import quietly
 from ..models.report import Section
 from ..plots import tables as plot
 from . import copd, datasets, richards_simulation, scan_summary
@@ -37,8 +36,7 @@ def run(
     }
     if not set(cohorts) <= set(models):
         raise ValueError(f"cohorts must be some of {list(models)}, not {cohorts!r}.")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FitWarning)  # every status is in the tables
+    with quietly():  # every status is in the tables
         parts = [_analysis(name, *models[name], splits, seed) for name in cohorts]
         parts.append(_simulation(replicates, seed, design or {}))
     return Findings(

@@ -4,7 +4,6 @@ This repeats "A Novel Statistical Approach to Investigate Wisconsin Breast Cance
 Mixed Model Approach in Cancer Epidemiology in Medicine", and sets the published figures beside ours.
 """
 
-import warnings
 from functools import partial
 
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 
 from ..models.comparison import CRITERIA, Grid, compare, grid
 from ..models.fit import Fit
-from ..models.messages import FitWarning
+from ..models.messages import quietly
 from ..models.report import Section
 from ..plots import tables as plot
 from . import datasets
@@ -53,8 +52,7 @@ def run(links: list[str] = LINKS) -> Findings:
     """Fit every model under each link, by Laplace's method as the paper did, and by the default method."""
     raw = datasets.wisconsin()
     data = raw.fillna({"bare_nuclei": 0})
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FitWarning)  # every status is in the tables
+    with quietly():  # every status is in the tables
         laplace, default = (grid(FORMULAS, data, links, n_agq=n_agq) for n_agq in (1, "auto"))
     tables = _describe(data) | {
         "aic": _aic(laplace, default),

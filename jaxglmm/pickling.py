@@ -1,0 +1,71 @@
+"""Pickles carry objects between processes of one Python and one jaxglmm, and are refused elsewhere.
+
+They can hold bytecode, which crashes another Python. Unpickling works from the first byte on, so a stamp
+that comes first is checked before any of that is loaded.
+"""
+
+import pickle
+import platform
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn, Self, TypeVar
+
+from . import version
+
+T = TypeVar("T")
+
+
+class _Stamp:
+    def __reduce__(self) -> tuple[Callable[[str], None], tuple[str]]:
+        return _check, (_versions(),)
+
+
+STAMP = _Stamp()  # unpickling it raises an error under other versions
+
+
+def stamped(make: Callable[..., object], *args: object) -> tuple[Any, ...]:
+    """What a `__reduce__` returns so that unpickling checks the versions, and then calls `make(*args)`."""
+    return _after_stamp, (STAMP, make, *args)
+
+
+class Stamped:
+    """A class whose pickles begin with the stamp. Its constructor must need at least one argument."""
+
+    def __new__(cls, *args: object, **keywords: object) -> Self:
+        if not args and not keywords:  # as pickle calls it, when no stamp came first
+            refuse_unstamped()
+        return super().__new__(cls)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *stamped(_blank, type(self)), self.__getstate__()
+
+
+def refuse_unstamped(*_: object) -> NoReturn:
+    """For a pickle that does not say which versions wrote it."""
+    _refuse("jaxglmm 0.1.1 or earlier")
+
+
+def _versions() -> str:
+    major, minor = sys.version_info[:2]
+    return f"jaxglmm {version.__version__} on {platform.python_implementation()} {major}.{minor}"
+
+
+def _check(written_by: str) -> None:
+    if written_by != _versions():
+        _refuse(written_by)
+
+
+def _refuse(written_by: str) -> NoReturn:
+    raise pickle.UnpicklingError(
+        f"This pickle was written by {written_by}, and this is {_versions()}. A pickle only carries objects "
+        "between processes of the same versions, such as an executor's workers. To keep a result, open it "
+        "where it was written and use its save method, or a study's output folder."
+    )
+
+
+def _after_stamp(_stamp: object, make: Callable[..., T], *args: object) -> T:
+    return make(*args)
+
+
+def _blank(cls: type[T]) -> T:
+    return object.__new__(cls)

@@ -1,0 +1,306 @@
+"""The package leaves its process sound, and works however that process is set up."""
+
+import copy
+import errno
+import os
+import pickle
+import stat
+import subprocess
+import sys
+import warnings
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import cloudpickle
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from support import DATA, assert_close
+
+import jaxglmm as jg
+from jaxglmm import version
+from jaxglmm.atomic import write_atomically
+from jaxglmm.models.messages import warn_caller
+from jaxglmm.runtime import Batched, compiler, devices, run, standard_settings
+from jaxglmm.runtime.tasks import Task
+from jaxglmm.studies.findings import Findings
+
+TABLE = pd.read_csv(DATA / "glm.csv")
+UNUSUAL = {
+    "jax_numpy_rank_promotion": "raise",
+    "jax_numpy_dtype_promotion": "strict",
+    "jax_disable_jit": True,
+    "jax_debug_nans": True,
+    "jax_debug_infs": True,
+    "jax_transfer_guard_host_to_device": "disallow",
+    "jax_default_matmul_precision": "bfloat16",
+    "jax_default_prng_impl": "rbg",
+    "jax_threefry_partitionable": False,
+    "jax_random_seed_offset": 5,
+    "jax_legacy_prng_key": "error",
+    "jax_debug_key_reuse": True,
+    "jax_check_tracer_leaks": True,
+}
+
+
+def python(code, environment=None, **options):
+    """Run `code` in a fresh process, and return what it prints."""
+    paths = [str(Path(jg.__file__).parents[1]), str(Path(__file__).parent)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | (environment or {})
+    options = {"stdout": subprocess.PIPE} | options
+    return subprocess.run([sys.executable, "-c", code], env=environment, check=True, **options).stdout
+
+
+# JAX's settings
+
+
+@contextmanager
+def set_for_the_process():
+    with ExitStack() as undo:
+        for name, value in UNUSUAL.items():
+            undo.callback(jax.config.update, name, jax.config.values[name])
+            jax.config.update(name, value)
+        yield
+
+
+@contextmanager
+def set_for_the_thread():
+    with ExitStack() as scopes:
+        for name, value in UNUSUAL.items():
+            if name != "jax_random_seed_offset":  # which has no context manager
+                scopes.enter_context(getattr(jax, name.removeprefix("jax_"))(value))
+        yield
+
+
+def offends_every_setting(seed):
+    key = jax.random.PRNGKey(seed.astype(int))
+    draws = jax.random.normal(key, (2, 3)) + jax.random.randint(key, (3,), 0, 9)
+    return jax.numpy.append(draws @ draws.T, jax.numpy.array([0, 1]) / (0 * seed))
+
+
+def broadcasting_logit(eta):
+    return (jax.nn.sigmoid(eta * np.ones((1, 2))) * np.array([1, 0])).sum()
+
+
+@pytest.mark.parametrize("unusual", [set_for_the_process, set_for_the_thread])
+def test_jax_settings_change_no_kernel_draw_or_link(unusual):
+    seeds = Batched(np.arange(4))
+    with jax.enable_x64():
+        want = jax.jit(jax.vmap(offends_every_setting))(np.arange(4.0))
+    with unusual():
+        before = jax.config.values
+        got = run(lambda seed: offends_every_setting(seed), seeds)  # a new function is traced anew
+        mean = jg.Link(broadcasting_logit)([0, np.nan, np.log(3)])
+        assert jax.config.values == before
+    np.testing.assert_allclose(got, want, rtol=1e-13)
+    assert_close(mean[[0, 2]], [0.5, 0.75], 1e-15)
+    assert np.isnan(mean[1])
+
+
+def test_the_callers_settings_return_after_an_error():
+    with set_for_the_thread():
+        before = jax.config.values
+        with pytest.raises(KeyError), standard_settings():
+            assert jax.config.jax_enable_x64 and not jax.config.jax_disable_jit
+            raise KeyError
+        assert jax.config.values == before
+
+
+def figures_of_every_kind():
+    data = TABLE.assign(site=np.arange(len(TABLE)) % 8)
+    mixed = jg.glmm("count ~ x + (1 | site)", data, "poisson")
+    results = [
+        jg.glm("binary ~ x", data, link=broadcasting_logit).coef,
+        mixed.predict(data, random="average"),
+        mixed.simulate(2, seed=1),
+        jg.lasso("binary ~ x + z", data).coef,
+        jg.stepwise("binary ~ x + z", data).coef,
+        jg.learn_link("binary ~ x + z", data).link([-1, 1]),
+        jg.check_link(broadcasting_logit).accurate,
+    ]
+    return np.concatenate([np.ravel(result) for result in results])
+
+
+@pytest.mark.slow
+def test_jax_settings_in_the_environment_change_no_result():
+    environment = {name.upper(): str(value) for name, value in UNUSUAL.items()}
+    code = "import sys, test_process; sys.stdout.buffer.write(test_process.figures_of_every_kind().tobytes())"
+    np.testing.assert_array_equal(np.frombuffer(python(code, environment)), figures_of_every_kind())
+
+
+# XLA's options
+
+
+@pytest.fixture
+def offered(monkeypatch):
+    """The options of each attempt to compile."""
+    attempts = []
+    compile_as_usual = jax.stages.Lowered.compile
+
+    def recording(lowered, options):
+        attempts.append(options)
+        return compile_as_usual(lowered, options)
+
+    monkeypatch.setattr(compiler, "_rejected", set())
+    monkeypatch.setattr(jax.stages.Lowered, "compile", recording)
+    return attempts
+
+
+@pytest.mark.parametrize("option", ["xla_withdrawn", "xla_cpu_enable_fast_math"])
+def test_a_rejected_xla_option_is_dropped_once_and_the_others_stay(offered, monkeypatch, option):
+    monkeypatch.setitem(devices._CPU_OPTIONS, option, "unknown")
+    assert run(lambda a: a + 1, 1.0).tolist() == [2]
+    accepted = {name: value for name, value in offered[0].items() if name != option}
+    offered.clear()
+    assert run(lambda a: a + 2, 1.0).tolist() == [3]
+    assert offered == [accepted] and accepted
+
+
+def test_a_program_that_cannot_compile_costs_no_option(offered):
+    class Faulty:
+        def compile(self, options):
+            raise RuntimeError("out of memory")
+
+    with pytest.raises(RuntimeError, match="out of memory"):
+        compiler.compile_with(Faulty(), devices._CPU_OPTIONS, jax.devices("cpu")[0])
+    assert not compiler._rejected
+
+
+# Files
+
+
+def report(folder):
+    return Findings("Title", [], {"table": TABLE[:2]}, {}).write(folder, overwrite=True)
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o666])
+def test_a_replaced_file_keeps_its_permissions_and_its_links(tmp_path, mode):
+    target = tmp_path / "target"
+    target.write_text("old")
+    target.chmod(mode)
+    (tmp_path / "link").symlink_to("target")
+    with target.open() as reader:
+        write_atomically(tmp_path / "link", b"new")
+        assert reader.read() == "old"
+    assert target.read_text() == "new" and (tmp_path / "link").is_symlink()
+    assert stat.S_IMODE(target.stat().st_mode) == mode
+    with pytest.raises(FileExistsError):
+        write_atomically(target, b"newer", overwrite=False)
+
+
+def test_a_failed_write_leaves_the_old_files_whole(tmp_path, monkeypatch):
+    def disk_is_full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left")
+
+    files = report(tmp_path)
+    for file in files:
+        file.write_text("old")
+    monkeypatch.setattr(os, "fsync", disk_is_full)
+    with pytest.raises(OSError, match=r"No space left.*table\.csv"):
+        report(tmp_path)
+    assert {file: file.read_text() for file in tmp_path.iterdir()} == dict.fromkeys(files, "old")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs pipes with names")
+def test_pipes_and_standard_output_are_written_in_place(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        write_atomically(tmp_path / "pipe", b"through")
+        assert reader.read() == b"through"
+    code = "import jaxglmm; jaxglmm.atomic.write_atomically('/dev/stdout', b'2'); print(3)"
+    with (tmp_path / "log").open("wb", buffering=0) as log:
+        log.write(b"1")
+        python(code, stdout=log)
+    assert (tmp_path / "log").read_text() == "123\n"
+
+
+# Pickles
+
+
+class Tripwire:
+    """Stands for foreign bytecode: loading it fails the test."""
+
+    def __reduce__(self):
+        return pytest.fail, ("Loaded before the versions were checked.",)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return jg.glm("binary ~ x + z", TABLE)
+
+
+@pytest.mark.parametrize("other", [(version, "__version__", "9.9"), (sys, "version_info", (3, 99))])
+def test_a_pickle_of_other_versions_is_refused_before_its_contents_load(fit, monkeypatch, other):
+    link = jg.links.resolve(lambda eta: 0.123 * eta)
+    monkeypatch.setattr(link.inverse, "_source", pickle.dumps(Tripwire()))
+    things = [
+        replace(fit, known={"code": Tripwire()}),
+        Findings("Title", [], {}, {"plot": Tripwire()}),
+        link,
+        link.inverse,
+        jg.links.logit,
+    ]
+    with monkeypatch.context() as patch:
+        patch.setattr(*other)
+        pickles = [pickle.dumps(thing) for thing in things]
+        task = pickle.dumps(Task(Tripwire()))
+    for content in pickles:
+        with pytest.raises(pickle.UnpicklingError, match=r"written by .*(9\.9|3\.99).*save"):
+            pickle.loads(content)
+    call = pickle.loads(task)  # an error here would break a process pool, and not only the task
+    with pytest.raises(pickle.UnpicklingError, match="same versions"):
+        call()
+
+
+def test_a_pickle_without_a_stamp_is_refused(fit, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delattr(jg.pickling.Stamped, "__reduce__")
+        result = pickle.dumps(replace(fit, known={"code": Tripwire()}))
+    snapshot = b"cjaxglmm.links.snapshot\n_restore\n(NNNtR."
+    for content in (result, snapshot):
+        with pytest.raises(pickle.UnpicklingError, match=r"0\.1\.1 or earlier"):
+            pickle.loads(content)
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, replace, lambda fit: pickle.loads(cloudpickle.dumps(fit))]
+)
+def test_results_still_copy(fit, duplicate):
+    twin = duplicate(fit)
+    assert twin is not fit and type(twin) is jg.Fit
+    pd.testing.assert_series_equal(twin.predict(TABLE), fit.predict(TABLE))
+
+
+# Imports and warnings
+
+FRESH = """
+import sys, jaxglmm as jg
+assert not {"jax", "numpy", "pandas"} & set(sys.modules)
+for package in (jg, jg.core, jg.plots):
+    assert not any(hasattr(package, name) for name in ("nothing", "__main__", "a.b", ""))
+print(jg.core.glm.fit.__name__, jg.plots.links.curves.__name__, jg.plots.lasso_cv.__name__)
+print(jg.design.build.__name__, jg.families.Likelihood.__name__)
+"""
+
+
+def test_submodules_resolve_in_a_fresh_process():
+    assert python(FRESH).split() == [b"fit", b"curves", b"lasso_cv", b"build", b"Likelihood"]
+
+
+@pytest.mark.parametrize(
+    ("study", "first_step"), [("wisconsin", "grid"), ("richards", "_analysis"), ("lasso", "resplit")]
+)
+def test_a_worked_study_is_quiet_without_warning_filters(study, first_step, monkeypatch, recwarn):
+    def look(*args, **keywords):
+        assert warnings.filters == before
+        warn_caller("A fit is singular.")
+        raise InterruptedError
+
+    module = jg.lazy.submodule("jaxglmm.studies", study)
+    monkeypatch.setattr(module, first_step, look)
+    before = list(warnings.filters)
+    with pytest.raises(InterruptedError):
+        module.run()
+    assert not [each for each in recwarn if each.category is jg.FitWarning]
