@@ -37,7 +37,7 @@ class Stamped:
         return super().__new__(cls)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return *stamped(_blank, type(self)), self.__getstate__()
+        return *stamped(object.__new__, type(self)), self.__getstate__()
 
 
 def refuse_unstamped(*_: object) -> NoReturn:
@@ -65,7 +65,3 @@ def _refuse(written_by: str) -> NoReturn:
 
 def _after_stamp(_stamp: object, make: Callable[..., T], *args: object) -> T:
     return make(*args)
-
-
-def _blank(cls: type[T]) -> T:
-    return object.__new__(cls)

@@ -108,6 +108,13 @@ def test_the_callers_settings_return_after_an_error():
         assert jax.config.values == before
 
 
+def test_the_callers_mesh_is_set_aside():
+    with jax.set_mesh(jax.make_mesh((1,), ("rows",))):
+        with standard_settings():
+            assert jax.sharding.get_abstract_mesh().empty
+        assert jax.sharding.get_abstract_mesh().axis_names == ("rows",)
+
+
 def figures_of_every_kind():
     data = TABLE.assign(site=np.arange(len(TABLE)) % 8)
     mixed = jg.glmm("count ~ x + (1 | site)", data, "poisson")

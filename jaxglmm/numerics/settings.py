@@ -1,7 +1,7 @@
 """The JAX settings that this package's programs are traced and run under."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from operator import attrgetter
 
 import jax
@@ -74,4 +74,7 @@ class standard_settings(ExitStack):
         for value, (switch, standard) in zip(_read_settings(jax.config), _SWITCHES.values(), strict=True):
             if value != standard and value is not None:  # None is a setting that nobody has made
                 self.enter_context(switch(standard))
+        if not jax.sharding.get_abstract_mesh().empty:  # each program runs on one device
+            with suppress(ValueError):  # inside the caller's own `jit`, the mesh cannot change
+                self.enter_context(jax.set_mesh(None))
         return self
