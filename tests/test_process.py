@@ -116,7 +116,7 @@ def test_the_callers_mesh_is_set_aside():
 
 
 def figures_of_every_kind():
-    data = TABLE.assign(site=np.arange(len(TABLE)) % 8)
+    data = TABLE.assign(site=TABLE["count"].rank(method="first").astype(int) // 16)
     mixed = jg.glmm("count ~ x + (1 | site)", data, "poisson")
     results = [
         jg.glm("binary ~ x", data, link=broadcasting_logit).coef,
