@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..atomic import write_atomically
 from ..design.files import with_labels, write_csv
 from ..models.report import Report, Section
+from ..pickling import Stamped
 
 _ACRONYMS = ("aic", "bic", "caic", "auc", "roc", "cv", "copd")
 _PAGE = """<!doctype html>
@@ -52,7 +54,7 @@ img {{ width: 100% }}
 
 
 @dataclass(frozen=True, repr=False)
-class Findings:
+class Findings(Stamped):
     """`sections` are for reading, `tables` hold every figure, and each of `plots` draws on given axes."""
 
     title: str
@@ -99,7 +101,7 @@ class Findings:
             raise FileExistsError(f"{taken[0]} exists. Choose another folder, or pass overwrite=True.")
         Path(folder).mkdir(parents=True, exist_ok=True)
         for path, content in files.items():
-            path.write_bytes(content)
+            write_atomically(path, content, overwrite)
         return list(files)
 
     def _images(self) -> dict[str, bytes]:
