@@ -23,12 +23,16 @@ from .models import prediction
 from .models.checks import by_rows
 from .models.lasso import fit_lasso
 from .models.regression import fit_glm
+from .pickling import stamped
 
 __all__ = ["GLMClassifier", "GLMRegressor", "LassoClassifier", "LassoRegressor"]
 
 
 class _Estimator(BaseEstimator):
     """One half of a subclass reads the outcome, and the other half fits."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *stamped(object.__new__, type(self)), self.__getstate__()  # `link` can hold bytecode
 
     def _fit(self, X: np.ndarray, y: np.ndarray, sample_weight: Any, **options: Any) -> Self:
         weights = None if sample_weight is None else by_rows(sample_weight, "sample_weight", len(X))

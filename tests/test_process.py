@@ -289,6 +289,7 @@ for package in (jg, jg.core, jg.plots):
     assert not any(hasattr(package, name) for name in ("nothing", "__main__", "a.b", ""))
 print(jg.core.glm.fit.__name__, jg.plots.links.curves.__name__, jg.plots.lasso_cv.__name__)
 print(jg.design.build.__name__, jg.families.Likelihood.__name__)
+assert callable(jg.studies.datasets.wisconsin) and callable(jg.models.inputs.check_inputs)
 """
 
 

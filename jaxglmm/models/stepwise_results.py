@@ -150,6 +150,13 @@ def _widened(solution: Solution, index: np.ndarray, p: int) -> Solution:
         solution.direction,
     )
     covariance[member[..., None], places[..., None], places[:, None]] = solution.covariance
+    undetermined = np.zeros((size, p), bool)
+    undetermined[member, index] = solution.undetermined
     return solution._replace(
-        x=x, covariance=covariance, aliased=aliased, direction=direction, optima=np.zeros((size, 0, 1 + p))
+        x=x,
+        covariance=covariance,
+        aliased=aliased,
+        direction=direction,
+        undetermined=undetermined,
+        optima=np.zeros((size, 0, 1 + p)),
     )

@@ -98,7 +98,9 @@ def _copied(table: Any) -> dict[str, np.ndarray] | pd.DataFrame:
     """A dict of equally long numeric arrays stays one, since a table for each replicate is slow."""
     if isinstance(table, Mapping):
         table = {name: np.asarray(c) if isinstance(c, jax.Array) else c for name, c in table.items()}
-        numeric = all(type(c) is np.ndarray and c.dtype.kind in "biuf" and c.ndim == 1 for c in table.values())
+        numeric = all(
+            type(c) is np.ndarray and c.dtype.kind in "biuf" and c.ndim == 1 for c in table.values()
+        )
         if numeric and len({len(column) for column in table.values()}) == 1:
             return {name: column.copy() for name, column in table.items()}
     return as_pandas(table).copy()
