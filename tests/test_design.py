@@ -245,7 +245,7 @@ def test_a_few_numbered_labels_are_a_factor():
     [
         (DATA, {"weights": "x"}, ["weights", "row 102"]),
         (DATA, {"weights": [1, 2]}, ["weights", "2 values"]),
-        (DATA, {"offset": DATA.t[::-1]}, ["offset", "another order"]),
+        (DATA, {"offset": DATA.t.reset_index(drop=True)}, ["offset", "by label", "to_numpy"]),
         (DATA.assign(x=np.nan), {}, ["'x' is missing in 8"]),
         (DATA.assign(x="same"), {}, ["only the level 'same'"]),
         (DATA.assign(x=[[1]] * 8), {}, ["'x'"]),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -49,3 +50,25 @@ def test_groupings(case):
     assert random.keys() == case["groups"].keys()
     for name, expected in case["groups"].items():
         assert {key: list(getattr(random[name], key)) for key in expected} == expected
+
+
+@each("incomplete")
+def test_missing_values_drop_the_rows_that_r_drops(case):
+    plain = pd.DataFrame(R["gaps"])
+    for table in (plain, plain.convert_dtypes().astype({"a": "category"}), pl.DataFrame(R["gaps"])):
+        frame = build(case["formula"], table)
+        assert frame.rows.tolist() == case["rows"]
+        assert frame.n_dropped == len(plain) - len(case["rows"])
+        assert list(frame.spec.columns) == case["columns"]
+        assert_allclose(frame.X[:, 1:], case["X"], rtol=1e-10)
+        assert_array_equal(frame.offset, case["offset"])
+        assert_array_equal(frame.spec.apply(frame.data).X, frame.X)
+
+
+@each("incomplete")
+def test_a_row_with_gaps_is_predicted_alone_as_in_its_table(case):
+    spec = Spec.from_json(build(case["formula"], R["gaps"]).spec.to_json())
+    expected = dict(zip(case["rows"], case["X"], strict=True))
+    for row in range(1, 81, 4):
+        alone = spec.apply({name: [values[row]] for name, values in R["gaps"].items()})
+        assert_allclose(alone.X[:, 1:].tolist(), [expected[row]] if row in expected else [], rtol=1e-10)

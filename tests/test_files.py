@@ -2,7 +2,10 @@
 
 import csv
 
+import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pandas.testing import assert_frame_equal
 
@@ -62,7 +65,6 @@ def test_other_encodings_are_named_not_guessed(tmp_path, encoding):
         (CLEAN + '1,2,"Bern\n0,3,Bern\n', "quot"),
         (CLEAN + "Total,1250.75,\n", "'Total' row"),
         ("y,x,z\n,mg,cm\n" + "1,2,3\n" * 5, "'mg', 'cm' over numbers"),
-        ("y,x,x\n1,2,3\n", "named 'x'"),
         ("1,2\n3,4\n", "no row names"),
         ("y;x\n1;1,234\n0;5\n", "'1,234' in column 'x'"),
         ("y;x\n1;1.234\n0;5\n", "'1.234' in column 'x'"),
@@ -131,6 +133,40 @@ def test_a_sheet_of_notes_is_passed_over_and_an_error_cell_is_named(tmp_path):
         pd.DataFrame({"y": [0, 1] * 6, "x": [*range(10), "#N/A", "#DIV/0!"]}).to_excel(book, index=False)
     with pytest.raises(ValueError, match=r"except for '#DIV/0!' in row 11\."):
         build("y ~ x", read_table(path))
+
+
+def test_formulas_without_stored_values_are_named(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["y", "x", "twice", "mixed", "blank"])
+    for row in range(2, 8):
+        book.active.append(
+            [row % 2, row, f"=B{row}*2", "=1+1" if row == 4 else row**2, row if row > 2 else None]
+        )
+    book.active["E2"].number_format = "0.0"
+    book.save(tmp_path / "data.xlsx")
+    with pytest.warns(UserWarning, match="'C2', 'C3', 'C4', 'D4'"):
+        table = read_table(tmp_path / "data.xlsx")
+    assert build("y ~ x + blank", table).rows.tolist() == [1, 2, 3, 4, 5]
+    for term, cell in [("twice", "C2"), ("mixed", "D4"), ("factor(mixed)", "D4"), ("(1 | twice)", "C2")]:
+        with pytest.raises(ValueError, match=f"without stored values, in cells '{cell}'"):
+            build(f"y ~ {term}", table)
+
+
+@pytest.mark.parametrize("name", ["data.csv", "data.xlsx", "data.parquet"])
+def test_a_repeated_name_blocks_only_the_models_that_use_it(tmp_path, name):
+    columns = {"y": [0, 1, 1, 0], "note": list("abcd"), "x": [1.5, 2, 3, 4], "again": [5, 6, 7, 8]}
+    names = ["y", "note", "x", "note"]
+    written = pd.DataFrame(columns).set_axis(names, axis=1)
+    written.to_csv(tmp_path / "data.csv", index=False)
+    written.to_excel(tmp_path / "data.xlsx", index=False)
+    pq.write_table(pa.table(columns).rename_columns(names), tmp_path / "data.parquet")
+    table = read_table(tmp_path / name)
+    assert_frame_equal(table, written)
+    for formula in ["y ~ x", "y ~ . - note"]:
+        assert build(formula, table).X[:, 1].tolist() == columns["x"]
+    for formula in ["y ~ note", "y ~ ."]:
+        with pytest.raises(ValueError, match="several columns named 'note'"):
+            build(formula, table)
 
 
 @pytest.mark.parametrize("name", ["data.xlsx", "data.parquet", "data.xls"])

@@ -49,32 +49,38 @@ def typed_columns(
     dot_is_usual: bool,
 ) -> pd.DataFrame:
     """A column with any cell that is not a number stays text, for `build` to name that cell."""
-    columns = {str(name): _with_gaps(cells, missing) for name, cells in table.items()}
-    typed = {
-        name: _text(cells) if name in text else _plain(cells, decimal) for name, cells in columns.items()
-    }
-    marks = {name: _possible_marks(columns[name], decimal or ".,") for name in typed if typed[name] is None}
-    evident = {mark for mark in marks.values() if len(mark) == 1}
-    evident |= {"." for name in typed if name not in (*marks, *text) and typed[name].dtype.kind == "f"}
-    for name, mark in marks.items():
+    columns = [_with_gaps(cells, missing) for _, cells in table.items()]
+    typed = {}  # by position, since names may repeat
+    marks = {}
+    evident = set()
+    for place, cells in enumerate(columns):
+        typed[place] = _text(cells) if cells.name in text else _plain(cells, decimal)
+        if typed[place] is None:
+            marks[place] = _possible_marks(cells, decimal or ".,")
+        elif cells.name not in text and typed[place].dtype.kind == "f":
+            evident.add(".")
+    evident |= {mark for mark in marks.values() if len(mark) == 1}
+    for place, mark in marks.items():
+        cells = columns[place]
         if len(mark) == 2:
-            mark = _settle_mark(name, columns[name], evident, dot_is_usual)
-        typed[name] = _numbers(columns[name], mark) if mark else _labels(columns[name])
-    return pd.DataFrame(typed, copy=False)
+            mark = _settle_mark(str(cells.name), cells, evident, dot_is_usual)
+        typed[place] = _numbers(cells, mark) if mark else _labels(cells)
+    result = pd.DataFrame(typed, copy=False)
+    result.columns = table.columns
+    return result
 
 
 def refuse_units(table: pd.DataFrame, missing: tuple[str, ...]) -> None:
     """Refuse a first row that has no number, and text over several columns of numbers."""
-    first = {name: cells.iloc[0] for name, cells in table.items()}
-    if len(table) < 4 or any(re.fullmatch(NUMBER, cell) for cell in first.values()):
+    columns = [cells for _, cells in table.items()]
+    if len(table) < 4 or any(re.fullmatch(NUMBER, cells.iloc[0]) for cells in columns):
         return
-    below = {name: _with_gaps(table[name].iloc[1:_HEAD], missing).dropna() for name in table}
-    units = [
-        cell
-        for name, cell in first.items()
-        if cell not in ("", *missing) and len(below[name]) and _possible_marks(below[name], ".,")
-        if not _possible_marks(table[name].head(1), ".,")
-    ]
+    units = []
+    for cells in columns:
+        below = _with_gaps(cells.iloc[1:_HEAD], missing).dropna()
+        is_text = cells.iloc[0] not in ("", *missing) and not _possible_marks(cells.head(1), ".,")
+        if is_text and len(below) and _possible_marks(below, ".,"):
+            units.append(cells.iloc[0])
     if len(units) > 1:
         raise ValueError(
             f"the row below the header holds {listing(units)} over numbers, so it seems to give units or "

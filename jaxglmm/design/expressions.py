@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from . import missing
 from .factors import Factor, as_factor, listing, refuse_lookalikes, refuse_spoiled_numbers
 from .functions import BINARY, FACTOR_MAKERS, FUNCTIONS, LEARNING, TESTS, UNARY, numbers
 from .matrix import check_size
 from .shared import UNSHARED, SharedCoding
 from .syntax import Node
-from .table import Rows
+from .table import Rows, Table, refuse_incomplete
 
 Learned = dict[str, tuple[float, ...]]
 
@@ -49,13 +50,62 @@ def _arguments(node: Node, values: Sequence[Any]) -> tuple[list[Any], dict[str, 
     return [value for tag, value in tagged if not tag], keywords
 
 
-class Scope:
-    """Evaluates expressions. Without `learned` it is training, and collects what the transforms learn."""
+def _bound(call: Node, values: Sequence[Any]) -> dict[str, Any]:
+    """Something for each of a call's arguments, by the name of its parameter."""
+    args, keywords = _arguments(call, values)
+    parameters = inspect.signature(FUNCTIONS[str(call.value)]).parameters
+    unnamed = [name for name in parameters if name != "remember" and name not in keywords]
+    return dict(zip(unnamed, args, strict=False)) | keywords
 
-    def __init__(self, rows: Rows, learned: Learned | None = None, shared: SharedCoding = UNSHARED) -> None:
-        self.rows, self.n = rows, len(rows.positions)
+
+class Scope:
+    """Evaluates expressions on some rows of a table. Transforms learn in `training`, and add to `learned`."""
+
+    def __init__(
+        self, table: Table, rows: Rows, learned: Learned, training: bool, shared: SharedCoding = UNSHARED
+    ) -> None:
+        self.table = table
+        self.rows = rows
+        self.n = len(rows.positions)
+        self.learned = learned
+        self.training = training
         self.shared = shared
-        self.training, self.learned = learned is None, learned or {}
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        expressions: Sequence[Node],
+        learned: Learned | None = None,
+        shared: SharedCoding = UNSHARED,
+        **options: Any,
+    ) -> "Scope":
+        """The scope of the rows where every expression has a value.
+
+        Args:
+            table: The user's table.
+            expressions: Everything that the model computes from it.
+            learned: What the transforms learnt; None in training.
+            shared: What training takes as given.
+            options: Further arguments of `Table.complete_rows`.
+        """
+        training = learned is None
+        names = [name for node in expressions for name in node.names()]
+        optional = set(names).difference(
+            name for node in expressions for name in missing.needed_columns(node)
+        )
+        rows = table.complete_rows(names, optional=optional, need_rows=training, **options)
+        scope = cls(table, rows, learned or {}, training, shared)
+        if not rows.gaps:
+            return scope
+        gaps = {node.text: scope._missing(node) for node in expressions if scope._reads_a_gap(node)}
+        complete = ~np.logical_or.reduce(list(gaps.values()))
+        if training and not complete.any():
+            refuse_incomplete(table.n, gaps)
+        return scope._on(rows.where(complete))
+
+    def _on(self, rows: Rows) -> "Scope":
+        return Scope(self.table, rows, self.learned, self.training, self.shared)
 
     def value(self, node: Node) -> Any:
         """A column or a basis."""
@@ -126,7 +176,12 @@ class Scope:
             return self.rows.columns[str(node.value)]
         if node.kind == "constant":
             return node.value
-        values = [self._evaluate(arg) for arg in node.args]
+        if missing.tolerates_gaps(node) and self._reads_a_gap(node):
+            return self._partial(node).value
+        return self._compute(node, [self._evaluate(arg) for arg in node.args])
+
+    def _compute(self, node: Node, values: list[Any]) -> Any:
+        """An operator's or function's result, from the values of its arguments."""
         if node.kind == "(":
             return values[0]
         if node.value in LEARNING or node.value in TESTS or node.value in FACTOR_MAKERS:
@@ -151,9 +206,28 @@ class Scope:
             return total
         if node.kind != "call":
             return (UNARY if node.kind == "unary" else BINARY)[name](*values)
+        if name == "ifelse":
+            test = _bound(node, values)["test"]
+            if isinstance(test, np.ndarray) and test.ndim == 1:
+                self.rows.finite(test, _bound(node, node.args)["test"].text)
         args, keywords = _arguments(node, values)
+        if name == "relevel" and self.training:
+            args, keywords = [], self._with_named_reference(node, values)
         memory = [partial(self._remember, node.text)] if name in LEARNING else []
         return FUNCTIONS[name](*memory, *args, **keywords)
+
+    def _with_named_reference(self, node: Node, values: list[Any]) -> dict[str, Any]:
+        """The arguments of relevel(). As in R, a number counts the levels that all rows have."""
+        given = _bound(node, values)
+        reference = given["ref"]
+        if not (isinstance(given["x"], Factor) and isinstance(reference, float) and reference.is_integer()):
+            return given
+        source = _bound(node, node.args)["x"]
+        factor = Scope.of(self.table, [source], shared=self.shared).value(source)
+        levels = [level for level in factor.ordered().levels if level.strip()]
+        if 1 <= reference <= len(levels):
+            given["ref"] = levels[int(reference) - 1]
+        return given
 
     def _remember(self, key: str, learn: Callable[[], Sequence[float]], size: int) -> Sequence[float]:
         if self.training and key not in self.learned:
@@ -165,3 +239,38 @@ class Scope:
         if not np.isfinite(state).all():
             raise ValueError("the result is not finite")
         return state
+
+    # Rows with gaps.
+
+    def _reads_a_gap(self, node: Node) -> bool:
+        return bool(self.rows.gaps) and not self.rows.gaps.keys().isdisjoint(node.names())
+
+    def _missing(self, node: Node) -> np.ndarray:
+        """The rows where R would give NA. Outer transforms are left to learn from the rows that remain."""
+        if not self._reads_a_gap(node):
+            return np.zeros(self.n, bool)
+        if node.kind == "name" or missing.tolerates_gaps(node):
+            with np.errstate(all="ignore"):
+                return self._partial(node).missing
+        return np.logical_or.reduce([self._missing(arg) for arg in node.args])
+
+    def _partial(self, node: Node) -> missing.Partial:
+        nowhere = np.zeros(self.n, bool)
+        if not self._reads_a_gap(node):
+            return missing.Partial(self._evaluate(node), nowhere)
+        if node.kind == "name":
+            known = ~self.rows.gaps[str(node.value)]
+            present = missing.on_rows(self._evaluate(node), known)
+            return missing.Partial(missing.with_stand_ins(present, known), ~known)
+        parts = [self._partial(arg) for arg in node.args]
+        if not missing.tolerates_gaps(node):
+            known = ~np.logical_or.reduce([part.missing for part in parts])
+            scope = self._on(self.rows.where(known))
+            present = scope._compute(node, [missing.on_rows(part.value, known) for part in parts])
+            return missing.Partial(missing.with_stand_ins(present, known), ~known)
+        value = self._compute(node, [part.value for part in parts])
+        if node.value == "%in%":
+            return missing.Partial(value & ~parts[0].missing, nowhere)
+        if node.value == "ifelse":
+            return missing.Partial(value, missing.of_ifelse(_bound(node, parts)))
+        return missing.Partial(value, missing.of_logic(str(node.value), parts))

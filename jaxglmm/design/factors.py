@@ -10,6 +10,7 @@ import pandas as pd
 
 TRUTH_LEVELS = ("FALSE", "TRUE")
 MISSING_MARKS = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "?", "#N/A", "<NA>")
+UNCOMPUTED = "#UNCOMPUTED "  # with a cell's address, stands for a workbook's formula that has no stored value
 MAX_NUMERIC_LABELS = 6  # text such as "0", "1", "2", "3+" is a factor; many more numbers are a measurement
 
 # Numbers as people type them: with grouping, a currency, a unit, or an accountant's minus.

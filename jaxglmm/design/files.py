@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -47,8 +48,7 @@ def read_table(
         raise ValueError(f"header_row counts from 1, so it cannot be {header_row}.")
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
-            table = pd.read_parquet(path)
-            return table.reset_index(drop=not any(table.index.names))
+            return _read_parquet(path)
         if path.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers"):
             raise ValueError("this spreadsheet format is not supported; save it as .xlsx or CSV")
         if path.suffix.lower() in (".xlsx", ".xlsm"):
@@ -62,6 +62,26 @@ def read_table(
         raise ValueError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (ValueError, csv.Error) as error:
         raise ValueError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    import pyarrow.parquet as pq
+
+    # Only the reader of a single file allows a repeated name.
+    stored = pq.read_table(path) if path.is_dir() else pq.ParquetFile(path).read()
+    for place, column in enumerate(stored.schema):
+        # A polars Categorical has no order of its own, so it is sorted like text.
+        if any(key.startswith(b"_PL_CATEGORICAL") for key in column.metadata or ()):
+            stored = stored.set_column(place, column.name, stored.column(place).cast(pa.large_string()))
+    # Conversion picks each column's type by its name, so a repeated name needs a stand-in.
+    names = stored.column_names
+    repeated = np.flatnonzero(pd.Index(names).duplicated())
+    stand_ins = {place: f"{names[place]} (column {place})" for place in repeated}
+    if stand_ins:
+        distinct = [stand_ins.get(place, name) for place, name in enumerate(names)]
+        stored = stored.rename_columns(distinct)
+    table = stored.to_pandas().rename(columns={text: names[place] for place, text in stand_ins.items()})
+    return table.reset_index(drop=not any(table.index.names), allow_duplicates=True)
 
 
 def _each(given: Iterable[str]) -> tuple[str, ...]:
@@ -211,14 +231,12 @@ def _excel_cells(
 
 def _tidy(names: list[str], cells: pd.DataFrame) -> pd.DataFrame:
     """Trim the cells, and drop blank rows and the columns that have neither name nor contents."""
-    columns = {}
+    columns = []
     for at, (name, (_, column)) in enumerate(zip(map(plain_text, names), cells.items(), strict=True)):
         text = trimmed(column.astype(pd.ArrowDtype(pa.string())))
-        if name in columns:
-            raise ValueError(f"two columns are named {name!r}")
         if name or text.ne("").any():
-            columns[name or f"Unnamed: {at}"] = text
-    table = pd.DataFrame(columns)
+            columns.append(text.rename(name or f"Unnamed: {at}"))
+    table = pd.concat(columns, axis=1) if columns else pd.DataFrame()
     if len(columns) and table.iloc[:, 0].eq("").any():
         table = table[table.ne("").any(axis=1)]
     table = table.reset_index(drop=True)

@@ -69,16 +69,26 @@ class Formula:
         return column_names([self.response])
 
     @cached_property
-    def fixed_names(self) -> tuple[str, ...]:
-        return column_names([*self.fixed.variables.values(), *self.offsets])
+    def grouping_variables(self) -> tuple[Node, ...]:
+        return tuple(node for group in self.groups for node in group.variables)
 
     @cached_property
     def grouping_names(self) -> tuple[str, ...]:
-        return column_names(node for group in self.groups for node in group.variables)
+        return column_names(self.grouping_variables)
 
     @cached_property
     def effect_names(self) -> tuple[str, ...]:
         return tuple(name for group in self.groups for terms, _ in group.bars for name in terms.names)
+
+    def expressions(self, *, response: bool = True, effects: bool = True, groups: bool = True) -> list[Node]:
+        """What the fixed terms and offsets compute from a table, with the other parts that are wanted."""
+        found = [self.response] if response else []
+        found += [*self.fixed.variables.values(), *self.offsets]
+        if effects:
+            found += [node for label, node in self.variables.items() if label not in self.fixed.variables]
+        if groups:
+            found += self.grouping_variables
+        return found
 
 
 def column_names(nodes: Iterable[Node]) -> tuple[str, ...]:

@@ -65,7 +65,11 @@ def _equal(x: Any, y: Any) -> Any:
 
 
 def _among(x: Any, choices: Any) -> np.ndarray:
-    return as_factor(x).recode([label(choice) for choice in _items(choices)]) >= 0
+    """As in R, both sides are compared as text if either holds any, and otherwise as numbers."""
+    items = _items(choices)
+    if _is_text(x, *items) or not isinstance(x, np.ndarray) or x.ndim != 1:
+        return as_factor(x).recode([label(item) for item in items]) >= 0
+    return np.isin(x, np.array(items, x.dtype if x.dtype.kind == "f" else float))
 
 
 def _ifelse(test: Any, yes: Any, no: Any) -> Any:

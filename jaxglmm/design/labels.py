@@ -28,7 +28,7 @@ class RowLabels:
         return self.size if self.positions is None else len(self.positions)
 
     def or_those_of(self, arguments: Mapping[str, Any]) -> "RowLabels":
-        """Rows without labels take those of the first Series among `arguments` that has their length.
+        """Rows without labels take those of the first pandas object among `arguments` that has their length.
 
         Any other labelled argument must then have the same order, since nothing tells which of two orders
         is that of the rows.
@@ -36,14 +36,11 @@ class RowLabels:
         if self.index is not None:
             return self
         for name, values in arguments.items():
-            if isinstance(values, pd.Series) and len(values) == self.size:
-                index = values.index if self.positions is None else values.index[self.positions]
-                return replace(self, index=index, lender=name)
+            if _runs_down(values, self.count):
+                return replace(self, index=values.index, lender=name)
+            if _runs_down(values, self.size):
+                return replace(self, index=values.index[self.positions], lender=name)
         return self
-
-    def settled(self) -> "RowLabels":
-        """Once all arguments of a call have agreed, borrowed labels are the rows' own."""
-        return self if self.lender is None else replace(self, lender=None)
 
     def match(self, values: Any, name: str) -> Any:
         """`values` for the rows in use, in their order, with the rows on the last axis.
@@ -57,7 +54,7 @@ class RowLabels:
         if isinstance(values, pd.Series):
             return self.match_matrix(values, name)
         if isinstance(values, pd.DataFrame):
-            by_row = values if self._run_down(values) else values.T
+            by_row = values if self._has_member_columns(values) else values.T
             return self.match_matrix(by_row, name).T
         if isinstance(values, list | tuple) and values and isinstance(values[0], pd.Series):
             return [self.match(member, f"{name}[{k}]") for k, member in enumerate(values)]
@@ -72,7 +69,7 @@ class RowLabels:
         places = self._places(values.index, name)
         return values if places is None else values.iloc[places]
 
-    def _run_down(self, batch: pd.DataFrame) -> bool:
+    def _has_member_columns(self, batch: pd.DataFrame) -> bool:
         """Whether a batch has a column for each member, and not a row as an array has."""
         down, across = (length in (self.count, self.size) for length in batch.shape)
         if down != across or self.index is None:
@@ -102,6 +99,13 @@ class RowLabels:
         if not self.index.is_unique and len(given) <= self.size and _are_numbered(given, len(given)):
             _refuse(name, "it is numbered from 0, and the rows repeat some labels")
         return places
+
+
+def _runs_down(values: Any, size: int) -> bool:
+    """Whether the index of a pandas object is certain to label `size` rows."""
+    return (
+        isinstance(values, pd.Series | pd.DataFrame) and len(values) == size and values.shape[1:] != (size,)
+    )
 
 
 def _are_numbered(labels: pd.Index, size: int) -> bool:
@@ -141,15 +145,16 @@ def require_one_order(arguments: Mapping[str, Any]) -> None:
             )
 
 
-def match_columns(matrix: Any, names: Sequence[str], what: str = "X") -> Any:
+def match_columns(matrix: Any, names: Sequence[str], what: str = "X", letter: str = "x") -> Any:
     """A pandas or polars DataFrame's columns of these names, in this order. An array comes back as it is.
 
-    Names x0, x1, ... are those that an array was given, so a DataFrame that lacks them goes by position.
+    A model of arrays names its columns by a `letter`: x0, x1, ... A DataFrame that lacks those names goes
+    by position.
     """
     if not hasattr(matrix, "columns"):
         return matrix
     given = [str(column) for column in matrix.columns]
-    unnamed = list(names) == [f"x{j}" for j in range(len(names))]
+    unnamed = list(names) == [f"{letter}{j}" for j in range(len(names))]
     if unnamed and not set(names) <= set(given):
         return matrix
     places = _places_of_names(given, names, what, "column")

@@ -1,7 +1,7 @@
 """What a model remembers of its training table, and the arrays that it makes from any table."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from .expressions import Learned, Scope
 from .factors import Factor, listing
 from .formula import Formula, Group, read_formula
 from .groups import Grouping, GroupingSpec, bar_layouts, describe, interact
+from .labels import RowLabels
 from .matrix import Coding, Layout, Term, fill, lay_out
 from .outcome import Response, read_offset, read_response, read_weights
 from .stored import fields_from_json, fields_to_json
@@ -50,6 +51,16 @@ class Frame:
     def data(self) -> pd.DataFrame:
         """The kept rows of the columns in use."""
         return self._source.to_pandas()
+
+    @property
+    def labels(self) -> RowLabels:
+        """Matches values given for the table, or for the kept rows, to the kept rows."""
+        index = self.index if self._source.labelled else None
+        return RowLabels(index, len(self.rows) + self.n_dropped, self.rows)
+
+    def without_labels(self) -> "Frame":
+        """The frame of a table whose `index` only counts its rows."""
+        return replace(self, _source=replace(self._source, labelled=False))
 
 
 @dataclass(frozen=True)
@@ -150,9 +161,11 @@ class Spec:
         offset = self.offset_column if offset is None else offset
         weights = (self.weights_column if weights is None else weights) if response else None
         parsed, random = self._parsed, groups != "ignore"
-        names = parsed.response_names * bool(response) + parsed.fixed_names + parsed.effect_names * random
-        names += parsed.grouping_names * (groups not in ("none", "ignore"))
-        scope = Scope(Table(new_data).complete_rows(names, weights=weights, offset=offset), self.learned)
+        expressions = parsed.expressions(
+            response=response, effects=random, groups=random and groups != "none"
+        )
+        table = Table(new_data, weights=weights, offset=offset)
+        scope = Scope.of(table, expressions, self.learned, weights=weights, offset=offset)
         variables = parsed.variables if random else parsed.fixed.variables
         values = {label: self._encode(label, scope.value(node), scope) for label, node in variables.items()}
         codes = [self._group_codes(scope, group, groups) for group in parsed.groups] if random else []

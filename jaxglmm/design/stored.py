@@ -71,8 +71,7 @@ def fields_from_json(stored: Any) -> dict[str, Any]:
 
 def _check_against_formula(fields: dict[str, Any]) -> None:
     formula = read_formula(fields["formula"], fields["dot"])
-    grouping = (node for group in formula.groups for node in group.variables)
-    trees = [formula.response, *formula.variables.values(), *formula.offsets, *grouping]
+    trees = formula.expressions()
     expected = {
         "codings": set(formula.variables),
         "learned": {node.text for tree in trees for node in tree.walk() if node.calls(*LEARNING)},

@@ -2,17 +2,18 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from .factors import Factor, from_labels, label, listing
+from .factors import UNCOMPUTED, Factor, from_labels, label, listing
+from .labels import RowLabels
 
 # Numbers and booleans keep their own dtype: large ids must stay exact.
 Column: TypeAlias = np.ndarray | Factor
@@ -22,13 +23,28 @@ _DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{2,4}([ T].*)?")
 
 @dataclass(frozen=True)
 class Rows:
-    """The complete rows of the columns that a model reads, copied out of the user's table."""
+    """Some rows of the columns that a model reads, copied out of the user's table."""
 
     columns: dict[str, Column]
     arrays: dict[str, Column]  # values passed beside the table, by argument
     positions: np.ndarray
     index: pd.Index
     n_dropped: int
+    labelled: bool = True  # whether `index` holds the table's own labels, and not just positions
+    gaps: dict[str, np.ndarray] = field(default_factory=dict)  # where a column's value is only a stand-in
+
+    def where(self, kept: np.ndarray) -> "Rows":
+        """The rows that a mask marks."""
+        places = np.flatnonzero(kept)
+        return Rows(
+            {name: _take(column, places) for name, column in self.columns.items()},
+            {name: _take(column, places) for name, column in self.arrays.items()},
+            self.positions[places],
+            self.index[places],
+            self.n_dropped + len(kept) - len(places),
+            self.labelled,
+            _gaps_at(self.gaps, places),
+        )
 
     def refuse(self, bad: np.ndarray, values: np.ndarray, what: str, rule: str) -> NoReturn:
         rows = np.flatnonzero(bad)
@@ -45,55 +61,81 @@ class Rows:
         return column.labels() if isinstance(column, Factor) else column
 
     def to_pandas(self) -> pd.DataFrame:
-        return pd.DataFrame({name: _pandas_values(self.columns[name]) for name in self.columns}, self.index)
+        columns = {name: _pandas_values(column, self.gaps.get(name)) for name, column in self.columns.items()}
+        return pd.DataFrame(columns, self.index)
 
 
 class Table:
-    def __init__(self, data: Any) -> None:
+    """A user's table. `beside` are the call's other arguments, which may lend it their row labels."""
+
+    def __init__(self, data: Any, **beside: Any) -> None:
         if isinstance(data, pd.DataFrame):
-            keys, self.n = data.columns.tolist(), len(data)
+            keys = data.columns.tolist()
+            labels = RowLabels(data.index, len(data))
         elif isinstance(data, Mapping):
             keys = list(data)
-            self.n = _length(data[keys[0]], f"Column {keys[0]!r}") if keys else 0
+            labels = _labels_of_columns(data)
         elif _is_polars(data) and hasattr(data, "get_column"):
-            keys, self.n = data.columns, len(data)
+            keys = data.columns
+            labels = RowLabels(None, len(data))
         else:
             kind = type(data).__name__
             raise ValueError(f"data must be a pandas or polars DataFrame or a dict of columns, not {kind}.")
-        self.data, self.names = data, [str(key) for key in keys]
+        self.data = data
+        self.n = labels.size
+        self.labels = labels.or_those_of(beside)
+        self.names = [str(key) for key in keys]
         self.keys = dict(zip(self.names, keys, strict=True))
 
-    @cached_property
+    @property
     def index(self) -> pd.Index:
-        return self.data.index if isinstance(self.data, pd.DataFrame) else pd.RangeIndex(self.n)
+        """The rows' labels, or else their positions."""
+        return pd.RangeIndex(self.n) if self.labels.index is None else self.labels.index
 
-    def require(self, name: str) -> None:
+    def require_some(self, name: str) -> None:
+        """Refuse a name that no column has."""
         if name not in self.keys:
             folded = {known.casefold().strip(): known for known in self.names}
             near = difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.7)
             hint = f"Did you mean {folded[near[0]]!r}?" if near else f"It has {listing(self.names, 12)}."
             raise ValueError(f"The data has no column {name!r}. {hint}")
+
+    def require(self, name: str) -> None:
+        """Refuse a name unless exactly one column has it."""
+        self.require_some(name)
         if len(self.keys) < len(self.names) and self.names.count(name) > 1:
             raise ValueError(f"The data has several columns named {name!r}.")
 
     def complete_rows(
-        self, names: Iterable[str], *, need_rows: bool = False, only: Any = None, **arguments: Any
+        self,
+        names: Iterable[str],
+        *,
+        optional: Collection[str] = (),
+        need_rows: bool = False,
+        only: Any = None,
+        **arguments: Any,
     ) -> Rows:
-        """One missing-value mask over the columns and the arguments, each a column name, an array or None."""
+        """The rows that have a value in every column and argument.
+
+        Args:
+            names: The columns to read.
+            optional: Those among them whose gaps drop no row, and are marked in `Rows.gaps` instead.
+            need_rows: Whether to refuse a table that has no such row.
+            only: The positions of the rows to consider; by default all.
+            arguments: Each a column's name, a value for each row, or None.
+        """
         named = [source for source in arguments.values() if isinstance(source, str)]
         arrays = {key: source for key, source in arguments.items() if not isinstance(source, str | None)}
         columns = {name: self._column(name) for name in dict.fromkeys([*names, *named])}
-        beside = {name: self._array(values, name) for name, values in arrays.items()}
-        gaps = {name: gap for name, (_, gap) in (*columns.items(), *beside.items()) if gap is not None}
+        beside = {name: self._read(self.labels.match(values, name), name) for name, values in arrays.items()}
+        gaps = {name: gap for name, (_, gap) in columns.items() if gap is not None}
+        allowed = {name: gaps.pop(name) for name in optional if name in gaps and name not in named}
+        gaps |= {f"the {name}": gap for name, (_, gap) in beside.items() if gap is not None}
         if only is not None:
             gaps["another model's column"] = ~np.isin(np.arange(self.n), only)
         kept = np.flatnonzero(~np.logical_or.reduce(list(gaps.values()))) if gaps else np.arange(self.n)
         if need_rows and not len(kept):
-            counts = sorted(((int(gap.sum()), name) for name, gap in gaps.items()), reverse=True)[:5]
-            worst = ", ".join(f"{name!r} is missing in {count:,}" for count, name in counts)
-            raise ValueError(
-                f"No row of {self.n:,} is complete: {worst}." if gaps else "The data has no rows."
-            )
+            refuse_incomplete(self.n, gaps)
         take = kept if gaps else None
         return Rows(
             {name: _take(values, take) for name, (values, _) in columns.items()},
@@ -101,18 +143,19 @@ class Table:
             kept,
             self.index[kept] if gaps else self.index,
             self.n - len(kept),
+            self.labels.index is not None,
+            _gaps_at(allowed, kept),
         )
+
+    def values(self, key: Any) -> Any:
+        """A column as the user gave it, in the order of the rows."""
+        if isinstance(self.data, Mapping):
+            return self.labels.match(self.data[key], f"column {key!r}")
+        return self.data[key]
 
     def _column(self, name: str) -> tuple[Column, Gaps]:
         self.require(name)
-        return self._read(self.data[self.keys[name]], f"Column {name!r}")
-
-    def _array(self, values: Any, name: str) -> tuple[Column, Gaps]:
-        if isinstance(values, pd.Series) and isinstance(self.data, pd.DataFrame):
-            index = values.index
-            if len(index) == self.n and not index.equals(self.index) and index.isin(self.index).all():
-                raise ValueError(f"{name} has the data's row labels in another order. Align them first.")
-        return self._read(values, name)
+        return self._read(self.values(self.keys[name]), f"Column {name!r}")
 
     def _read(self, values: Any, what: str) -> tuple[Column, Gaps]:
         if (length := _length(values, what)) != self.n:
@@ -121,7 +164,39 @@ class Table:
             column, gaps = _read_array(_unwrap(values))
         except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
             raise ValueError(f"{what} must hold one number, boolean or label a row.") from error
+        if isinstance(column, Factor) and column.kind == "text":
+            _refuse_uncomputed(column, what)
         return column, gaps if gaps is not None and np.count_nonzero(gaps) else None
+
+
+def _labels_of_columns(columns: Mapping[Any, Any]) -> RowLabels:
+    """A dict of Series has the labels of its first. Beside unlabelled columns, they must all agree."""
+    if not columns:
+        return RowLabels(None, 0)
+    key, first = next(iter(columns.items()))
+    size = _length(first, f"Column {key!r}")
+    if all(isinstance(column, pd.Series) for column in columns.values()):
+        return RowLabels(first.index, size)
+    return RowLabels(None, size).or_those_of({f"column {key!r}": columns[key] for key in columns})
+
+
+def refuse_incomplete(n: int, gaps: Mapping[str, np.ndarray]) -> NoReturn:
+    """Say that none of n rows is left, and which `gaps` are most to blame."""
+    counts = sorted(((int(gap.sum()), name) for name, gap in gaps.items()), reverse=True)[:5]
+    worst = ", ".join(f"{name!r} is missing in {count:,}" for count, name in counts)
+    raise ValueError(f"No row of {n:,} is complete: {worst}." if gaps else "The data has no rows.")
+
+
+def _refuse_uncomputed(column: Factor, what: str) -> None:
+    if cells := [level.removeprefix(UNCOMPUTED) for level in column.levels if level.startswith(UNCOMPUTED)]:
+        raise ValueError(
+            f"{what} has formulas without stored values, in cells {listing(cells)}. "
+            "Open the workbook in a spreadsheet program and save it."
+        )
+
+
+def _gaps_at(gaps: Mapping[str, np.ndarray], places: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: gap[places] for name, gap in gaps.items() if gap[places].any()}
 
 
 def _length(values: Any, what: str) -> int:
@@ -134,10 +209,24 @@ def _is_polars(value: Any) -> bool:
     return type(value).__module__.startswith("polars")
 
 
+def _is_arrow_dictionary(dtype: Any) -> bool:
+    """Such a column declares its levels' order, as a pandas categorical does."""
+    return isinstance(dtype, pd.ArrowDtype) and pa.types.is_dictionary(dtype.pyarrow_dtype)
+
+
+def _as_text_if_unordered(column: Any) -> Any:
+    """A polars Categorical, unlike an Enum, lists its levels as it happened to meet them."""
+    return column.cast(str) if str(column.dtype).startswith("Categorical") else column
+
+
 def _unwrap(values: Any) -> Any:
     """A NumPy or pandas array of the same values."""
     if isinstance(values, pd.Series | pd.Index):
-        return values.values
+        values = values.values
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        values = pd.arrays.ArrowExtensionArray(values)
+    if _is_arrow_dictionary(getattr(values, "dtype", None)):
+        return pa.array(values).to_pandas().values
     if isinstance(values, np.ma.MaskedArray):
         return pd.Series(values).values
     if _is_polars(values):
@@ -145,8 +234,7 @@ def _unwrap(values: Any) -> Any:
             return values.to_numpy()
         if str(values.dtype).startswith("Enum"):
             return pd.Categorical(values.to_numpy(), values.dtype.categories.to_list())
-        plain = values.cast(str) if str(values.dtype).startswith("Categorical") else values
-        return pd.arrays.ArrowExtensionArray(plain.to_arrow())
+        return pd.arrays.ArrowExtensionArray(_as_text_if_unordered(values).to_arrow())
     if isinstance(values, pd.api.extensions.ExtensionArray):
         return values
     return np.asarray(values) if hasattr(values, "dtype") else pd.Series(values).values
@@ -188,16 +276,43 @@ def _take(column: Column, rows: np.ndarray | None) -> Column:
     return column.copy() if rows is None else column[rows]
 
 
-def _pandas_values(column: Column) -> Any:
-    if not isinstance(column, Factor):
+def _pandas_values(column: Column, gaps: Gaps) -> Any:
+    if isinstance(column, Factor):
+        codes = column.codes if gaps is None else np.where(gaps, -1, column.codes)
+        if column.kind == "declared":
+            return pd.Categorical.from_codes(codes, pd.Index(column.levels))
+        return np.array([*column.levels, None], dtype=object)[codes]
+    if gaps is None:
         return column
-    if column.kind == "declared":
-        return pd.Categorical.from_codes(column.codes, pd.Index(column.levels))
-    return column.labels()
+    if column.dtype.kind == "f":
+        return np.where(gaps, np.nan, column)
+    nullable = pd.array(column)
+    nullable[gaps] = pd.NA
+    return nullable
 
 
 def as_pandas(data: Any) -> pd.DataFrame:
-    Table(data)  # refuses anything else
-    if isinstance(data, pd.DataFrame):
+    """Any table as a DataFrame that gives a model the same rows, and the same levels in the same order."""
+    table = Table(data)
+    if isinstance(data, Mapping):
+        return pd.DataFrame({key: _plain_column(table.values(key)) for key in data}, table.index)
+    if _is_polars(data):
+        return data.with_columns(list(map(_as_text_if_unordered, data.get_columns()))).to_pandas()
+    dictionaries = [place for place, dtype in enumerate(data.dtypes) if _is_arrow_dictionary(dtype)]
+    if not dictionaries:
         return data
-    return pd.DataFrame(dict(data)) if isinstance(data, Mapping) else data.to_pandas()
+    converted = data.copy(deep=False)
+    for place in dictionaries:
+        converted.isetitem(place, _unwrap(data.iloc[:, place]))
+    return converted
+
+
+def _plain_column(values: Any) -> Any:
+    """Without row labels, which pandas would align by its own rules."""
+    if _is_polars(values):
+        return _as_text_if_unordered(values).to_pandas().array
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values.to_pandas().array
+    if _is_arrow_dictionary(getattr(values, "dtype", None)):
+        return _unwrap(values)
+    return values.array if isinstance(values, pd.Series) else values

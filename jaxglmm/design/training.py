@@ -38,17 +38,17 @@ def build(
     """
     if not isinstance(formula, str):
         raise ValueError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}.")
-    table, extra = Table(data), (extra,) if isinstance(extra, str) else tuple(extra)
+    table = Table(data, weights=weights, offset=offset)
+    extra = (extra,) if isinstance(extra, str) else tuple(extra)
     weights_column, offset_column = (
         source if isinstance(source, str) else None for source in (weights, offset)
     )
     dot = _dot_columns(read_formula(formula), table, {weights_column, offset_column, *extra})
     parsed = read_formula(formula, dot)
     for name in parsed.removed:
-        table.require(name)
-    names = parsed.response_names + parsed.fixed_names + parsed.effect_names + parsed.grouping_names + extra
-    complete = table.complete_rows(names, weights=weights, offset=offset, need_rows=True, only=rows)
-    scope = Scope(complete, shared=shared)
+        table.require_some(name)
+    expressions = [*parsed.expressions(), *map(name_node, extra)]
+    scope = Scope.of(table, expressions, shared=shared, weights=weights, offset=offset, only=rows)
 
     outcome = read_response(parsed.response, scope)
     values, codings = {}, {}
@@ -107,7 +107,10 @@ def _encode(label: str, value: Any, scope: Scope) -> tuple[np.ndarray, Coding]:
 
 
 def _predictor(name: str, formula: Formula, codings: dict[str, Coding], scope: Scope) -> Predictor:
-    column = scope.rows.columns[name]
+    rows = scope.rows
+    if name in rows.gaps:
+        rows = rows.where(~rows.gaps[name])
+    column = rows.columns[name]
     if isinstance(column, Factor):
         known = codings.get(name_node(name).text)
         return Predictor(name, known if isinstance(known, tuple) else column.used().ordered().levels)

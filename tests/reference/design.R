@@ -54,7 +54,29 @@ random <- function(side) {
 }
 bars <- c("(1 | a/b/k)", "(1 | a:b)", "(1 | a:b/k)", "(x | a) + (0 + b | k)", "(x * b | a)", "(1 | a + k)")
 cases <- c(lapply(written, fixed, 6), lapply(drawn, fixed, 2))
-json <- function(value) toJSON(value, digits = I(13), auto_unbox = TRUE, null = "null", dataframe = "columns")
+
+# Every combination of known and missing values. Level 0 of k occurs only in a row that has no response.
+gaps <- expand.grid(p = c(TRUE, FALSE, NA), q = c(FALSE, NA, TRUE), u = c(1, NA, 4), a = c("s", "e", NA),
+                    stringsAsFactors = FALSE)
+gaps <- transform(gaps, y = c(NA, rbinom(80, 1, 0.5)), x = round(rnorm(81), 2), k = c(0, sample(c(1, 2, 10), 80, TRUE)))
+tolerant <- c(
+  "ifelse(p, u, 0)", "ifelse(p, u, x)", "ifelse(no = u, yes = x, test = q)", "ifelse(p, a, 'none')",
+  "ifelse(p, q, FALSE)", "ifelse(p, log(u), ifelse(q, -u, 7))", "ifelse(p, u, 0) + q", "ifelse(p, u, 0) + u",
+  "ifelse(u > 2 | a == 's', x, 0)", "x + offset(ifelse(p, u, 0))", "I(ifelse(p, u, 0) * x)", "I(p | q)", "I(p & q)",
+  "I(!(p & q) | u > 2)", "I(p | q | u > 2 | a == 'e')", "I(u & x > 0)", "x:I(p | x > 0)", "I(u %in% c(0, 4))",
+  "I(a %in% 's')", "I(!a %in% c('s', 'z'))", "I(p %in% FALSE)", "I(p %in% 1)", "I(u %in% TRUE)", "I(u %in% '4')",
+  "I((u + 1) %in% 1:2)", "I((p & q) %in% TRUE)", "I((k * 0.1 + 0.2) %in% c(0.3, 1.2))", "factor(ifelse(p, u, 0))",
+  "relevel(factor(a), 2)", "relevel(factor(k), ref = 3)", "relevel(factor(k), '2')",
+  "relevel(relevel(factor(k), 4), 3)")
+incomplete <- function(side) {
+  frame <- model.frame(as.formula(paste("y ~", side)), gaps, drop.unused.levels = TRUE)
+  X <- model.matrix(terms(frame), frame)
+  list(formula = paste("y ~", side), rows = as.integer(rownames(frame)) - 1, columns = I(colnames(X)),
+       X = unname(X[, -1, drop = FALSE]), offset = model.offset(frame))
+}
+json <- function(value) toJSON(value, digits = I(13), auto_unbox = TRUE, null = "null", na = "null",
+                               dataframe = "columns")
 lines <- function(items) paste0("[\n", paste(sapply(items, json), collapse = ",\n"), "\n]")
-writeLines(sprintf('{"train": %s,\n"new": %s,\n"fixed": %s,\n"random": %s}', json(train), json(new),
-                   lines(cases), lines(lapply(bars, random))), "design.json")
+writeLines(sprintf('{"train": %s,\n"new": %s,\n"fixed": %s,\n"random": %s,\n"gaps": %s,\n"incomplete": %s}',
+                   json(train), json(new), lines(cases), lines(lapply(bars, random)), json(gaps),
+                   lines(lapply(tolerant, incomplete))), "design.json")
