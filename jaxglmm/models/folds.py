@@ -9,12 +9,28 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ..design.labels import RowLabels
 from .checks import label_codes, require_count, require_rows
 
 __all__ = ["draw_folds", "draw_splits"]
 
 MAX_LABELS = 100_000_000
 Seed: TypeAlias = int | np.random.Generator | None
+
+
+class SplitLabels(np.ndarray):
+    """Labels in which 0 is known to mean "left out", and not a fold. Arithmetic gives a plain array."""
+
+    def __array_wrap__(self, array: np.ndarray, context: Any = None, scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+def as_split_labels(labels: np.ndarray) -> np.ndarray:
+    """Mark any zeros as rows that are meant to be left out."""
+    return labels if labels.all() else labels.view(SplitLabels)
 
 
 def draw_folds(
@@ -31,10 +47,12 @@ def draw_folds(
 
     `strata` and `mask` may have a leading batch axis, and then so has the result.
     """
+    strata, groups, mask = _in_one_order(n, strata=strata, groups=groups, mask=mask)
     units = _units(n, strata, groups, mask)
     rank, count = _shuffle(units, size, np.random.default_rng(seed))
     labels = _deal(rank, count, folds, units.noun)[:, units.of_row] * units.mask
-    return labels if size is not None or np.ndim(strata) > 1 or np.ndim(mask) > 1 else labels[0]
+    batched = size is not None or np.ndim(strata) > 1 or np.ndim(mask) > 1
+    return as_split_labels(labels if batched else labels[0])
 
 
 def draw_splits(
@@ -53,6 +71,7 @@ def draw_splits(
     """
     if size * n > MAX_LABELS:
         raise ValueError(f"{size:,} splits of {n:,} rows are too many: the limit is {MAX_LABELS:,} labels.")
+    strata, groups = _in_one_order(n, strata=strata, groups=groups)
     units = _units(n, strata, groups, None)
     total = units.strata.shape[1]
     if not isinstance(test, Real) or not (0 < test < 1 or (test >= 1 and test % 1 == 0)):
@@ -64,7 +83,14 @@ def draw_splits(
     # Evenly spaced places in the shuffled strata are held out, so each stratum gives its share.
     before, through = (((rank + step) * held + total // 2) // total for step in (0, 1))
     training = 1 if folds == 1 else _deal(rank - before, np.array([total - held]), folds, units.noun)
-    return np.where(through > before, 0, training)[:, units.of_row]
+    return as_split_labels(np.where(through > before, 0, training)[:, units.of_row])
+
+
+def _in_one_order(n: int, **arguments: Any) -> list[Any]:
+    """The result has no row labels, so labelled arguments must agree on the order that it is in."""
+    require_count("n", n)
+    rows = RowLabels(None, n).or_those_of(arguments)
+    return [rows.match(values, name) for name, values in arguments.items()]
 
 
 class _Units(NamedTuple):
@@ -77,7 +103,6 @@ class _Units(NamedTuple):
 
 
 def _units(n: int, strata: Any, groups: Any, mask: Any) -> _Units:
-    require_count("n", n)
     used = np.atleast_2d(require_rows(np.asarray(np.ones(n) if mask is None else mask, bool), "mask", n))
     codes = np.zeros(n) if strata is None else label_codes(strata, "strata", n)[0]
     lowest = np.where(used, codes, np.inf)

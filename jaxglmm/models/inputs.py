@@ -1,20 +1,24 @@
 """Users' arrays, checked and given a batch axis."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .. import families, links
 from ..design import Frame
+from ..design.labels import RowLabels, labels_of
 from ..families import Family, Likelihood, Response
 from ..runtime import Batched, bucket
 from .checks import BLOCK, PLAIN, Names, blocks, by_rows, numbers, require, require_finite
+from .ownership import Borrowed, affordable_copy, is_binary
 from .structure import Factor, operand, take
 
 _ONE_FIT_ROWS = 512  # padding costs one fit microseconds, and a compilation seconds
+_ARRAYS = ("X", "y", "weights", "trials", "offset")
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Inputs:
     size: int
     batched: bool  # whether any input came with a batch axis
     least_rows: int = 64
+    index: pd.Index | None = None  # the row labels of an array call, if it had any
+    borrowed: tuple[Borrowed, ...] = ()  # the arrays that still share the caller's memory
 
     @property
     def n(self) -> int:
@@ -62,14 +68,53 @@ class Inputs:
 
     def take(self, members: Any) -> "Inputs":
         """Some members, by a slice or an array of positions."""
-        arrays = {
-            name: take(getattr(self, name), members) for name in ("X", "y", "weights", "trials", "offset")
-        }
+        arrays = {name: take(getattr(self, name), members) for name in _ARRAYS}
         size = len(range(self.size)[members]) if isinstance(members, slice) else len(members)
         factors = tuple(factor.take(members) for factor in self.factors)
-        return replace(
-            self, likelihood=take_link(self.likelihood, members), factors=factors, size=size, **arrays
+        likelihood = take_link(self.likelihood, members)
+        taken = replace(self, likelihood=likelihood, factors=factors, size=size, **arrays)
+        if not self.borrowed:
+            return taken
+        borrowed = tuple(
+            loan.narrowed(members, part)
+            for loan in self.borrowed
+            for whole, part in zip(self._arrays(), taken._arrays(), strict=True)
+            if whole is loan.array
         )
+        return replace(taken, borrowed=borrowed)
+
+    def _arrays(self) -> list[np.ndarray]:
+        """Those that can come straight from the caller."""
+        arrays = [getattr(self, name) for name in _ARRAYS] + [factor.Z for factor in self.factors]
+        return [array for array in arrays if array is not None]
+
+    def owned(self, earlier: "Inputs | None" = None) -> "Inputs":
+        """Safe to keep in a result: each array is copied or, if too large, given checksums.
+
+        Arrays that `earlier` inputs already own stay as they are.
+        """
+        private = earlier._arrays() if earlier else []
+        for loan in earlier.borrowed if earlier else ():
+            private = [array for array in private if array is not loan.array]
+        borrowed = []
+
+        def own(name: str, array: np.ndarray | None) -> Any:
+            if array is None or any(np.may_share_memory(array, other) for other in private):
+                return array
+            copy = affordable_copy(array, may_be_boolean=name in ("y", "weights"))
+            if copy is not None:
+                return copy
+            borrowed.append(Borrowed.of(name, array))
+            return array
+
+        arrays = {name: own(name, getattr(self, name)) for name in _ARRAYS}
+        factors = tuple(replace(factor, Z=own("Z", factor.Z)) for factor in self.factors)
+        return replace(self, factors=factors, borrowed=tuple(borrowed), **arrays)
+
+    def require_unchanged(self) -> None:
+        """Refuse to read rows that the caller has overwritten since the fit."""
+        for loan in self.borrowed:
+            loan.require_unchanged()
 
     def in_pieces(self) -> Iterator[tuple[slice, "Inputs"]]:
         """The members a few at a time, for work that needs an array (members, n)."""
@@ -127,12 +172,8 @@ def check_inputs(
     names: Names = PLAIN,
 ) -> Inputs:
     """Binomial `y` counts successes out of `trials`, or else is 0/1 or a share of `weights` trials."""
-    X = numbers(X, "X")
-    if X.ndim not in (2, 3):
-        raise ValueError(f"X must have shape (n, p) or (B, n, p), not {X.shape}.")
+    X = _check_matrix(X)
     n = X.shape[-2]
-    if n == 0:
-        raise ValueError("X has no rows.")
     given = {
         "y": y,
         "weights": np.ones(n) if weights is None else weights,
@@ -189,13 +230,62 @@ def check_inputs(
     )
 
 
+def _check_matrix(X: Any) -> np.ndarray:
+    matrix = numbers(X, "X")
+    if matrix.ndim not in (2, 3):
+        raise ValueError(f"X must have shape (n, p) or (B, n, p), not {matrix.shape}.")
+    if matrix.shape[-2] == 0:
+        raise ValueError("X has no rows.")
+    return matrix
+
+
+def read_matrix(X: Any, others: Mapping[str, Any]) -> tuple[np.ndarray, RowLabels]:
+    """An array call's X as numbers, and its rows, to which the `others` (by name) are to be matched."""
+    matrix = _check_matrix(X)
+    return matrix, labels_of(X, matrix.shape[-2], others)
+
+
+def matched_inputs(
+    likelihood: Likelihood,
+    X: np.ndarray,
+    rows: RowLabels,
+    vectors: Mapping[str, Any],
+    factors: Sequence[Factor] = (),
+) -> Inputs:
+    """`check_inputs` for a user's `vectors` (y, weights, offset, trials), once matched to `rows`."""
+    matched = {name: rows.match(values, name) for name, values in vectors.items()}
+    inputs = check_inputs(likelihood, X, **matched, factors=factors, names=Names(rows=rows.index))
+    return replace(inputs, index=rows.index)
+
+
+def row_labels(inputs: Inputs, frame: Frame | None) -> RowLabels:
+    """A fit's training rows, to which later arguments are matched."""
+    return RowLabels(inputs.index, inputs.n) if frame is None else frame.labels
+
+
+def replaced_inputs(old: Inputs, frame: Frame | None, y: Any, weights: Any, offset: Any) -> Inputs:
+    """A fit's inputs with a user's responses, weights or offsets in place of its own; None keeps those."""
+    given = {"y": y, "weights": weights, "offset": offset}
+    rows = row_labels(old, frame).or_those_of(given)
+    arrays = {name: _as_given(getattr(old, name)) for name in _ARRAYS}
+    arrays |= {name: rows.match(values, name) for name, values in given.items() if values is not None}
+    names = Names(rows=rows.index if frame is None else frame.index)
+    inputs = check_inputs(old.likelihood, **arrays, factors=old.factors, names=names)
+    return replace(inputs, index=rows.index).owned(old)
+
+
+def _as_given(array: np.ndarray | None) -> Any:
+    """Without a batch axis that all members share."""
+    return array if array is None or len(array) > 1 else array[0]
+
+
 def inputs_of(frame: Frame, likelihood: Likelihood, **arrays: Any) -> Inputs:
     """A table's checked inputs, with any of `check_inputs`' `arrays` in place of its own."""
     spec = frame.spec
     if spec.response_labels not in (None, ("FALSE", "TRUE")) and likelihood.family.name != "binomial":
         raise ValueError(f"The response {spec.response} holds labels, which need the binomial family.")
     names = Names(spec.response, spec.weights_column or "weights", frame.index)
-    own = {name: getattr(frame, name) for name in ("X", "y", "weights", "offset", "trials")}
+    own = {name: getattr(frame, name) for name in _ARRAYS}
     return check_inputs(likelihood, **(own | {"factors": factors_of(frame)} | arrays), names=names)
 
 
@@ -214,7 +304,7 @@ def _binomial(
         require(y, _is_count, names.y, "must count successes when there are trials", names)
         require(y, np.less_equal, names.y, "cannot exceed the trials", names, trials)
         return y, weights if trials.all() else weights * (trials > 0), trials
-    if y.dtype == bool or all(((block == 0) | (block == 1)).all() for _, block in blocks(y)):
+    if is_binary(y):
         return y, weights, None
     hint = "must be 0/1, two labels or a proportion; for counts give cbind(successes, failures) or trials"
     require(y, lambda y: (y >= 0) & (y <= 1), names.y, hint, names)

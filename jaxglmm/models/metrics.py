@@ -1,10 +1,10 @@
 """Classification metrics. Rows lie on the last axis, and any axes before it broadcast into a batch.
 
 `y` is 0 or 1, or a share of successes with the trials as `weights`. A row of weight zero (or False) is
-left out, so a mask scores the test rows alone. In a batch, a member with a NaN score gets NaN.
+left out, so a mask scores the test rows alone. In a batch, a member with a NaN score gets NaN. Series are
+matched to `y` by label.
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..core import metrics as core
+from ..design.labels import labels_of
+from .messages import warn_caller
 
 __all__ = ["Confusion", "Roc", "auc", "best_cutoff", "confusion", "roc"]
 
@@ -145,7 +147,11 @@ class _Cases(NamedTuple):
 
 
 def _cases(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None, name: str) -> _Cases:
-    y, score = np.atleast_1d(_numbers(y, "y"), _numbers(score, name))
+    leader = y.T if isinstance(y, pd.DataFrame) else y
+    y = np.atleast_1d(_numbers(y, "y"))
+    rows = labels_of(leader, y.shape[-1], {name: score, "weights": weights})
+    score = np.atleast_1d(_numbers(rows.match(score, name), name))
+    weights = rows.match(weights, "weights")
     weights = np.ones(y.shape[-1]) if weights is None else np.atleast_1d(_numbers(weights, "weights"))
     for label, array in ((name, score), ("weights", weights)):
         if array.shape[-1] != y.shape[-1]:
@@ -187,7 +193,7 @@ def _area(ranking: core.Ranking, failed: np.ndarray) -> Any:
     area = core.area(ranking)
     if undefined := np.count_nonzero(np.isnan(area) & ~failed):
         where = f" in {undefined} of {area.size} members" if area.ndim else ""
-        warnings.warn(f"The AUC is undefined{where}: y has only one class.", stacklevel=3)
+        warn_caller(f"The AUC is undefined{where}: y has only one class.", UserWarning)
     return _result(area, failed)
 
 

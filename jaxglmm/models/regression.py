@@ -3,8 +3,6 @@
 from concurrent.futures import Executor
 from typing import Any
 
-import numpy as np
-
 from ..design import Frame, build
 from ..families import Family
 from ..links import LinkLike
@@ -12,8 +10,8 @@ from . import limits, messages
 from .checks import column_names
 from .estimates import Group
 from .fit import Fit
-from .grouping import check_factors
-from .inputs import check_inputs, check_likelihood, inputs_of
+from .grouping import by_argument, check_factors, listed_groups
+from .inputs import check_likelihood, inputs_of, matched_inputs, read_matrix
 from .problem import Options, Problem
 
 
@@ -91,7 +89,9 @@ def fit_glm(
     executor: Executor | None = None,
 ) -> Fit:
     """`glm` on arrays. X (n, p) holds its own intercept column; any array may have a leading batch axis."""
-    inputs = check_inputs(check_likelihood(family, link), X, y, weights, offset, trials)
+    vectors = {"y": y, "weights": weights, "offset": offset, "trials": trials}
+    matrix, rows = read_matrix(X, vectors)
+    inputs = matched_inputs(check_likelihood(family, link), matrix, rows, vectors).owned()
     options = Options(information=information, firth=firth, n_starts=n_starts, test=test)
     return messages.warn(Fit.of(Problem.of(inputs, options), column_names(X, inputs.p), executor=executor))
 
@@ -119,13 +119,16 @@ def fit_glmm(
 
     Z defaults to an intercept. For several factors, pass a list of each.
     """
-    rows = np.shape(X)[-2] if np.ndim(X) > 1 else len(np.atleast_1d(X))
-    factors, levels = check_factors(groups, Z, rows, correlated)
-    inputs = check_inputs(check_likelihood(family, link), X, y, weights, offset, trials, factors)
+    vectors = {"y": y, "weights": weights, "offset": offset, "trials": trials}
+    given = listed_groups(groups, Z)
+    matrix, rows = read_matrix(X, vectors | by_argument(given))
+    factors, levels = check_factors(given, rows, correlated)
+    inputs = matched_inputs(check_likelihood(family, link), matrix, rows, vectors, factors).owned()
     limits.check_arrays(inputs)  # laying out the factors can already be slow
     options = Options(n_agq=n_agq, curvature=curvature, reml=reml, n_starts=n_starts, test=test)
     labels = tuple(
-        Group(f.name, own, column_names(None, f.width, "z")) for f, own in zip(factors, levels, strict=True)
+        Group(factor.name, own, column_names(each.Z, factor.width, "z"))
+        for each, factor, own in zip(given, factors, levels, strict=True)
     )
     return messages.warn(
         Fit.of(Problem.of(inputs, options), column_names(X, inputs.p), labels, executor=executor)

@@ -14,7 +14,7 @@ from ..links import LinkLike
 from ..runtime import takes_executor
 from . import messages
 from .checks import column_names, require_choice, require_count
-from .inputs import Inputs, check_inputs, check_likelihood, inputs_of
+from .inputs import Inputs, check_likelihood, inputs_of, matched_inputs, read_matrix
 from .problem import Options, Problem
 from .regression import fit_frame
 from .stepwise_results import Selections, StepwiseFit, history_of
@@ -121,7 +121,9 @@ def fit_stepwise(
     A column of no term is in every model. By default each column but the intercept is a term, named as in
     `fit_glm`. A row of weight 0 is left out, so `weights` (B, n) can mark each split's training rows.
     """
-    inputs = check_inputs(check_likelihood(family, link), X, y, weights, offset, trials)
+    vectors = {"y": y, "weights": weights, "offset": offset, "trials": trials}
+    matrix, rows = read_matrix(X, vectors)
+    inputs = matched_inputs(check_likelihood(family, link), matrix, rows, vectors).owned()
     columns = column_names(X, inputs.p)
     terms = _default_terms(inputs, columns) if terms is None else _checked_terms(terms, inputs.p)
     scope = _scope(

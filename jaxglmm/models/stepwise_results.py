@@ -9,7 +9,7 @@ import pandas as pd
 
 from . import messages
 from .fit import Fit
-from .inputs import Inputs
+from .inputs import Inputs, row_labels
 from .problem import Problem, Solution
 from .report import Report, Reported
 from .solve import solve
@@ -77,6 +77,7 @@ class Selections(Reported, Saveable):
     def training(self) -> Inputs:
         if self.inputs is None:
             raise ValueError(NO_ROWS)
+        self.inputs.require_unchanged()
         return self.inputs
 
     def __getattr__(self, name: str) -> Any:
@@ -118,7 +119,9 @@ class Selections(Reported, Saveable):
     def predict(self, X: Any = None, *, type: str = "response", offset: Any = None) -> np.ndarray:
         """The mean or the linear predictor ("link") of new rows, by default of X's, whatever their weight."""
         if X is None:
-            X, offset = self.training.X, self.training.offset if offset is None else offset
+            inputs = self.training
+            X = inputs.X
+            offset = inputs.offset if offset is None else row_labels(inputs, None).match(offset, "offset")
         return self.fits.predict(X, type=type, offset=offset)
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..design.factors import listing
+from ..design.labels import labels_of
 from ..design.table import Table, as_pandas
 from ..models.checks import numbers, require_choice, require_count
 from ..models.messages import warn_caller
@@ -93,7 +94,8 @@ def quantile_bins(values: Any, bins: int = 4, *, train: Any = None, missing: str
     series = pd.Series(values)
     name = "values" if series.name is None else str(series.name)
     array = numbers(series.to_numpy(object, na_value=np.nan), name)
-    train = np.ones(len(array), bool) if train is None else np.asarray(train)
+    rows = labels_of(values, len(array), {"train": train})
+    train = np.ones(len(array), bool) if train is None else np.asarray(rows.match(train, "train"))
     if train.shape != array.shape or train.dtype != bool:
         raise ValueError(f"train must be True or False for each of the {len(array)} rows.")
     known = array[train & np.isfinite(array)]

@@ -1,6 +1,5 @@
 """Compare classifiers over many train/test splits of one table."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from numbers import Real
@@ -65,9 +64,7 @@ def resplit(
     labels = fold_labels(splits, frame, test, folds, y if stratify else None, frame.extra.get(groups), seed)  # type: ignore[arg-type]
     designs = {name: Design.of(each, data, binning, labels > 0) for name, each in frames.items()}
     train = labels[:-1] > 0
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", messages.FitWarning)  # counted once, below
-        warnings.filterwarnings("ignore", "The AUC is undefined")
+    with messages.quietly():  # failed fits and undefined AUCs are counted once, below
         fitted = {(m, s): chosen[m].fit(design, labels) for s, design in designs.items() for m in chosen}
         tables = {arm: _score_model(y, train, each) for arm, each in fitted.items()}
         tables |= {(name, ""): _score_fixed(y, train, readers[name], fixed[name][1]) for name in fixed}

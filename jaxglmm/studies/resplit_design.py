@@ -12,7 +12,7 @@ from ..design import Frame, build
 from ..design.syntax import name_node
 from ..design.table import Table, as_pandas
 from ..models.checks import numbers
-from ..models.folds import draw_folds, draw_splits
+from ..models.folds import as_split_labels, draw_folds, draw_splits
 from .preparation import quantile_bins
 
 Bins = Mapping[str, Mapping[str, Any]]  # each column's arguments to `quantile_bins`
@@ -99,12 +99,13 @@ def fold_labels(
         labels[unfolded] = draw_folds(
             n, folds, size=len(mask), strata=strata, groups=groups, mask=mask, seed=generator
         )
-    return labels
+    return as_split_labels(labels)
 
 
 def _given(splits: Any, frame: Frame, groups: Any) -> np.ndarray:
-    labels, total = np.atleast_2d(numbers(splits, "splits")), len(frame.rows) + frame.n_dropped
-    if labels.ndim != 2 or labels.shape[1] != total or not len(labels):
+    labels = np.atleast_2d(numbers(frame.labels.match(splits, "splits"), "splits"))
+    total = frame.labels.size
+    if labels.ndim != 2 or labels.shape[1] != len(frame.rows) or not len(labels):
         raise ValueError(
             f"splits must have a row for each split and {total} columns, not shape {labels.shape}."
         )
@@ -112,7 +113,7 @@ def _given(splits: Any, frame: Frame, groups: Any) -> np.ndarray:
         raise ValueError(
             "splits must hold 0 (or False) for a test row, and a fold 1, 2, ... (or True) for the rest."
         )
-    labels = labels[:, frame.rows].astype(int)
+    labels = labels.astype(int)
     if (lopsided := labels.all(1) | ~labels.any(1)).any():
         raise ValueError(f"Split {lopsided.argmax() + 1} of splits has no test rows or no training rows.")
     if groups is not None:

@@ -67,6 +67,7 @@ def scan_link(
         extra=[] if groups is None else [groups],
     )
     inputs = _inputs(frame, points, refit and splits is None and screen is None)
+    splits = frame.labels.match(splits, "splits")
     count = splits if isinstance(splits, int | np.integer) else len(np.atleast_2d(splits))
     if count * len(points.points) > MAX_CELLS:
         raise ValueError(

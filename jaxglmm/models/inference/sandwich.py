@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..checks import require_choice
+from ..inputs import row_labels
 from ..prediction import pieces, rows_of
 from ..prediction.predictions import expected
 
@@ -49,18 +50,16 @@ def robust(fit: "Fit", type: str = "HC3", cluster: Any = None) -> "Fit":
 def cluster_codes(fit: "Fit", cluster: Any) -> np.ndarray | None:
     if cluster is None:
         return None
-    n, frame = fit.training.inputs.n, fit.frame
+    inputs = fit.training.inputs
+    frame = fit.frame
+    n = inputs.n
     if isinstance(cluster, str):
         if frame is None or cluster not in frame.data:
             raise ValueError(
                 f"The model has no column {cluster!r}: pass its values, as in data[{cluster!r}]."
             )
         cluster = frame.data[cluster]
-    if frame is not None and isinstance(cluster, pd.Series) and cluster.index.is_unique:
-        cluster = cluster.loc[frame.index] if frame.index.isin(cluster.index).all() else cluster
-    labels = np.asarray(cluster)
-    if frame is not None and labels.shape == (n + frame.n_dropped,):
-        labels = labels[frame.rows]
+    labels = np.asarray(row_labels(inputs, frame).match(cluster, "cluster"))
     if labels.shape != (n,):
         raise ValueError(f"cluster must have a label for each of the {n} rows, not shape {labels.shape}.")
     codes = pd.factorize(labels)[0]

@@ -9,8 +9,9 @@ import numpy as np
 from ...design import Term
 from ...families import Likelihood
 from ..checks import by_rows, numbers, require_count
-from ..folds import Seed, draw_folds
+from ..folds import Seed, SplitLabels, draw_folds
 from ..inputs import Inputs
+from ..messages import warn_caller
 from .cross_validation import fold_totals
 from .problem import shares_and_weights
 
@@ -114,7 +115,34 @@ def check_folds(inputs: Inputs, folds: Any, groups: Any, seed: Seed) -> np.ndarr
     labels = np.atleast_2d(labels).astype(np.int32)
     if inputs.size > 1 and len(labels) not in (1, inputs.size):
         raise ValueError(f"folds has {len(labels)} members, but the other arrays have {inputs.size}.")
-    return np.broadcast_to(labels * used, (max(len(labels), inputs.size), inputs.n))
+    assigned = np.broadcast_to(labels * used, (max(len(labels), inputs.size), inputs.n))
+    if np.ndim(folds) > 0 and not _are_splits(folds):
+        _check_zeros(assigned, np.count_nonzero((labels == 0) & used, axis=1))
+    return assigned
+
+
+def _are_splits(folds: Any) -> bool:
+    members = folds if isinstance(folds, list | tuple) else [folds]
+    return all(isinstance(member, SplitLabels) for member in members)
+
+
+def _check_zeros(folds: np.ndarray, zeros: np.ndarray) -> None:
+    """Refuse labels in which 0 may be one more fold. `zeros` counts them in each member's weighted rows."""
+    if not zeros.any():
+        return
+    zeros = np.broadcast_to(zeros, len(folds))
+    sizes = fold_totals(folds, np.ones(1))[zeros > 0]
+    zeros = zeros[zeros > 0]
+    largest = sizes.max(1, initial=0)
+    smallest = np.where(sizes > 0, sizes, np.inf).min(1, initial=np.inf)
+    # Test rows show by their number: beside equal folds, or beside any folds throughout a batch.
+    equal_folds = ((sizes > 0).sum(1) > 1) & (largest - smallest <= 1)
+    unlike_a_fold = np.abs(zeros - largest) > np.maximum(0.1 * largest, 3)
+    far_more = (len(zeros) > 1) & (zeros > 1.5 * largest)
+    advice = "Number the folds from 1. To leave those rows out, pass weights=(folds > 0) too."
+    if not ((equal_folds & unlike_a_fold) | far_more).all():
+        raise ValueError(f"folds has the label 0, which may be a fold or rows to leave out. {advice}")
+    warn_caller(f"folds leaves out the rows labelled 0, up to {zeros.max():,} a fit. {advice}", UserWarning)
 
 
 def trainable(

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...design import Spec, build
+from ...design import Frame, build
 from ...design.matrix import INTERCEPT
 from ...families import Family
 from ...links import LinkLike
 from ...numerics.status import Status
 from ...runtime import takes_executor
 from ..checks import column_names, label_codes
-from ..folds import Seed
-from ..inputs import Inputs, check_inputs, check_likelihood, inputs_of
+from ..folds import Seed, as_split_labels
+from ..inputs import Inputs, check_likelihood, inputs_of, matched_inputs, read_matrix
 from . import checks
 from .paths import Paths, Request, fit_paths
 from .problem import NARROW, Problem
@@ -78,13 +78,16 @@ def lasso(
     if not spec.has_intercept:
         raise ValueError("A penalised fit always has a free intercept: drop the 0 or -1 from the formula.")
 
+    rows = frame.labels.or_those_of({"folds": folds, "groups": groups})
+
     def by_row(source: Any, name: str) -> np.ndarray:
         if isinstance(source, str):
             return frame.extra[source]
         if np.ndim(source) > 1:
             raise ValueError(f"{name} must hold one label a row. For a batch, use fit_lasso().")
-        label_codes(source, name, len(frame.rows) + frame.n_dropped)
-        return np.asarray(source)[frame.rows]
+        matched = np.asarray(rows.match(source, name))
+        label_codes(matched, name, len(frame.rows))
+        return matched
 
     labels: Any = ()
     if isinstance(folds, str) or np.ndim(folds) > 0:
@@ -97,7 +100,7 @@ def lasso(
         alpha, lambdas, n_lambda, lambda_min_ratio, penalty_factors, standardize, measure, seed, tolerance
     )
     groups = None if groups is None else by_row(groups, "groups")
-    return warn(_fit(inputs, spec.columns[1:], folds, groups, options, spec, labels))
+    return warn(_fit(inputs, spec.columns[1:], folds, groups, options, frame, labels))
 
 
 @takes_executor
@@ -125,10 +128,14 @@ def fit_lasso(
 ) -> LassoFit:
     """`lasso` on arrays, any of which may have a leading batch axis. The intercept is added to X.
 
-    `folds` is None for the paths alone, a count, or labels (n,) or (B, n): 0 leaves a row out of that
-    member altogether, and 1, 2, ... are its folds.
+    `folds` is None for the paths alone, a count, or labels 1, 2, ... of shape (n,) or (B, n). A 0, as
+    `draw_splits` gives, leaves a row out of that member altogether; one that may be a fold is refused.
     """
-    inputs = check_inputs(check_likelihood(family, link), X, y, weights, offset, trials)
+    vectors = {"y": y, "weights": weights, "offset": offset, "trials": trials}
+    matrix, rows = read_matrix(X, vectors | {"folds": folds, "groups": groups})
+    inputs = matched_inputs(check_likelihood(family, link), matrix, rows, vectors)
+    folds = rows.match(folds, "folds")
+    groups = rows.match(groups, "groups")
     columns = column_names(X, inputs.p)
     options = _Options(
         alpha, lambdas, n_lambda, lambda_min_ratio, penalty_factors, standardize, measure, seed, tolerance
@@ -142,9 +149,11 @@ def _fit(
     folds: Any,
     groups: Any,
     options: _Options,
-    spec: Spec | None = None,
+    frame: Frame | None = None,
     labels: Any = (),
 ) -> LassoFit:
+    spec = frame.spec if frame else None
+    n_dropped = frame.n_dropped if frame else 0
     if not columns:
         raise ValueError("A penalised fit needs at least one predictor besides the intercept.")
     checks.check_model(inputs.likelihood, options.measure, options.tolerance)
@@ -163,8 +172,14 @@ def _fit(
     candidates = []
     for k, alpha in enumerate(alphas):
         names = np.array([code.name for code in Status])[status[:, k]]
-        arrays = np.full(len(assigned), alpha), *(part[:, k] for part in paths), names, assigned
-        candidates.append(LassoFit(*shared, *(array if batched else array[0] for array in arrays)))
+        arrays = (
+            np.full(len(assigned), alpha),
+            *(part[:, k] for part in paths),
+            names,
+            as_split_labels(assigned),
+        )
+        own = [array if batched else array[0] for array in arrays]
+        candidates.append(replace(LassoFit(*shared, *own), n_dropped=n_dropped))
     return best_of(candidates).trimmed()
 
 

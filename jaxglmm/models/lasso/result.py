@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ...design import Spec
+from ...design.labels import labels_of, match_columns
+from ...design.table import Table
 from ...families import Likelihood
 from ...links import Link
 from ...runtime import Batched, bucket, run
@@ -52,6 +54,12 @@ class LassoFit(Reported, Saveable):
     folds: Any  # each row's fold, or 0 if it was left out; None if saved without rows
     candidates: tuple["LassoFit", ...] = ()  # one for each alpha, if there were several
     saved_fold_sizes: np.ndarray | None = None
+    n_dropped: int = 0  # a table's rows that were left out for a missing value
+
+    def __post_init__(self) -> None:
+        for name in _ARRAYS:  # users get these very arrays, from which the choices are made
+            if isinstance(array := getattr(self, name), np.ndarray):
+                array.setflags(write=False)
 
     @property
     def batched(self) -> bool:
@@ -105,15 +113,13 @@ class LassoFit(Reported, Saveable):
         """The mean ("response") or the linear predictor ("link"). An incomplete row of a table gives NaN."""
         require_choice("type", type, "response", "link")
         if self.spec is None or isinstance(data, np.ndarray):
-            return self._predict(self._check_matrix(data, offset), offset, at, type)
+            X = self._check_matrix(data, offset)
+            rows = labels_of(data, X.shape[-2], {"offset": offset})
+            return self._predict(X, rows.match(offset, "offset"), at, type)
         frame = self.spec.apply(data, offset=offset)
         values = np.full((*self.lambdas.shape[:-1], len(frame.rows) + frame.n_dropped), np.nan)
         values[..., frame.rows] = self._predict(frame.X[:, 1:], frame.offset, at, type)
-        return (
-            values
-            if self.batched
-            else pd.Series(values, data.index if isinstance(data, pd.DataFrame) else None)
-        )
+        return values if self.batched else pd.Series(values, Table(data).index)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each point of each path, with its coefficients. Several alphas are all listed."""
@@ -196,12 +202,7 @@ class LassoFit(Reported, Saveable):
 
     def _check_matrix(self, data: Any, offset: Any) -> np.ndarray:
         names = list(self.columns[1:])
-        if isinstance(data, pd.DataFrame) and names != [f"x{j}" for j in range(len(names))]:
-            data = data.rename(columns=str)
-            if missing := [name for name in names if name not in data]:
-                raise ValueError(f"X has no column {missing[0]!r}.")
-            data = data[names]
-        X = numbers(data, "X")
+        X = numbers(match_columns(data, names), "X")
         members = (len(self), 1) if self.batched else ()
         if X.ndim < 2 or X.shape[-1] != len(names) or (X.ndim > 2 and (X.ndim > 3 or len(X) not in members)):
             raise ValueError(

@@ -20,10 +20,14 @@ def summarise(fit: "LassoFit", note: str) -> Report:
     kind = "Lasso" if alphas == {1} else "Ridge" if alphas == {0} else "Elastic net"
     title = f"{kind}: {fit.likelihood.family.name} family, {fit.likelihood.link.name} link"
     facts: dict[str, Any] = {"Formula": fit.spec.formula} if fit.spec else {}
+    if fit.spec is not None and fit.spec.response_labels is not None:
+        failure, success = fit.spec.response_labels
+        facts["Success"] = f"{fit.spec.response} = {success} (against {failure})"
     if fit.batched:
         facts |= {"Members": len(fit), "Status": messages.counts(fit.status)}
     else:
-        facts |= {"Rows": fit.nobs, "Alpha": f"{fit.alpha:g}", "Status": fit.status}
+        dropped = f" ({fit.n_dropped} dropped for missing values)" if fit.n_dropped else ""
+        facts |= {"Rows": f"{fit.nobs}{dropped}", "Alpha": f"{fit.alpha:g}", "Status": fit.status}
     facts |= {
         "Predictors": len(fit.columns) - 1,
         "Largest KKT residual": f"{np.nanmax(fit.kkt, initial=0):.1e}",

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ...design import Frame
+from ...design.labels import RowLabels, labels_of, match_columns
 from ..checks import by_rows, numbers, require_finite
-from ..grouping import check_covariates, check_factors, listed_groups
+from ..grouping import Given, by_argument, check_covariates, check_factors, listed_groups
 from ..inputs import factors_of
 from ..structure import Factor
 
@@ -44,8 +45,10 @@ def rows_of(
         return Rows(inputs.X, inputs.offset, inputs.factors, fit.frame)
     if fit.spec is None or isinstance(data, np.ndarray):
         X = _matrix(fit, data)
-        factors = _factors(fit, groups, Z, X.shape[1], random, allow_new_groups)
-        return Rows(X, _offset(fit, offset, X.shape[1]), factors)
+        given = _given_groups(fit, groups, Z, X.shape[1], random)
+        labels = labels_of(data, X.shape[1], {"offset": offset} | by_argument(given))
+        factors = _factors(fit, given, labels, random, allow_new_groups)
+        return Rows(X, _offset(fit, labels.match(offset, "offset"), X.shape[1]), factors)
     if not (groups is None and Z is None):
         raise ValueError("groups and Z go with a matrix. A table gives them in its own columns.")
     read = "allow" if random == "modes" and allow_new_groups else _GROUPS_READ[random]
@@ -54,11 +57,9 @@ def rows_of(
 
 
 def _matrix(fit: "Fit", data: Any) -> np.ndarray:
-    X, names = numbers(data, "X"), tuple(map(str, getattr(data, "columns", ())))
+    X = numbers(match_columns(data, fit.columns), "X")
     if X.ndim not in (2, 3) or X.shape[-1] != len(fit.columns):
         raise ValueError(f"X must have shape (n, {len(fit.columns)}), or one such a member, not {X.shape}.")
-    if names != fit.columns and sorted(names) == sorted(fit.columns):
-        X = X[:, [names.index(name) for name in fit.columns]]
     return _each_member(fit, X if X.ndim == 3 else X[None], "X")
 
 
@@ -77,15 +78,25 @@ def _each_member(fit: "Fit", array: np.ndarray, name: str) -> np.ndarray:
     return array
 
 
-def _factors(fit: "Fit", groups: Any, Z: Any, n: int, random: str, allow_new: bool) -> tuple[Factor, ...]:
+def _given_groups(fit: "Fit", groups: Any, Z: Any, n: int, random: str) -> list[Given]:
+    """Empty if the prediction reads no groups."""
     if not fit.groups or random == "zero" or (groups is None and random == "modes"):
-        return ()
+        return []
     given = listed_groups([np.full(n, None)] * len(fit.groups) if groups is None else groups, Z)
     if len(given) != len(fit.groups):
         raise ValueError(f"groups must have an entry for each of the model's {len(fit.groups)} factors.")
+    return given
+
+
+def _factors(
+    fit: "Fit", given: list[Given], rows: RowLabels, random: str, allow_new: bool
+) -> tuple[Factor, ...]:
     factors = []
-    for group, (_, labels, covariates) in zip(fit.groups, given, strict=True):
-        labels, covariates = np.asarray(labels), _each_member(fit, check_covariates(covariates, "Z", n), "Z")
+    n = rows.size
+    for group, each in zip(fit.groups, given, strict=False):
+        labels = np.asarray(rows.match(each.labels, each.name))
+        Z = match_columns(each.Z, group.effects, each.Z_name, letter="z")
+        covariates = _each_member(fit, check_covariates(Z, each.Z_name, rows), "Z")
         if labels.shape[-1:] != (n,) or covariates.shape[-1] != len(group.effects):
             raise ValueError(f"{group.name} needs {n} labels and a Z of {len(group.effects)} columns.")
         codes = pd.Index(group.levels).get_indexer(labels.ravel())
@@ -95,4 +106,4 @@ def _factors(fit: "Fit", groups: Any, Z: Any, n: int, random: str, allow_new: bo
                 "Pass allow_new_groups=True to give it effects of zero."
             )
         factors.append(Factor(group.name, codes.reshape(-1, n), len(group.levels), covariates, ()))
-    return check_factors(groups, Z, n)[0] if random == "new" else tuple(factors)
+    return check_factors(given, rows)[0] if random == "new" else tuple(factors)

@@ -23,11 +23,13 @@ def to_json(inputs: Inputs, frame: Frame | None = None) -> dict[str, Any]:
     stored = {name: None if v is None else _numbers(v) for name, v in vectors.items()}
     if frame is None:
         groups = [{"codes": listed(f.codes), "Z": _numbers(f.Z)} for f in inputs.factors]
-        return stored | {"X": _numbers(inputs.X), "groups": groups}
+        index = None if inputs.index is None else labels.to_json(inputs.index)
+        return stored | {"X": _numbers(inputs.X), "groups": groups, "labels": index}
     return stored | {
         "table": [{"name": name} | _column(values) for name, values in frame.data.items()],
         "labels": labels.to_json(frame.index),
         "label_names": labels.to_json(frame.index.names),
+        "labelled": frame.labels.index is not None,
         "positions": listed(frame.rows),
     }
 
@@ -42,7 +44,9 @@ def _column(values: pd.Series) -> dict[str, Any]:
     if isinstance(values.dtype, pd.CategoricalDtype):
         return {"type": "category", "levels": list(values.cat.categories), "values": listed(values.cat.codes)}
     kind = values.dtype.name if values.dtype.name in _NUMBERS else "label"  # integers may be long ids
-    return {"type": kind, "values": labels.to_json(values) if kind == "label" else listed(values)}
+    if kind == "label":
+        return {"type": kind, "values": labels.to_json(values.to_numpy(object, na_value=None))}
+    return {"type": kind, "values": listed(values)}
 
 
 def from_json(
@@ -69,7 +73,9 @@ def from_json(
         inputs = replace(
             check_inputs(likelihood, X, y > 0, weights, offset, None, grouped), y=y, trials=trials
         )
-    return replace(inputs, size=size), frame
+    has_labels = frame is None and stored.value.get("labels") is not None  # older files have no such entry
+    index = labels.from_json(stored["labels"], n) if has_labels else None
+    return replace(inputs, size=size, index=index), frame
 
 
 def _factor(entry: Entry, effects: Effects, each: tuple[int, int], n: int) -> Factor:
@@ -88,6 +94,8 @@ def _frame(stored: Entry, spec: Spec, n: int, offset: np.ndarray | None) -> Fram
     frame = spec.apply(table, response=True, offset=np.zeros(n) if spec.needs_offset else None)
     stored["table"].require(not frame.n_dropped, "have no missing values")
     offset = offset[0] if spec.needs_offset and offset is not None else frame.offset
+    if "labelled" in stored.value and not stored["labelled"].flag():
+        frame = frame.without_labels()
     return replace(frame, rows=stored["positions"].wholes(n), offset=offset)
 
 
@@ -95,7 +103,7 @@ def _values(entry: Entry, n: int) -> Any:
     kind, values = entry["type"].choice((*_NUMBERS, "category", "label")), entry["values"]
     if kind == "category":
         levels = entry["levels"].texts()
-        return pd.Categorical.from_codes(values.wholes(n, below=len(levels)), pd.Index(levels))
+        return pd.Categorical.from_codes(values.wholes(n, least=-1, below=len(levels)), pd.Index(levels))
     if kind == "label":
         return labels.from_json(values, n).to_numpy()
     with np.errstate(over="ignore"):
