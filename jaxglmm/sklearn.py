@@ -17,6 +17,7 @@ except ImportError as error:
     raise ImportError("jaxglmm.sklearn needs scikit-learn: pip install 'jaxglmm[sklearn]'.") from error
 
 from . import families
+from .design.labels import require_one_order
 from .design.matrix import INTERCEPT
 from .links import LinkLike
 from .models import prediction
@@ -109,6 +110,7 @@ class _Regressor(RegressorMixin, _Estimator):
 
 class _GLM(_Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        require_one_order({"X": X, "y": y, "sample_weight": sample_weight})
         X, y = self._read(X, y)
         return self._fit(X, y, sample_weight)
 
@@ -129,6 +131,7 @@ class _GLM(_Estimator):
 class _Lasso(_Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """The rows of each of the `groups` stay in one fold."""
+        require_one_order({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
         X, y = self._read(X, y)
         return self._fit(X, y, sample_weight, groups=groups)
 

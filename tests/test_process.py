@@ -210,6 +210,15 @@ def test_a_failed_write_leaves_the_old_files_whole(tmp_path, monkeypatch):
     assert {file: file.read_text() for file in tmp_path.iterdir()} == dict.fromkeys(files, "old")
 
 
+@pytest.mark.parametrize("name", ["table.csv", "table.csv.gz"])
+def test_write_csv_replaces_a_file_whole(tmp_path, name):
+    (tmp_path / name).write_text("old")
+    with (tmp_path / name).open() as reader:
+        jg.design.write_csv(TABLE, tmp_path / name)
+        assert reader.read() == "old"
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name), TABLE)
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs pipes with names")
 def test_pipes_and_standard_output_are_written_in_place(tmp_path):
     os.mkfifo(tmp_path / "pipe")

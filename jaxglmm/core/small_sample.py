@@ -217,7 +217,7 @@ def of_maximum_likelihood(model: Model, x: Array, u: Effects) -> Adjustment:
 
 
 def of_reml(model: Model, x: Array, covariance: Array) -> Adjustment:
-    """For a REML estimate `x`, which needs no correction. As in lmerTest, its `covariance` gives the spread."""
+    """A REML estimate `x` needs no correction. As in lmerTest, its `covariance` gives the spread."""
     sums, transform = Sums.of(model), model.basis.transform
     p = len(transform)
 

@@ -6,14 +6,17 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ..atomic import write_atomically
 from .cells import NUMBER, plain_text, refuse_units, trimmed, typed_columns
 from .factors import MISSING_MARKS, label, listing
 from .sheets import sheet_rows
@@ -100,7 +103,15 @@ def write_csv(frame: pd.DataFrame, path: Any = None, *, index: bool | None = Non
     safe = safe.rename(columns=_inert)
     safe.columns.names = [_inert(name) for name in safe.columns.names]
     # Quoting all text keeps it in one cell where a spreadsheet splits on semicolons.
-    return safe.to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    write = partial(safe.to_csv, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    if not isinstance(path, str | PathLike):
+        return write(path)
+    target = Path(path).expanduser()
+    with TemporaryDirectory() as folder:
+        draft = Path(folder, target.name)  # pandas compresses according to the name
+        write(draft)
+        write_atomically(target, draft.read_bytes())
+    return None
 
 
 def with_labels(frame: pd.DataFrame, index: bool | None = None) -> pd.DataFrame:

@@ -40,7 +40,7 @@ def _factor(node: Node, table: Any) -> Factor | None:
     # A table need not hold the level that relevel() puts first.
     trusting = SharedCoding(learned={part.text: () for part in node.walk() if part.calls("relevel")})
     with suppress(ValueError):
-        value = Scope(Table(table).complete_rows(node.names()), shared=trusting).value(node)
+        value = Scope.of(Table(table), [node], shared=trusting).value(node)
         return value if isinstance(value, Factor) else None
     return None
 

@@ -42,6 +42,9 @@ class Link:
     `parameters` maps each name to its start or to (start, lower, upper). They are estimated unless `fix`
     gives them `values`. `log_probs` (log p and log(1 - p)) and `log_mean` take the same arguments. They keep
     the tails accurate where the mean itself rounds off, and `log_probs` can stand in for `inverse`.
+
+    `uncertainty` is for values that were estimated elsewhere, as by `learn_link`: a matrix R with a column
+    for each parameter, where R'R is their covariance. A fit's standard errors then allow for it.
     """
 
     inverse: Any = field(default=None, metadata=_STATIC)
@@ -51,6 +54,7 @@ class Link:
     log_mean: Callable[..., Array] | None = field(default=None, metadata=_STATIC)
     shape: Shape | None = field(default=None, metadata=_STATIC)
     values: Mapping[str, Any] = field(default_factory=dict)
+    uncertainty: Any = None
 
     def __post_init__(self) -> None:
         if self.inverse is None and self.log_probs is not None:

@@ -149,9 +149,14 @@ def _derivatives(trace: Any) -> Iterator[Any]:
 
 def _digest(trace: Any, names: tuple[str, ...]) -> bytes:
     """Custom rules can differ where values agree, so derivatives count until they show no new rule."""
-    parts, seen, rules, higher = [names, _described(trace)], set[str](), _rules(trace), _derivatives(trace)
+    parts, seen, rules, higher = (
+        [names, described_trace(trace)],
+        set[str](),
+        _rules(trace),
+        _derivatives(trace),
+    )
     while not rules <= seen and (trace := next(higher, None)) is not None:
-        parts.append(_described(trace))
+        parts.append(described_trace(trace))
         seen, rules = seen | rules, _rules(trace)
     return hashlib.sha256(repr(parts).encode()).digest()
 
@@ -167,7 +172,7 @@ def _with_rules(jaxpr: Any) -> Iterator[Any]:
 def _rules(trace: Any) -> set[str]:
     pairs = ((eqn.params["jvp_jaxpr_fun"], eqn.params["call_jaxpr"]) for eqn in _with_rules(trace.jaxpr))
     return {
-        repr((rule.debug_info.func_src_info, body.jaxpr.debug_info.func_src_info, _described(body)))
+        repr((rule.debug_info.func_src_info, body.jaxpr.debug_info.func_src_info, described_trace(body)))
         for rule, body in pairs
     }
 
@@ -188,7 +193,7 @@ def _equations(jaxpr: Any) -> Iterator[Any]:
             yield from _equations(inner)
 
 
-def _described(thing: Any) -> Any:
+def described_trace(thing: Any) -> Any:
     """All that a trace computes with, free of names and addresses. Its printed form omits constants."""
     if isinstance(thing, core.ClosedJaxpr | core.Jaxpr):
         jaxpr = getattr(thing, "jaxpr", thing)
@@ -202,10 +207,10 @@ def _described(thing: Any) -> Any:
         def read(atoms: Any) -> list[Any]:
             return [_constant(a.val) if isinstance(a, core.Literal) else places[a] for a in atoms]
 
-        steps = [(e.primitive.name, read(e.invars), _described(_settings(e))) for e in jaxpr.eqns]
+        steps = [(e.primitive.name, read(e.invars), described_trace(_settings(e))) for e in jaxpr.eqns]
         return [*map(_constant, getattr(thing, "consts", ()))], steps, read(jaxpr.outvars)
     if isinstance(thing, tuple | list):
-        return [*map(_described, thing)]
+        return [*map(described_trace, thing)]
     return repr(thing)
 
 

@@ -77,8 +77,13 @@ class Estimates:
     def labelled(self) -> bool:
         return self.spec is not None and not self.batched
 
-    def shown(self, values: np.ndarray, index: Any = None, columns: Any = None) -> Any:
-        """An array with a batch axis as this fit presents it: whole, without that axis, or labelled."""
+    def shown(self, values: np.ndarray, index: Any = None, columns: Any = None, copy: bool = True) -> Any:
+        """An array with a batch axis as this fit presents it: whole, without that axis, or labelled.
+
+        It is a `copy`, so that a caller who writes to it does not change the fit.
+        """
+        if copy:
+            values = values.copy()
         if self.batched:
             return values
         if values.ndim == 1:

@@ -11,10 +11,10 @@ import pandas as pd
 from ..core.small_sample import Adjustment
 from ..design import Frame
 from . import degrees, estimability, limits, messages, prediction, residuals, simulation, summary, tidy, wald
-from .checks import Names, blocks
 from .estimates import Estimates, Group
 from .inference import checks, contrasts, intervals, marginal, ratio, sandwich, targets, terms, variation
-from .inputs import Inputs, check_inputs, take_link
+from .inputs import Inputs, replaced_inputs, take_link
+from .ownership import is_binary
 from .problem import Problem, Solution
 from .report import Report, Reported
 from .solve import solve
@@ -78,6 +78,7 @@ class Fit(Estimates, Reported, Saveable):
     def training(self) -> Problem:
         if self.problem is None:
             raise ValueError(NO_ROWS)
+        self.problem.inputs.require_unchanged()
         return self.problem
 
     @property
@@ -99,12 +100,12 @@ class Fit(Estimates, Reported, Saveable):
         """Whether the responses were counts out of trials."""
         return self.problem.inputs.trials is not None if self.problem else self.known.get("has_trials", False)
 
-    @property
+    @cached_property
     def has_weights(self) -> bool:
         """Whether any row has a weight other than 0 or 1."""
         if self.problem is None:
             return self.known.get("has_weights", False)
-        return not all(((part == 0) | (part == 1)).all() for _, part in blocks(self.problem.inputs.weights))
+        return not is_binary(self.training.inputs.weights)
 
     @property
     def weights_are_precisions(self) -> bool:
@@ -123,7 +124,7 @@ class Fit(Estimates, Reported, Saveable):
             return self.spec.has_intercept
         if self.problem is None:
             return self.known.get("has_intercept", True)
-        return bool(self.problem.inputs.intercepts.any())
+        return bool(self.training.inputs.intercepts.any())
 
     @property
     def integrated(self) -> tuple[str, ...]:
@@ -177,7 +178,7 @@ class Fit(Estimates, Reported, Saveable):
         """Whether a mixed model's default tests are t tests."""
         if self.problem is None:
             return self.known.get("few_groups", False)
-        return degrees.has_few_groups(self.problem.inputs)
+        return degrees.has_few_groups(self.training.inputs)
 
     @cached_property
     def adjustment(self) -> Adjustment | None:
@@ -219,6 +220,13 @@ class Fit(Estimates, Reported, Saveable):
     def pvalues(self) -> Any:
         ratios = wald.statistic(self.raw.coef, self.tested_se)
         return self.shown(wald.p_values(ratios, self.degrees), self.columns)
+
+    def require_known_link(self, what: str) -> None:
+        if self.likelihood.link.uncertainty is not None:
+            raise ValueError(
+                f"{what} would take the learnt link as known. The fit's own standard errors and Wald "
+                "intervals allow for its uncertainty."
+            )
 
     def with_test(self, test: str) -> "Fit":
         """The same fit with "z" or small-sample "t" tests and intervals, or the default, "auto"."""
@@ -283,7 +291,7 @@ class Fit(Estimates, Reported, Saveable):
 
     def residuals(self, type: str = "deviance") -> Any:
         """The "deviance", "pearson", "response" or "working" residuals, given the conditional modes."""
-        return self.shown(residuals.of_type(self, type), self.index)
+        return self.shown(residuals.of_type(self, type), self.index, copy=False)
 
     @property
     def deviance(self) -> Any:
@@ -291,10 +299,14 @@ class Fit(Estimates, Reported, Saveable):
         return self.shown(self.known["deviance"] if "deviance" in self.known else residuals.deviance(self))
 
     @cached_property
+    def _null_deviance(self) -> np.ndarray:
+        known = self.known.get("null_deviance")
+        return residuals.null_deviance(self) if known is None else known
+
+    @property
     def null_deviance(self) -> Any:
         """The deviance of the GLM with only the intercept and the offset."""
-        known = self.known.get("null_deviance")
-        return self.shown(residuals.null_deviance(self) if known is None else known)
+        return self.shown(self._null_deviance)
 
     @property
     def ranef_sd(self) -> dict[str, Any]:
@@ -316,8 +328,9 @@ class Fit(Estimates, Reported, Saveable):
     ) -> "Fit":
         """The same model with other responses, weights or offsets, each (n,) or a batch (B, n), or options.
 
-        They cover the rows that were kept. With trials, `y` counts successes. Where a weight counts rows
-        that shared an outcome, a new `y` must bring its own `weights`.
+        They cover the rows that were kept or the whole table, and a Series is matched by label. With trials,
+        `y` counts successes. Where a weight counts rows that shared an outcome, a new `y` must bring its own
+        `weights`.
         """
         if y is not None and weights is None and self.weights_count_rows:
             raise ValueError(
@@ -331,15 +344,7 @@ class Fit(Estimates, Reported, Saveable):
 
     def inputs_with(self, y: Any = None, weights: Any = None, offset: Any = None) -> Inputs:
         """The training inputs with some replaced, checked as a user's are."""
-        old = self.training.inputs
-
-        def kept(new: Any, array: np.ndarray | None) -> Any:
-            return new if new is not None or array is None else array if len(array) > 1 else array[0]
-
-        arrays = kept(None, old.X), kept(y, old.y), kept(weights, old.weights), kept(offset, old.offset)
-        return check_inputs(
-            old.likelihood, *arrays, kept(None, old.trials), old.factors, Names(rows=self.index)
-        )
+        return replaced_inputs(self.training.inputs, self.frame, y, weights, offset)
 
 
 def _of_members(known: Any, members: np.ndarray) -> Any:

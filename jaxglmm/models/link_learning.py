@@ -34,6 +34,7 @@ class _Optimum(NamedTuple):
     coef: Any
     log_slopes: Any
     covariance: Any
+    slopes_covariance: Any
     loglik: Any
     edf: Any
     evidence: Any  # the log marginal likelihood by Laplace's method, up to a constant
@@ -42,7 +43,7 @@ class _Optimum(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LearnedLink(Reported):
-    """`se`, `edf` and `aic` allow for the link having been learnt. `link` works wherever a link does."""
+    """`se`, `edf` and `aic` allow for the link having been learnt, as do the errors of a fit with `link`."""
 
     link: Link
     coef: pd.Series
@@ -109,6 +110,9 @@ def learn_link(
     chosen = np.where(path.converged, path.evidence, -np.inf).argmax()
     best = jax.tree.map(lambda part: part[chosen], path)
     link = spline(best.log_slopes.tolist(), float(centre), float(spacing))
+    variances, axes = np.linalg.eigh(best.slopes_covariance)
+    root = (axes[:, 1:] * np.sqrt(variances[1:])).T  # the log-slopes sum to zero, so one variance is 0
+    link = replace(link, uncertainty=np.pad(root, ((0, 0), (len(link.parameters) - pieces, 0))))
     values = {name: np.array([value]) for name, value in link.values.items()}
     held = replace(
         logit,
@@ -163,6 +167,7 @@ def _learn(
             coef=x[:p] @ basis.transform,
             log_slopes=levels @ x[p:],
             covariance=basis.transform.T @ covariance[:p, :p] @ basis.transform,
+            slopes_covariance=levels @ covariance[p:, p:] @ levels.T,
             loglik=ridge @ x**2 / 2 - value + model.likelihood.remainder(jnp.zeros(0), response),
             edf=(covariance * information).sum(),
             evidence=((pieces - 1) * jnp.log(penalty) - jnp.log(hessian.pivots).sum()) / 2 - value,

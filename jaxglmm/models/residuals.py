@@ -39,7 +39,7 @@ def gross_overdispersion(fit: "Fit") -> float | None:
 
     if fit.problem is None:
         return fit.known.get("overdispersion")
-    inputs, family = fit.problem.inputs, fit.likelihood.family
+    inputs, family = fit.training.inputs, fit.likelihood.family
     binary = family.range[1] == 1 and (inputs.trials is None or inputs.trials.max() <= 1)
     df = inputs.weights.sum() - fit.raw.count[0]
     if family.dispersion is not None or binary or df < 1 or fit.raw.failed[0]:

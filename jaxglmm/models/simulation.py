@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 
 from ..core import rows
+from ..design.labels import match_names
 from ..families import Likelihood, Response
 from ..runtime import Batched, bucket, run
 from .checks import Names, numbers, require, require_choice, require_count
@@ -42,8 +44,8 @@ def simulate(
 
     `random` is "new" (fresh effects for every response), "modes" or "zero". `coef` (all of them, or some by
     name), `re_sd` or `re_cov` (by factor name), `dispersion` and `link_params` replace the estimates. `data`
-    replaces the design, and may hold any groups; binomial counts then need `trials`, and precisions `weights`,
-    unless it has their columns. Each row gets one draw, however many rows its weight stands for.
+    replaces the design, and may hold any groups; binomial counts then need `trials`, and precisions
+    `weights`, unless it has their columns. Each row gets one draw, however many rows its weight stands for.
     A response depends only on `seed` and its place, which counts from `first`.
     """
     if fit.batched:
@@ -115,8 +117,8 @@ def _sizes(fit: "Fit", data: Any, at: Rows, weights: Any, trials: Any) -> Sizes:
         if data is None
         else sizes_of(fit, data, at)
     )
-    trials = own.trials if trials is None else given_sizes(trials, "trials", data, at)
-    weights = own.weights if weights is None else given_sizes(weights, "weights", data, at)
+    trials = own.trials if trials is None else given_sizes(fit, trials, "trials", data, at)
+    weights = own.weights if weights is None else given_sizes(fit, weights, "weights", data, at)
     if trials is None and fit.has_trials:
         raise ValueError("The model was fitted to counts out of trials, so new rows need trials= too.")
     if trials is not None and (data is not None or trials is not own.trials):
@@ -175,15 +177,21 @@ def _positional(coef: Any, columns: tuple[str, ...]) -> dict[str, float]:
 def roots_with(fit: "Fit", re_sd: Any, re_cov: Any) -> list[np.ndarray]:
     """Each factor's L. New SDs keep the estimated correlations."""
     roots = {group.name: root[0] for group, root in zip(fit.groups, fit.raw.roots, strict=True)}
+    effects = {group.name: group.effects for group in fit.groups}
     for what, given, change in (("re_sd", re_sd, _rescaled), ("re_cov", re_cov, _square_root)):
         if given is None:
             continue
         if not roots:
             raise ValueError(f"{what} needs a model with random effects.")
-        for name, values in (given if isinstance(given, Mapping) else dict.fromkeys(roots, given)).items():
+        by_factor = isinstance(given, Mapping) or (
+            isinstance(given, pd.Series) and given.index.isin(roots).all()
+        )
+        for name, values in (given if by_factor else dict.fromkeys(roots, given)).items():
             if name not in roots:
                 raise ValueError(f"{what} names {name!r}, but the factors are {list(roots)}.")
-            roots[name] = change(numbers(values, what), roots[name], name)
+            if isinstance(values, Mapping):
+                values = pd.Series(values)
+            roots[name] = change(numbers(match_names(values, effects[name], what), what), roots[name], name)
     return list(roots.values())
 
 

@@ -17,6 +17,7 @@ from .search import search
 from .traits import Traits, traits_of
 
 _SINGULAR = 1e-4  # as in lme4, but of standardised effects in eta's natural unit
+_LINK_STEP = 0.01  # in the standard errors of a learnt link's values
 
 
 def solve(problem: Problem, executor: Executor | None = None) -> Solution:
@@ -27,6 +28,8 @@ def solve(problem: Problem, executor: Executor | None = None) -> Solution:
             parts = [np.arange(part.start, part.stop) for part in task_slices(problem.inputs.size)]
             return _merged(parts, mapped(solve, map(problem.take, parts)))
     solution = _solve_here(problem)
+    if problem.inputs.likelihood.link.uncertainty is not None:
+        solution.covariance[:] += _from_learnt_link(problem, solution)
     if problem.layout is not None:
         solution.redundant[:] = identification.redundant_parameters(problem.inputs)
         solution.flag(solution.redundant > 0, Status.boundary)
@@ -43,6 +46,23 @@ def _solve_here(problem: Problem) -> Solution:
         return _solve_alike(problem, traits)
     parts = [problem.among(traits.concave), problem.among(~traits.concave)]
     return _merged(parts, [_solve_here(problem.take(members)) for members in parts])
+
+
+def _from_learnt_link(problem: Problem, solution: Solution) -> np.ndarray:
+    """The covariance that the link's own uncertainty adds, from how the estimates follow its values."""
+    likelihood = problem.inputs.likelihood
+    link = likelihood.link
+    problem = with_defaults(replace(problem, options=problem.options._replace(n_starts=1)), concave=False)
+    centre = problem.fit(solution.x).x
+    moves = []
+    for direction in link.uncertainty:
+        steps = zip(link.parameters, _LINK_STEP * direction, strict=True)
+        nearby = link.fix(**{parameter.name: link.values[parameter.name] + step for parameter, step in steps})
+        found = problem.changed(likelihood=replace(likelihood, link=nearby)).fit(centre)
+        moves.append((found.x - centre) / _LINK_STEP)
+    slopes = np.stack(moves, -1)
+    # A separated fit has no optimum to follow, and so no errors that allow for the link.
+    return np.where(solution.converged[:, None, None], slopes @ slopes.mT, np.nan)
 
 
 def _spare_columns(problem: Problem) -> int:

@@ -151,6 +151,11 @@ def _notes(fit: "Fit") -> list[str]:
         notes.append(
             f"Not estimable without a level or column that other tables have: {', '.join(confounded)}."
         )
+    if fit.likelihood.link.uncertainty is not None:
+        notes.append(
+            "The link was learnt, and the standard errors allow for its uncertainty. The criteria do not "
+            "count its parameters: on the rows that it was learnt from, use learn_link's AIC."
+        )
     if (ratio := residuals.gross_overdispersion(fit)) is not None:
         notes.append(_overdispersion(fit, ratio))
     if len(optima := fit.optima) > 1:

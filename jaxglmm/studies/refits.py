@@ -88,6 +88,7 @@ def bootstrap(
             "bootstrap takes one fit of glm or glmm. From a batch, pick a member, as in fits[0]."
         )
     require_draws(n, seed)
+    fit.require_known_link("The bootstrap")
     resampler, noun = _Resampler.of(fit, cluster, seed)
     inputs = resampler.fit.training.inputs
     step = int(np.clip(_ENTRIES // (inputs.n * (1 if resampler.by_weight else inputs.p + 4)), 2, _MEMBERS))

@@ -49,6 +49,10 @@ def variables(fit: "Fit", at: Rows, random: str) -> dict[str, Variable]:
         def set_to(values: Any) -> Rows:
             dtype = None if np.ndim(values) else table[name].dtype
             moved = rows(table.assign(**{name: pd.Series(values, table.index, dtype)}))
+            if moved.frame is not None and moved.frame.n_dropped:
+                raise ValueError(
+                    f"{name} has no marginal effect: changing it calls for values that are missing."
+                )
             return moved._replace(offset=moved.offset + held)
 
         return set_to

@@ -74,6 +74,7 @@ def _limits(fit: "Fit", chosen: list[Target], level: float, method: str, n: int,
         raise ValueError(
             f"The {method} trusts the model, which robust errors do not. Use the plain fit for it."
         )
+    fit.require_known_link(f"The {method}")
     if method == "profile":
         return profile.intervals(fit, chosen, level)
     return bootstrap.intervals(fit, chosen, level, n, seed)

@@ -66,7 +66,7 @@ def marginal_effects(
 def _shares(fit: "Fit", data: Any, at: Rows, given: Any) -> np.ndarray:
     """Each row's share (B or 1, n) of the average."""
     if given is not None:
-        weights = given_sizes(given, "weights", data, at)
+        weights = given_sizes(fit, given, "weights", data, at)
         if not weights.any():
             raise ValueError("weights is zero in every row.")
         return weights[None] / weights.sum()

@@ -26,6 +26,7 @@ def robust(fit: "Fit", type: str = "HC3", cluster: Any = None) -> "Fit":
     tests are then t on one degree of freedom fewer than there are clusters.
     """
     require_choice("type", type, *_POWERS)
+    fit.require_known_link("Robust errors")
     if fit.groups:
         raise ValueError("Robust errors are for GLMs: fit glm() and pass the grouping factor as cluster.")
     known = {name: value for name, value in fit.known.items() if name not in ("df", "clusters")}

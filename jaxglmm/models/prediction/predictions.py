@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ...design.table import Table
 from .. import degrees, messages, wald
 from ..checks import require_choice
 from .errors import given_modes
@@ -55,10 +56,10 @@ def predict(
 ) -> Any:
     """The mean ("response") or the linear predictor ("link"); with `se`, a `Prediction` or a table of one.
 
-    `data` is a table, by default the training rows; an incomplete row gives NaN, as does one that the
-    training rows do not determine. `random` is "modes" (each group's own effects), "zero" (a typical group) or "average" (over the population of groups). A group not
-    seen in training is refused unless `allow_new_groups`. A matrix X takes `groups`, `Z` and `offset`;
-    without `groups` its effects are zero.
+    `data` is a table, by default the training rows. An incomplete row gives NaN, as does one that the
+    training rows do not determine. `random` is "modes" (each group's own effects), "zero" (a typical group)
+    or "average" (over the population of groups). A group not seen in training is refused unless
+    `allow_new_groups`. A matrix X takes `groups`, `Z` and `offset`; without `groups` its effects are zero.
     """
     require_choice("type", type, "response", "link")
     require_choice("random", random, "modes", "zero", "average")
@@ -71,7 +72,7 @@ def predict(
     if data is not None:
         columns, index = _with_incomplete_rows(columns, at, data)
     if not se:
-        return fit.shown(columns[0], index)
+        return fit.shown(columns[0], index, copy=False)
     if fit.labelled and index is not None:
         return fit.shown(np.stack(columns, -1), index, Prediction._fields)
     return Prediction(*map(fit.shown, columns))
@@ -128,7 +129,7 @@ def _with_incomplete_rows(columns: list[Any], at: Rows, data: Any) -> tuple[list
     total = len(at.frame.rows) + at.frame.n_dropped
     whole = np.full((len(columns), len(columns[0]), total), np.nan)
     whole[..., at.frame.rows] = columns
-    return list(whole), data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(total)
+    return list(whole), Table(data).index
 
 
 def _undetermined(fit: "Fit", at: Rows, training: bool) -> np.ndarray:

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...design import build
+from ...design import Frame, build
 from ...design.formula import read_formula
+from ...design.labels import labels_of
 from ...design.syntax import Node
 from ...design.table import Table, as_pandas
 from ..checks import Names, by_rows, numbers, require
+from ..inputs import row_labels
 from .new_rows import Rows
 
 if TYPE_CHECKING:
@@ -25,39 +27,47 @@ class Sizes(NamedTuple):
 
 def sizes_of(fit: "Fit", data: Any, at: Rows) -> Sizes:
     """For the rows `at`, from the columns of `data` that gave the fit its own."""
-    weights = trials = None
-    if at.frame is not None:
-        spec = at.frame.spec
-        response = read_formula(spec.formula, spec.dot).response
-        if response.calls("cbind"):
-            trials = _trials(response, as_pandas(data))
-        if spec.weights_column is not None:
-            weights = _column(spec.weights_column, as_pandas(data))
-        weights, trials = (None if part is None else part[at.frame.rows] for part in (weights, trials))
-        if fit.has_trials and not response.calls("cbind"):  # a proportion's weights are its trials
-            weights, trials = None, weights
-        if spec.weights_column is not None:
-            return Sizes(weights, trials)
-    if fit.problem is None or len(fit.problem.inputs.weights) > 1:
-        return Sizes(weights, trials)
+    own = Sizes(None, None) if at.frame is None else _from_columns(at.frame, as_pandas(data), fit.has_trials)
+    in_a_column = at.frame is not None and at.frame.spec.weights_column is not None
+    if in_a_column or fit.problem is None or len(fit.problem.inputs.weights) > 1:
+        return own
 
     # They came as arrays, so they carry over only to the training rows, or if they are all alike.
-    inputs = fit.problem.inputs
+    inputs = fit.training.inputs
     if _same_design(fit, at):
-        return Sizes(
-            inputs.weights[0], trials if trials is not None or inputs.trials is None else inputs.trials[0]
-        )
+        trials = inputs.trials[0] if own.trials is None and inputs.trials is not None else own.trials
+        return Sizes(inputs.weights[0], trials)
     alike = np.unique(inputs.weights[inputs.weights > 0])
-    return Sizes(np.full(at.X.shape[1], float(alike[0])) if len(alike) == 1 else None, trials)
+    return own._replace(weights=np.full(at.X.shape[1], float(alike[0]))) if len(alike) == 1 else own
 
 
-def given_sizes(values: Any, name: str, data: Any, at: Rows) -> np.ndarray:
+def _from_columns(frame: Frame, table: pd.DataFrame, has_trials: bool) -> Sizes:
+    spec = frame.spec
+    response = read_formula(spec.formula, spec.dot).response
+    weights = None if spec.weights_column is None else _column(spec.weights_column, table)
+    if response.calls("cbind"):
+        found = Sizes(weights, _trials(response, table))
+    else:  # a proportion's weights are its trials
+        found = Sizes(None, weights) if has_trials else Sizes(weights, None)
+    return Sizes(*(None if part is None else part[frame.rows] for part in found))
+
+
+def given_sizes(fit: "Fit", values: Any, name: str, data: Any, at: Rows) -> np.ndarray:
     """Weights or trials (n,) that a user gives for the rows `at`: a column of `data`, or a value a row."""
+    n = at.X.shape[1]
     if isinstance(values, str):
-        table = as_pandas(data) if data is not None else pd.DataFrame()
-        Table(table).require(values)
-        values = table[values]
-    sizes = by_rows(values, name, at.X.shape[1]).reshape(1, -1).astype(float)
+        if data is None:
+            raise ValueError(f"{name} can name a column only of data. Pass its values.")
+        Table(data).require(values)
+        values = as_pandas(data)[values].to_numpy()
+    if data is None:
+        rows = row_labels(fit.training.inputs, fit.frame)
+    else:
+        rows = labels_of(data, n, {}) if at.frame is None else at.frame.labels
+    sizes = by_rows(rows.match(values, name), name, n).astype(float)
+    if sizes.size != n:
+        raise ValueError(f"{name} must have one value for each of the {n} rows, not shape {sizes.shape}.")
+    sizes = sizes.reshape(1, n)
     require(
         sizes, lambda size: np.isfinite(size) & (size >= 0), name, "cannot be negative or missing", Names()
     )
@@ -99,7 +109,7 @@ def were_trained_on(fit: "Fit", at: Rows) -> bool:
     """Whether a table with its response repeats the training rows: all of them, or some by their labels."""
     if at.frame is None or fit.frame is None or fit.problem is None:
         return False
-    inputs = fit.problem.inputs
+    inputs = fit.training.inputs
     new = _fingerprints(at.frame.X, at.frame.y, [factor.codes[0] for factor in at.factors])
     old = _fingerprints(fit.frame.X, inputs.y[0], [factor.codes[0] for factor in inputs.factors])
     if len(new) == len(old) and np.array_equal(np.sort(new), np.sort(old)):

@@ -12,7 +12,7 @@ from ...version import __version__
 from .values import Entry
 
 FORMAT = "jaxglmm model"
-VERSION = 1
+VERSION = 2
 _MARK = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"format"\s*:\s*"jaxglmm model"')
 _OBJECT = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
 _HEAD = 256

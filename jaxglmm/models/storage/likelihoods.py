@@ -24,7 +24,8 @@ def to_json(likelihood: Likelihood) -> dict[str, Any]:
         for p in link.parameters
     ]
     probes = None if _is_built_in(link) else _probes(link)
-    return {"family": family.name, "link": {"name": link.name, "parameters": parameters, "probes": probes}}
+    stored = {"name": link.name, "parameters": parameters, "probes": probes}
+    return {"family": family.name, "link": stored | {"uncertainty": listed(link.uncertainty)}}
 
 
 def _built_in(name: str, n_parameters: int) -> Link | None:
@@ -84,7 +85,10 @@ def from_json(stored: Entry, given: LinkLike | None, members: int) -> Likelihood
         chosen = link
     for probe in probes.entries():
         _check(link or chosen, probe)
-    return check_likelihood(family, replace(chosen, name=name, parameters=parameters, values=fixed))
+    uncertainty = entry["uncertainty"].finite(None, len(parameters)) if entry["uncertainty"] else None
+    entry["uncertainty"].require(uncertainty is None or len(fixed) == len(parameters), "go with fixed values")
+    chosen = replace(chosen, name=name, parameters=parameters, values=fixed, uncertainty=uncertainty)
+    return check_likelihood(family, chosen)
 
 
 def _names(parameters: tuple[Parameter, ...]) -> list[str]:

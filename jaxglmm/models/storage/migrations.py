@@ -19,16 +19,28 @@ def upgraded(stored: Entry) -> Entry:
 
 
 def _from_version_1(stored: Entry) -> dict[str, Any]:
-    stored["link"]["name"].text()  # which shows it to be an object
-    changes = {"link": stored["link"].value | {"uncertainty": None}}
+    stored["link"].require(type(stored["link"].value) is dict, "be an object")
+    changes: dict[str, Any] = {"link": stored["link"].value | {"uncertainty": None}}
     if stored["kind"].value == "lasso":
-        return changes
+        return changes | {"n_dropped": 0}
+    changes["rows"] = _rows_from_version_1(stored["rows"])
+    if stored["kind"].value == "selections":
+        rows = _rows_from_version_1(stored["search"]["rows"])
+        changes["search"] = stored["search"].value | {"rows": rows}
     direction = stored["separating_direction"].finite(None, None)
     return changes | {
         "undetermined": listed(direction == UNPINNED),
         "redundant_variances": [0] * len(direction),
         "training": _training_from_version_1(stored, direction),
     }
+
+
+def _rows_from_version_1(rows: Entry) -> dict[str, Any] | None:
+    """Only a table's rows had labels."""
+    if not rows:
+        return None
+    rows.require(type(rows.value) is dict, "be an object")
+    return {"labels": None, "labelled": True} | rows.value
 
 
 def _training_from_version_1(stored: Entry, direction: np.ndarray) -> dict[str, Any]:

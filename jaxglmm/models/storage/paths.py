@@ -31,6 +31,7 @@ def to_json(fit: LassoFit, with_rows: bool) -> dict[str, Any]:
         **likelihoods.to_json(fit.likelihood),
         "measure": fit.measure,
         "has_offset": fit.has_offset,
+        "n_dropped": fit.n_dropped,
         "fold_sizes": each(fit.fold_sizes),
         "path": path(fit),
         "candidates": list(map(path, fit.candidates)),
@@ -49,6 +50,7 @@ def from_json(stored: Entry, link: LinkLike | None) -> LassoFit:
         "spec": spec,
         "measure": stored["measure"].choice(_MEASURES) if stored["measure"] else None,
         "has_offset": stored["has_offset"].flag(),
+        "n_dropped": stored["n_dropped"].whole(),
     }
     stored["link"].require(not shared["likelihood"].link.free, "have no parameter to estimate")
 

@@ -73,7 +73,7 @@ def from_json(
         inputs = replace(
             check_inputs(likelihood, X, y > 0, weights, offset, None, grouped), y=y, trials=trials
         )
-    has_labels = frame is None and stored.value.get("labels") is not None  # older files have no such entry
+    has_labels = frame is None and stored["labels"]
     index = labels.from_json(stored["labels"], n) if has_labels else None
     return replace(inputs, size=size, index=index), frame
 
@@ -94,7 +94,7 @@ def _frame(stored: Entry, spec: Spec, n: int, offset: np.ndarray | None) -> Fram
     frame = spec.apply(table, response=True, offset=np.zeros(n) if spec.needs_offset else None)
     stored["table"].require(not frame.n_dropped, "have no missing values")
     offset = offset[0] if spec.needs_offset and offset is not None else frame.offset
-    if "labelled" in stored.value and not stored["labelled"].flag():
+    if not stored["labelled"].flag():
         frame = frame.without_labels()
     return replace(frame, rows=stored["positions"].wholes(n), offset=offset)
 

@@ -38,7 +38,8 @@ def _require_unchanged(job: Job, chunk: Chunk, folder: Folder) -> None:
     if chunk.digest is not None:
         if job.digest(chunk.replicates) != chunk.digest:
             raise ValueError(
-                f"{folder.path} holds another study: the generator no longer gives the data of {where}. {advice}"
+                f"{folder.path} holds another study: the generator no longer gives the data of {where}. "
+                + advice
             )
         return
     # Format 1 kept no digests, and its mixed models had other tests, so the results themselves must agree.

@@ -101,7 +101,8 @@ def grid(scenarios: Any) -> list[Scenario]:
     for scenario in found:
         if seen.setdefault(scenario.seed(0), scenario) is not scenario:
             raise ValueError(
-                f"The scenario {scenario} appears twice. Functions and links need distinct names, and other objects distinct attributes."
+                f"The scenario {scenario} appears twice. Functions and links need distinct names, and "
+                "other objects distinct attributes."
             )
     return found
 

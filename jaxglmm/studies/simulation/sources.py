@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ...design.table import as_pandas
-from ...links.snapshot import _described as described_trace
+from ...links.snapshot import described_trace
 from ...runtime import Batched, run, standard_settings
 from .identity import digest_of, fingerprint
 from .samples import Sample, from_tables
