@@ -37,6 +37,11 @@ class Adjustment(NamedTuple):
     slopes: Array  # (k, p, p): of C in the variance parameters
     spread: Array  # (k, k): the covariance of those parameters
 
+    def of(self, L: Any) -> "Adjustment":
+        """That of the combinations `L @ coefficients`."""
+        covariance, corrected, slopes = (L @ matrices @ L.T for matrices in self[:3])
+        return Adjustment(covariance, corrected, slopes, self.spread)
+
     def take(self, members: Any) -> "Adjustment":
         """Some members of a batch's."""
         return Adjustment(*(part[members] for part in self))

@@ -51,7 +51,8 @@ def _merged(orders: Sequence[tuple[str, ...]]) -> list[str]:
     place = {level: k for k, level in enumerate(merged)}
     if all(list(order) == sorted(order, key=place.__getitem__) for order in orders):
         return merged
-    merged = list(max(orders, key=len))
+    fullest = max(orders, key=len)
+    merged = list(fullest)
     for order in orders:
         before = len(merged)
         for level in reversed(order):

@@ -85,8 +85,8 @@ def of_coefficients(fit: "Fit") -> Reference:
     """Arrays (B, p)."""
     if (found := fit.adjustment) is None:
         return of_contrasts(fit, np.eye(len(fit.columns))[None])
-    variances = (np.diagonal(part, 0, -2, -1) for part in (found.covariance, found.corrected, found.slopes))
-    return _satterthwaite(*variances, found.spread)
+    variance, corrected, slopes = (np.diagonal(matrices, 0, -2, -1) for matrices in found[:3])
+    return _satterthwaite(variance, corrected, slopes, found.spread)
 
 
 def of_contrasts(fit: "Fit", contrasts: np.ndarray) -> Reference:

@@ -49,7 +49,7 @@ def of_fit(fit: "Fit") -> Report:
 
 def _data_facts(fit: "Fit") -> dict[str, Any]:
     """The model, and the rows that it was fitted to."""
-    facts = {"Formula": fit.formula, "Family": _link(fit)}
+    facts: dict[str, Any] = {"Formula": fit.formula, "Family": _link(fit)}
     if fit.spec is not None and fit.spec.response_labels is not None:
         failure, success = fit.spec.response_labels
         facts["Success"] = f"{fit.spec.response} = {success} (against {failure})"

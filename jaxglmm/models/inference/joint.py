@@ -73,8 +73,7 @@ def _chi_square(
         df = degrees.of_contrasts(fit, L[None]).df[members].min(1)
         return ((_whitener(covariance) @ gap[..., None]) ** 2).sum((1, 2)), df
 
-    *matrices, spread = (part[members] for part in fit.adjustment)
-    own = Adjustment(*(L @ matrix @ L.T for matrix in matrices), spread)
+    own = fit.adjustment.take(members).of(L)
     whitener = _whitener(own.covariance)
     # Each principal axis of the correction is inflated as a single contrast would be.
     growth, axes = _eigh(whitener @ own.corrected @ whitener.mT)
