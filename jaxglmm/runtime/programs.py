@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import partial
+from pathlib import Path
 from threading import Lock, Thread
 from typing import Any, NamedTuple
 
@@ -41,13 +42,31 @@ class Program(NamedTuple):
     device: Any
 
 
-@lru_cache(maxsize=256)
-def _slot(_: Program) -> tuple[Lock, list[Any]]:
-    return Lock(), []
-
-
+_MOST_PROGRAMS = 256
+_FEW_PROGRAMS = 16
+_slots: dict[Program, tuple[Lock, list[Any]]] = {}  # the one used longest ago first
 _finding = Lock()
 _waiting: ContextVar[list[Thread]] = ContextVar("waiting")
+
+
+def _slot(program: Program) -> tuple[Lock, list[Any]]:
+    slot = _slots.pop(program, None)
+    if slot is None:
+        if len(_slots) >= _MOST_PROGRAMS or (len(_slots) > _FEW_PROGRAMS and _short_of_mappings()):
+            for old in list(_slots)[: len(_slots) // 4]:
+                del _slots[old]
+        slot = Lock(), []
+    _slots[program] = slot
+    return slot
+
+
+def _short_of_mappings() -> bool:
+    """A program maps hundreds of pieces of memory, and XLA aborts the process once Linux allows no more."""
+    try:
+        limit = int(Path("/proc/sys/vm/max_map_count").read_text())
+        return Path("/proc/self/maps").read_bytes().count(b"\n") > 0.7 * limit
+    except OSError:  # other systems have no such limit
+        return False
 
 
 def executable(program: Program) -> Callable[..., Any]:
