@@ -24,12 +24,17 @@ def table(source):
     return pd.read_csv(DATA / "cases" / source)
 
 
-def assert_close(got, want, tol, floor=0.0):
-    """Within `tol` of max(|want|, floor), or missing on both sides."""
+def assert_close(got, want, tol, floor=0.0, missing=False):
+    """Within `tol` of max(|want|, floor). NaN on both sides passes only where `missing` expects it."""
     got, want = np.asarray(got, float), np.asarray(want, float)
     assert got.shape == want.shape
     close = np.abs(got - want) <= tol * np.fmax(np.abs(want), floor)
-    assert np.all(close | (np.isnan(got) & np.isnan(want))), f"{got} is not {want}"
+    assert np.all(close | (missing & np.isnan(got) & np.isnan(want))), f"{got} is not {want}"
+
+
+def assert_allclose(*args, equal_nan=False, **options):
+    """NumPy's, which by default lets NaN equal NaN."""
+    np.testing.assert_allclose(*args, equal_nan=equal_nan, **options)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 from scipy.special import expit
-from support import assert_close, counting_traces
+from support import assert_allclose, assert_close, counting_traces
 
 import jaxglmm as jg
 from jaxglmm.core import basis, glm
@@ -34,9 +34,9 @@ def assert_same(fits, member, single):
         single.method,
         single.nobs,
     )
-    np.testing.assert_allclose(fits.coef[member], single.coef, rtol=1e-7, atol=1e-8)
-    np.testing.assert_allclose(fits.se[member], single.se, rtol=1e-5)
-    np.testing.assert_allclose(fits.loglik[member], single.loglik, rtol=1e-9)
+    assert_allclose(fits.coef[member], single.coef, rtol=1e-7, atol=1e-8)
+    assert_allclose(fits.se[member], single.se, rtol=1e-5)
+    assert_allclose(fits.loglik[member], single.loglik, rtol=1e-9)
 
 
 @pytest.mark.parametrize("own", [False, True])

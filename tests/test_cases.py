@@ -25,11 +25,12 @@ def test_case(case):
     fit, tol = getattr(jg, case["model"])(case["formula"], data, **options), want.get("tol", 1e-5)
     assert fit.status == want.get("status", "converged")
     assert fit.nobs == want.get("nobs", len(data))
+    aliased = np.array([value is None for value in want.get("coef", ())])
     if "coef" in want:
         assert_close(fit.loglik, want["loglik"], 1e-6, 100)
-        assert_close(fit.coef, want["coef"], tol, np.asarray(want.get("se", 0.1), float))
+        assert_close(fit.coef, want["coef"], tol, np.asarray(want.get("se", 0.1), float), missing=aliased)
     if "se" in want:
-        assert_close(fit.se, want["se"], 10 * tol)
+        assert_close(fit.se, want["se"], min(10 * tol, 1e-3), missing=aliased)
     for group, sd in want.get("re_sd", {}).items():
         assert_close(fit.re_sd[group], sd, tol, 1.0)
     if "predict" in want:

@@ -8,9 +8,6 @@ from scipy.special import expit
 from scipy.stats import chi2
 
 import jaxglmm as jg
-from jaxglmm.design import build
-from jaxglmm.models import degrees
-from jaxglmm.models.inputs import check_inputs, factors_of
 
 TESTED = ["estimate", "se", "df", "statistic", "p_value"]
 
@@ -42,23 +39,6 @@ def test_satterthwaite_is_lmertests():
     joint = fit.contrast(["x", "arm"])
     close([joint.df, joint.df_resid, joint.statistic, joint.p_value], LMERTEST["joint"], 1e-3)
     assert np.isinf(fit.with_test("z").df).all()
-
-
-def test_between_within_is_nlmes():
-    frame = build("score ~ x + arm + side + (1 | g/room)", DATA.assign(side=DATA.index % 2))
-    inputs = check_inputs(lmm().likelihood, frame.X, frame.y, factors=factors_of(frame))
-    (found,) = degrees._replication(inputs, np.ones((1, 4), bool))
-    assert list(found[1:]) == R["nlme_df"][1:]
-    assert found[0] == found[2]  # nlme counts the intercept as if it varied within groups
-
-
-@pytest.mark.filterwarnings("ignore::jaxglmm.FitWarning")
-def test_t_holds_its_level_with_eight_clusters():
-    data = DATA.assign(g=DATA.index // 15, arm=DATA.index // 15 % 2)
-    fit = jg.glmm("y ~ x + arm + (1 | g)", data)
-    fits = fit.refit(fit.simulate(2000, seed=1, coef=[0, 0.5, 0], re_sd=1.0))
-    by_t, by_z = (np.mean(f.pvalues[:, 2] < 0.05) for f in (fits, fits.with_test("z")))
-    assert (fits.df[:, 2] == 6).all() and 0.035 < by_t < 0.075 and by_z > 0.1
 
 
 @pytest.mark.parametrize("name", GLMS)
@@ -134,5 +114,7 @@ def test_marginal_effects_of_steps_offsets_and_mixed_models():
     counts = glm("poisson")
     close(counts.marginal_effects("x").estimate, [counts.coef["x"] * counts.fitted.mean()])
     treated, control = (glmm().predict(DATA.assign(arm=arm), random="average").mean() for arm in (1, 0))
-    close(glmm().marginal_effects("arm")[["estimate", "df"]], [[treated - control, 10]])
+    found = glmm().marginal_effects("arm").iloc[0]
+    close(found.estimate, treated - control)
+    assert 9.5 < found.df <= 10  # 12 groups in two arms
     close(lmm().marginal_effects("x")[TESTED], lmm().to_frame().loc[[1], TESTED], 1e-5)

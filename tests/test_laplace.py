@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.scipy import stats
+from support import assert_allclose
 
 import jaxglmm as jg
 from jaxglmm.core import effects, hessians
@@ -154,11 +155,11 @@ def test_derivatives_match_the_dense_oracle(family, kind, blocks, expected, node
     with jax.enable_x64(), jax.default_device(jax.devices("cpu")[0]):
         wanted = jax.jit(oracle(problem, expected, nodes))(x)
     for got, want in zip(found, wanted, strict=True):
-        np.testing.assert_allclose(got[0], want, rtol=1e-8, atol=1e-8)
+        assert_allclose(got[0], want, rtol=1e-8, atol=1e-8)
 
 
 def test_a_large_block_is_inverted_by_halves():
     root = np.random.default_rng(0).normal(size=(811, 900))
     with jax.enable_x64():
         found = jax.jit(inverse_from_cholesky)(np.linalg.cholesky(root @ root.T))
-    np.testing.assert_allclose(found, np.linalg.inv(root @ root.T), atol=1e-12)
+    assert_allclose(found, np.linalg.inv(root @ root.T), atol=1e-12)

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from scipy.special import expit
+from support import assert_allclose
 
 from jaxglmm.links import Link, Parameter
 from jaxglmm.models.lasso import fit_lasso, lasso

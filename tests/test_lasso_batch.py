@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from scipy.special import expit
+from support import assert_allclose
 
 from jaxglmm.models.folds import draw_folds, draw_splits
 from jaxglmm.models.lasso import fit_lasso

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import mpmath as mp
 import numpy as np
 import pytest
-from support import assert_close, table
+from support import assert_allclose, assert_close, table
 
 import jaxglmm as jg
 from jaxglmm.families import FAMILIES, Likelihood, Response
@@ -228,9 +228,7 @@ def test_elementary_functions(name):
 def test_logarithms_at_their_edges():
     with jax.enable_x64():
         got = jax.jit(elementary.log)(np.array([0, -1, np.inf, np.nan, 1e-300, 1e300, 1]))
-    np.testing.assert_allclose(
-        got, [-np.inf, np.nan, np.inf, np.nan, np.log(1e-300), np.log(1e300), 0], 1e-15
-    )
+    assert_allclose(got, [-np.inf, np.nan, np.inf, np.nan, np.log(1e-300), np.log(1e300), 0], 1e-15)
 
 
 @pytest.mark.parametrize(

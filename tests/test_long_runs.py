@@ -121,8 +121,8 @@ def test_other_studies_formats_and_damage_are_refused(tmp_path):
     with pytest.raises(ValueError, match=f"{file.name} is damaged"):
         run(tmp_path)
     description = tmp_path / "_study.json"
-    description.write_text(json.dumps(json.loads(description.read_text()) | {"format": 2}))
-    with pytest.raises(ValueError, match="format 2"):
+    description.write_text(json.dumps(json.loads(description.read_text()) | {"format": 3}))
+    with pytest.raises(ValueError, match="format 3"):
         jg.read_study(tmp_path)
     description.unlink()
     with pytest.raises(ValueError, match="needs an empty folder"):
@@ -154,10 +154,34 @@ def test_progress_is_shown_on_request_or_in_a_notebook(capsys, monkeypatch):
     assert "200 of 200" in capsys.readouterr().out
 
 
-def test_a_folder_of_format_1_is_read_and_resumed(tmp_path, computed):
+def test_a_folder_of_format_1_opens_whole_and_is_not_extended_with_other_tests(tmp_path):
     shutil.copytree(DATA / "saved" / "study", tmp_path, dirs_exist_ok=True)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     stored = jg.read_study(tmp_path)
     assert stored.missing == 8 and stored.estimates.estimate.notna().all()
+    assert len(stored.estimates) == len(pd.read_parquet(tmp_path)) and "4 of 4" in stored.summary()
+    with pytest.raises(ValueError, match="an earlier jaxglmm began it"):
+        saved_study.run(tmp_path)
+    assert before == {file: file.read_bytes() for file in tmp_path.iterdir()}
+
+
+def test_a_folder_of_format_1_resumes_where_its_results_still_hold(tmp_path):
+    shutil.copytree(DATA / "saved" / "glm_study", tmp_path, dirs_exist_ok=True)
+    models = {"plain": saved_study.MODELS["plain"]}
+    with pytest.raises(ValueError, match="another study"):
+        saved_study.run(tmp_path, models, seed=1)
+    fresh = saved_study.run(None, models)
+    for study in (
+        saved_study.run(tmp_path, models),
+        saved_study.run(tmp_path, models),
+        jg.read_study(tmp_path),
+    ):
+        pd.testing.assert_frame_equal(study.estimates, fresh.estimates, atol=1e-8)
+
+
+def test_a_folder_of_format_2_is_read_and_resumed(tmp_path, computed):
+    shutil.copytree(DATA / "saved" / "version2" / "study", tmp_path, dirs_exist_ok=True)
+    assert jg.read_study(tmp_path).missing == 8
     resumed = saved_study.run(tmp_path)
     assert computed == [4, 4]
     pd.testing.assert_frame_equal(resumed.estimates, saved_study.run().estimates, atol=1e-4)

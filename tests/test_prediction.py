@@ -82,11 +82,11 @@ def test_matrices_take_groups_and_offsets():
     close(counts.predict(glm("poisson").frame.X, offset=np.log(DATA.time)), glm("poisson").fitted)
 
 
-def test_predictions_that_need_an_aliased_column_warn():
+def test_predictions_that_need_an_aliased_column_are_missing():
     fit = jg.glm("y ~ x + twice + a", DATA.assign(twice=2 * DATA.x))
     assert fit.predict(NEW.assign(twice=2 * NEW.x), se=True).notna().all(axis=None)
     with pytest.warns(UserWarning, match="twice"):
-        fit.predict(NEW.assign(twice=0.0))
+        assert fit.predict(NEW.assign(twice=0.0)).isna().all()
 
 
 @pytest.mark.parametrize("name", ["logit", "probit"])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from support import assert_allclose
 
 import jaxglmm as jg
 from jaxglmm.design import build
@@ -30,9 +31,7 @@ def study():
 @pytest.mark.parametrize("method", METHODS)
 def test_scores_match_r(study, method):
     expected = pd.DataFrame(R["scores"][method])
-    np.testing.assert_allclose(
-        study.table[study.table.method == method][expected.columns], expected, atol=1e-9
-    )
+    assert_allclose(study.table[study.table.method == method][expected.columns], expected, atol=1e-9)
 
 
 def test_a_comparators_cutoff_is_the_best_on_training_rows_unless_fixed(study):
@@ -49,9 +48,9 @@ def test_a_comparators_cutoff_is_the_best_on_training_rows_unless_fixed(study):
 def test_coefficients_are_of_all_rows_and_frequencies_of_the_splits(study):
     X = build(f"event ~ {SCOPE}", DATA).X
     residual = DATA.event - 1 / (1 + np.exp(-X @ study.coef["glm"].to_numpy()))
-    np.testing.assert_allclose(residual @ X / np.abs(X).max(0), 0, atol=1e-8)
+    assert_allclose(residual @ X / np.abs(X).max(0), 0, atol=1e-8)
     assert list(study.coef) == list(study.frequency) == METHODS
-    np.testing.assert_allclose(study.frequency.sum(), study.means.terms[METHODS])
+    assert_allclose(study.frequency.sum(), study.means.terms[METHODS])
 
 
 def test_comparisons_pair_the_splits(study):
@@ -84,8 +83,8 @@ def test_nothing_is_learned_from_test_rows():
     spoiled.loc[test, "event"] = 1 - DATA.event[test]
     options = {"comparators": "x3", "splits": splits, "bins": {"x2": 3}}
     a, b = (jg.resplit("event", data, "ns(x1, 3) + x2", "glm", **options) for data in (DATA, spoiled))
-    np.testing.assert_allclose(*(s.probabilities("glm").loc[1, ~test] for s in (a, b)), atol=1e-9)
-    np.testing.assert_allclose(*(s.table.cutoff[s.table.split == 1] for s in (a, b)), atol=1e-9)
+    assert_allclose(*(s.probabilities("glm").loc[1, ~test] for s in (a, b)), atol=1e-9)
+    assert_allclose(*(s.table.cutoff[s.table.split == 1] for s in (a, b)), atol=1e-9)
 
 
 def test_drawn_splits_are_seeded_stratified_and_on_shared_rows():

@@ -1,7 +1,5 @@
 """Tables, criteria, residuals, modes and summaries, against R."""
 
-from dataclasses import replace
-
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -58,7 +56,7 @@ def test_summary_says_what_was_fitted():
         assert part in text
     text = str(lmm(reml=True).summary())
     assert all(part in text for part in ("REML", "Satterthwaite", "Residual", "g, 12", "Corr."))
-    assert "between-within" in str(glmm().summary())
+    assert "Test SE" in str(glmm().summary())
     assert "Theta" in str(glm("negative_binomial").summary())
 
 
@@ -128,11 +126,10 @@ def test_separated_rows_are_fitted_perfectly():
 
 
 @pytest.mark.parametrize("make", [lambda: glm("poisson"), glmm, lmm])
-def test_a_fit_without_its_rows_still_reports_and_predicts(make):
+def test_a_fit_without_its_rows_still_reports_and_predicts(make, tmp_path):
     fit = make()
-    known = {"df": fit.degrees, "n_dropped": 0}
-    known |= {name: np.array([getattr(fit, name)]) for name in ("deviance", "null_deviance")}
-    bare = replace(fit, problem=None, frame=None, known=known)
+    fit.save(tmp_path / "fit.json")
+    bare = jg.load(tmp_path / "fit.json")
     assert bare.summary() == fit.summary()
     pd.testing.assert_series_equal(bare.predict(NEW), fit.predict(NEW))
     close(bare.predict(NEW, se=True, random="average"), fit.predict(NEW, se=True, random="average"))

@@ -63,7 +63,7 @@ def test_quantile_residuals_are_uniform_only_under_the_model():
 
 def test_overdispersion_is_found_where_it_is():
     fit = glm("poisson")
-    found = fit.test_dispersion(199)
+    found = fit.test_dispersion(199, alternative="greater")
     assert found.p_value == 1 / 200
     close(found.ratio, (fit.residuals("pearson") ** 2).sum() / fit.df_resid, 0.03)
     null = fit.refit(fit.simulate(30, seed=5)).test_dispersion(99).p_value

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import minimize
+from support import assert_allclose
 
 import jaxglmm as jg
 from jaxglmm.design import build
@@ -41,7 +42,7 @@ def on_arrays(case, **changes):
 def assert_same_model(found, case):
     assert_same_steps(found.history, case["steps"])
     assert found.aic == pytest.approx(case["aic"], abs=1e-6)
-    np.testing.assert_allclose(found.predict()[:3], case["fitted"], rtol=1e-5)
+    assert_allclose(found.predict()[:3], case["fitted"], rtol=1e-5)
     assert found.history.iloc[-1, -1] == pytest.approx(getattr(found, case["criterion"]), abs=1e-6)
 
 
@@ -79,10 +80,10 @@ def test_every_model_is_fitted_on_the_same_rows():
 def test_a_batch_of_splits_matches_r():
     train = np.array([np.isin(np.arange(len(DATA)), case["rows"]) for case in R["splits"]])
     found = jg.fit_stepwise(FRAME.X, FRAME.y, terms=TERMS, weights=train)
-    np.testing.assert_allclose(found.aic, [case["aic"] for case in R["splits"]], atol=1e-6)
+    assert_allclose(found.aic, [case["aic"] for case in R["splits"]], atol=1e-6)
     for (_, history), case in zip(found.history.groupby("member"), R["splits"], strict=True):
         assert_same_steps(history, case["steps"])
-    np.testing.assert_allclose(found.predict(FRAME.X, type="link"), found.coef @ FRAME.X.T, atol=1e-12)
+    assert_allclose(found.predict(FRAME.X, type="link"), found.coef @ FRAME.X.T, atol=1e-12)
     assert found.frequency["x1"] == np.mean(["x1" in case["terms"] for case in R["splits"]])
 
 
@@ -96,7 +97,7 @@ def test_pruning_changes_nothing_even_through_separation(start):
             for prune in (True, False)
         )
     pd.testing.assert_frame_equal(quick.history, slow.history, atol=1e-6)
-    np.testing.assert_allclose(quick.history.groupby("member").aic.last(), quick.aic, atol=1e-5)
+    assert_allclose(quick.history.groupby("member").aic.last(), quick.aic, atol=1e-5)
     assert (np.isinf(quick.coef).any(1) == (quick.status == "separation")).all()
 
 

@@ -1,4 +1,4 @@
-"""Saved models: what comes back, what stays out of the file, and the files of format version 1."""
+"""Saved models: what comes back, what stays out of the file, and the files of each format version."""
 
 import json
 import pickle
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from support import DATA, assert_close
+from support import DATA, assert_allclose, assert_close
 
 import jaxglmm as jg
 from jaxglmm.models.inputs import check_likelihood
@@ -92,7 +92,7 @@ def test_a_loaded_fit_predicts_and_prints_identically(name, rows, path):
     fit, link = fitted(name), cloglog if name == "custom" else None
     new, loaded = arrays()[0] if fit.batched else patients(), reloaded(fit, path, rows, link)
     same(loaded.predict(new), fit.predict(new))
-    np.testing.assert_allclose(*(f.predict(new, se=True, random="zero") for f in (loaded, fit)), rtol=1e-12)
+    assert_allclose(*(f.predict(new, se=True, random="zero") for f in (loaded, fit)), rtol=1e-12)
     assert str(loaded.summary()) == str(fit.summary())
     pd.testing.assert_frame_equal(loaded.to_frame(), fit.to_frame())
     text = path.read_text()
@@ -255,15 +255,33 @@ EXPECTED = json.loads((SAVED / "expected.json").read_text())
 
 
 @pytest.mark.parametrize("name", EXPECTED["predictions"])
-def test_files_of_version_1_keep_their_meaning(name, path):
-    loaded, original = jg.load(SAVED / f"{name}.json"), json.loads((SAVED / f"{name}.json").read_text())
+@pytest.mark.parametrize(("version", "folder"), [(1, SAVED), (2, SAVED / "version2")])
+def test_files_of_each_version_keep_their_meaning(version, folder, name, path):
+    loaded, original = jg.load(folder / f"{name}.json"), json.loads((folder / f"{name}.json").read_text())
+    expected = json.loads((folder / "expected.json").read_text())
     new = np.array(EXPECTED["X"]) if name == "selections" else pd.DataFrame(EXPECTED["data"])
-    assert original["version"] == 1
-    assert_close(loaded.predict(new), EXPECTED["predictions"][name], 1e-12)
+    assert original["version"] == version
+    assert_close(loaded.predict(new), expected["predictions"][name], 1e-12)
     again = reloaded(loaded, path, rows=original["rows"] is not None)
     same(again.predict(new), loaded.predict(new))
     assert type(again) is type(loaded) and str(again.summary()) == str(loaded.summary())
     pd.testing.assert_frame_equal(again.to_frame(), loaded.to_frame())
+
+
+def test_a_version_1_file_without_rows_keeps_the_tests_that_it_was_saved_with():
+    loaded = jg.load(SAVED / "glmm.json")
+    assert loaded.df.tolist() == [11, 105, 105] and "between-within" in loaded.summary()
+    assert loaded.contrast("(Intercept) + x").table.df.item() == 11
+    assert loaded.test_se.equals(loaded.se)
+
+
+def test_version_1_files_keep_what_was_aliased_or_undetermined():
+    aliased, separated = (jg.load(SAVED / f"{name}.json") for name in ("aliased", "separated"))
+    with pytest.warns(UserWarning, match="1 predictions depend on twice"):
+        assert aliased.predict({"x": [1, 1], "twice": [2, 3]}).isna().tolist() == [False, True]
+    assert np.isfinite(aliased.contrast("x + 2*twice").p_value)
+    assert separated.diverging.all() and np.isnan(separated.coef.iloc[0]) and separated.coef["x"] == np.inf
+    assert separated.predict({"x": [-1, 1]}).tolist() == [0, 1]
 
 
 def test_the_documented_entries_are_enough_to_predict():
@@ -297,7 +315,7 @@ GOOD = (SAVED / "glm.json").read_bytes()
     [
         (b"", "empty"),
         (GOOD[: len(GOOD) // 2], "truncated"),
-        (GOOD.replace(b'"version":1', b'"version":2'), "newer jaxglmm"),
+        (GOOD.replace(b'"version":1', b'"version":3'), "newer jaxglmm"),
         (GOOD.replace(b'"nobs":[119]', b'"nobs":[118]'), "changed after it was saved"),
         (GOOD.replace(b'"nobs":[119]', b'"nobs":[NaN]'), "changed after it was saved"),
         (b"y,x\n1,2\n", "not a jaxglmm model"),

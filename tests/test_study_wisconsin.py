@@ -3,9 +3,9 @@
 import subprocess
 import sys
 
-import numpy as np
 import pandas as pd
 import pytest
+from support import assert_allclose
 
 pytestmark = pytest.mark.slow
 
@@ -21,11 +21,9 @@ def study(tmp_path_factory):
 def test_the_laplace_optima(study):
     aic = study[2]["Laplace optimum"].unstack()
     links = ["logit", "probit", "cloglog", "cauchit"]
-    np.testing.assert_allclose(aic.loc["GLM", links], [132.678, 130.395, 154.461, 147.044], atol=6e-4)
-    np.testing.assert_allclose(aic.loc["group"], aic.loc["GLM"] + 2, atol=1e-6)
-    np.testing.assert_allclose(
-        aic.loc["id", ["logit", "probit", "cauchit"]], [91.738, 96.241, 149.044], atol=6e-4
-    )
+    assert_allclose(aic.loc["GLM", links], [132.678, 130.395, 154.461, 147.044], atol=6e-4)
+    assert_allclose(aic.loc["group"], aic.loc["GLM"] + 2, atol=1e-6)
+    assert_allclose(aic.loc["id", ["logit", "probit", "cauchit"]], [91.738, 96.241, 149.044], atol=6e-4)
     assert (aic.loc["id + group"] <= aic.loc["id"] + 2 + 1e-6).all()
 
 
@@ -50,7 +48,7 @@ def test_tables_and_plots_are_written(study):
     text, folder, _ = study
     coefficients = pd.read_csv(folder / "coefficients_laplace.csv", index_col=[0, 1, 2]).sort_index()
     probit = coefficients.loc["GLM", "probit"].p_value
-    np.testing.assert_allclose(
+    assert_allclose(
         probit[["bare_nuclei", "clump_thickness", "cell_shape"]], [3.26e-7, 4.51e-5, 0.0280], rtol=2e-3
     )
     assert coefficients.estimate["id", "logit", "(Intercept)"] == pytest.approx(-94.118, abs=2e-3)

@@ -66,7 +66,8 @@ def gain_on_one_split(scan: "Scan", level: float) -> pd.DataFrame:
             change = np.diff(values[seen])[:, 0]
             mean = counts @ change / total
             se = np.sqrt(counts @ (change - mean) ** 2 / (total * (total - 1)))
-        test = wald.table(np.array([mean]), np.array([se]), np.array([total - 1.0]), level).iloc[0]
+        reference = wald.NORMAL._replace(df=np.array(total - 1.0))
+        test = wald.table(np.array([mean]), np.array([se]), reference, level).iloc[0]
         p_value = test.p_value if change.any() else 1.0
         if name == "accuracy" and change.any():
             fewer, more = sorted([counts @ (change > 0), counts @ (change < 0)])

@@ -1,4 +1,4 @@
-# Writes results.json: simulated data, and what R, sandwich, MASS, nlme and lme4 make of it.
+# Writes results.json: simulated data, and what R, sandwich, MASS and lme4 make of it.
 # Run from this folder: Rscript results.R
 suppressMessages({library(lme4); library(sandwich); library(MASS); library(jsonlite)})
 set.seed(7)
@@ -97,6 +97,4 @@ out$glmm <- list(
   pearson = plain(resid(quadrature, "pearson"))[1:8], deviance = sum(resid(quadrature)^2),
   profile = plain(confint(quadrature, quiet = TRUE, delta.cutoff = 1 / 40)))
 
-nested <- nlme::lme(score ~ x + arm + I(substring(room, 5) == "1"), random = ~ 1 | g / room, data = d)
-out$nlme_df <- plain(summary(nested)$tTable[, "DF"])
 write_json(out, "results.json", digits = 10, auto_unbox = TRUE, dataframe = "columns")

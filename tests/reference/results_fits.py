@@ -39,7 +39,7 @@ def lmm(reml=False):
     return jg.glmm("score ~ x + arm + (x | g)", DATA, "gaussian", reml=reml)
 
 
-def close(got, want, tolerance=1e-6):
+def close(got, want, tolerance=1e-6, missing=False):
     got, want = np.asarray(got, float), np.asarray(want, float)
     assert got.shape == want.shape
-    np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance)
+    np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance, equal_nan=missing)

@@ -37,6 +37,12 @@ fits = {
 folder = Path(sys.argv[1])
 for name, fit in fits.items():
     fit.save(folder / f"{name}.json", rows=name in ("slopes", "lasso"), overwrite=False)
+edges = {
+    "aliased": jg.glm("y ~ x + twice", data.assign(twice=2 * data.x)),
+    "separated": jg.glm("y ~ x", {"x": [-2, -1, 1, 2], "y": [0, 0, 1, 1]}),
+}
+for name, fit in edges.items():
+    fit.save(folder / f"{name}.json", overwrite=False)
 new = data.head(5)[["x", "arm", "ward"]]
 predictions = {
     name: fit.predict(X[:5] if name == "selections" else new).tolist() for name, fit in fits.items()

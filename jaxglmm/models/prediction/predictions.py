@@ -8,6 +8,7 @@ import pandas as pd
 from ...design.table import Table
 from .. import degrees, messages, wald
 from ..checks import require_choice
+from ..structure import take
 from .errors import given_modes
 from .new_rows import Rows, rows_of
 from .predictor import effect_variance, linear, margins, means
@@ -141,10 +142,16 @@ def _undetermined(fit: "Fit", at: Rows, training: bool) -> np.ndarray:
         return np.isnan(fit.limits(at.X * (fit.training.inputs.weights == 0)[..., None]))
     undetermined = np.isnan(fit.limits(at.X))
     if undetermined.any():
-        messages.warn_caller(
-            f"The training rows do not determine {undetermined.sum():,} of the predictions, which are NaN. "
-            "Those rows lie in an empty cell, break a relation between columns, or fall where separation "
-            "leaves either outcome possible.",
-            UserWarning,
-        )
+        count = f"{undetermined.sum():,} predictions"
+        messages.warn_caller(f"{count} {_cause(fit, at, undetermined)}, so they are NaN.", UserWarning)
     return undetermined
+
+
+def _cause(fit: "Fit", at: Rows, undetermined: np.ndarray) -> str:
+    """Of the first such prediction."""
+    member, row = np.argwhere(undetermined)[0]
+    moves = fit.estimability[member].aliased.components(take(at.X, [member])[0, row])
+    if not moves.any():
+        return "lie where separation leaves either outcome possible"
+    column = np.array(fit.columns)[fit.solution.aliased[member]][np.argmax(moves != 0)]
+    return f"depend on {column}, which the training rows could not estimate"
