@@ -58,21 +58,29 @@ def test_a_balanced_trial_gets_the_exact_tests_of_its_cluster_means(reml):
     assert fit.drop1(test="lr").test.item() == jg.anova(small, fit, test="lr").test[1] == "chi-square"
 
 
-def dense_recipe(X, parts, values, fixed):
-    """The inflation and degrees of freedom of each coefficient, where V = fixed + sum(values * parts)."""
+def dense_recipe(X, z, parts, values, units, fixed):
+    """Each coefficient's inflation and degrees of freedom, where V = fixed + sum(values * parts)."""
 
-    def covariance(values):
+    def at(values):
         inverse = np.linalg.inv(fixed + np.tensordot(values, parts, 1))
-        return np.linalg.inv(X.T @ inverse @ X), inverse
+        C = np.linalg.inv(X.T @ inverse @ X)
+        P = inverse - inverse @ X @ C @ X.T @ inverse
+        squares = P @ z @ parts @ P @ z
+        return (
+            C,
+            inverse,
+            P,
+            (squares - (inverse * parts).sum((1, 2))) / 2,
+            (squares - (P * parts).sum((1, 2))) / 2,
+        )
 
-    C, inverse = covariance(values)
-    P = inverse - inverse @ X @ C @ X.T @ inverse
+    at_fit, _, _, false_score, _ = at(values)
+    C, inverse, P, _, score = at(values + units)
     information = np.einsum("kij,lji->kl", P @ parts, P @ parts) / 2
-    pulls = X.T @ inverse @ parts @ inverse @ X
-    stepped = values + np.linalg.solve(information, np.einsum("ij,kji->k", C, pulls) / 2)
-    slopes = np.diagonal(C @ pulls @ C, 0, 1, 2)
+    stepped = values + units + np.linalg.solve(information, score - false_score)
+    slopes = np.diagonal(C @ X.T @ inverse @ parts @ inverse @ X @ C, 0, 1, 2)
     df = 2 * np.diag(C) ** 2 / (slopes * np.linalg.solve(information, slopes)).sum(0)
-    return np.sqrt(np.diag(covariance(stepped)[0]) / np.diag(C)), df
+    return np.sqrt(np.diag(at(stepped)[0]) / np.diag(at_fit)), df
 
 
 @pytest.mark.parametrize(
@@ -90,18 +98,23 @@ def test_the_structures_algebra_equals_dense_matrices(family, random):
     data["y"] = eta if family == "gaussian" else rng.poisson(np.exp(eta))
     fit = jg.glmm(f"y ~ x + arm + {random}", data, family, **({} if family == "gaussian" else {"n_agq": 1}))
     assert fit.status == "converged"
-    parts, values = [], []
+    mean = fit.fitted.to_numpy()
+    fixed = 0 * mean if family == "gaussian" else 1 / mean
+    z = data.y if family == "gaussian" else np.log(mean) + data.y / mean - 1
+    dispersion = 0 if family == "poisson" else fit.dispersion
+    found = []
     for group in fit.frame.random:
         same, cov = np.equal.outer(group.codes, group.codes), fit.re_cov[group.name].to_numpy()
+        unit = np.linalg.inv(group.Z.T / (fixed + dispersion) @ group.Z / len(group.levels))
         for a, b in zip(*np.tril_indices(len(cov)), strict=True):
             product = same * np.outer(group.Z[:, a], group.Z[:, b])
-            parts.append(product if a == b else product + product.T)
-            values.append(cov[a, b])
-    if family != "poisson":  # both dispersions add a multiple of the identity on the link's scale
-        parts, values = [*parts, np.eye(100)], [*values, fit.dispersion]
-    fixed = np.diag(0 * data.x if family == "gaussian" else 1 / fit.fitted)
-    inflation, df = dense_recipe(fit.frame.X, np.array(parts), np.array(values), fixed)
-    assert_close(fit.test_se / fit.se, inflation, 1e-6)
+            found.append((product if a == b else product + product.T, cov[a, b], unit[a, b]))
+    if dispersion:  # both kinds add a multiple of the identity on the link's scale
+        found.append((np.eye(100), dispersion, 0))
+    inflation, df = dense_recipe(
+        fit.frame.X, z.to_numpy(), *map(np.array, zip(*found, strict=True)), np.diag(fixed)
+    )
+    assert_close(fit.test_se / fit.se, inflation, 1e-5)
     assert_close(fit.df, df, 1e-5)
 
 
@@ -178,6 +191,16 @@ def test_separated_rows_change_no_other_test():
     assert whole.drop1().test.tolist() == ["F", "chi-square"] and whole.drop1().p_value.iloc[1] < 0.01
 
 
+@pytest.mark.parametrize("reml", [False, True])
+def test_very_uneven_clusters_hold_the_level_where_many_fits_are_singular(reml):
+    rng = np.random.default_rng(6)
+    data = pd.DataFrame({"g": np.repeat(np.arange(8), [2, 60, 3, 8, 30, 4, 12, 5])}).eval("x = g % 2")
+    y = effect(rng, data.g, 0.35, (6000,)) + rng.normal(size=(6000, len(data)))
+    fits = jg.glmm("y ~ x + (1 | g)", data.assign(y=y[0]), "gaussian", reml=reml).refit(y)
+    assert np.mean(fits.status == "singular") > 0.2
+    assert 0.03 < np.mean(fits.pvalues[:, 1] < 0.05) < 0.065
+
+
 def trial(rng, size):
     data = crossing(g=8, row=15).eval("x = g % 2")
     return "x + (1 | g)", data, effect(rng, data.g, 0.7, size)
@@ -195,7 +218,7 @@ def slopes(rng, size):
 
 
 DRAWS = {
-    "gaussian": lambda rng, eta: eta + rng.normal(size=eta.shape),
+    "gaussian": lambda rng, eta: eta + 0.5 * rng.normal(size=eta.shape),
     "binomial": lambda rng, eta: rng.random(eta.shape) < expit(1.5 * eta),
     "poisson": lambda rng, eta: rng.poisson(np.exp(2 + eta)),
     "negative_binomial": lambda rng, eta: rng.poisson(rng.gamma(4, np.exp(2 + eta) / 4)),

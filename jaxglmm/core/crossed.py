@@ -73,6 +73,9 @@ class Crossed:
         """Z'WZ has about as many entries as there are rows, so the weights stand for it."""
         return weights
 
+    def mean_grams(self, weights: Array) -> tuple[Array, ...]:
+        return tuple(factor.mean_grams(weights)[0] for factor in self.factors)
+
     def factor(self, roots: Effects, weights: Array) -> tuple[Array, Factored]:
         head, others, cells = self.head, self.factors[1:], self.cells
         log_det, steps = head.factor(roots[:1], head.gram(weights))

@@ -82,6 +82,18 @@ class Nested:
             weights * (self.covariates[first] * self.covariates[second]), self.index[0], self.levels[0]
         )
 
+    def mean_grams(self, weights: Array) -> tuple[Array, ...]:
+        """Each factor's Z'WZ, averaged over the levels that have any weight."""
+        if self.covariates is None:
+            whole = weights.sum().reshape(1, 1)
+        else:
+            whole = (self.covariates * weights) @ self.covariates.T
+        by_level, found = weights, []
+        for index, levels, uses in zip(self.index, self.levels, self.uses, strict=True):
+            by_level = totals(by_level, index, levels)
+            found.append(whole[np.ix_(uses, uses)] / (by_level > 0).sum())
+        return tuple(found)
+
     def factor(self, roots: Effects, gram: Array) -> tuple[Array, Steps]:
         """log det H, and H in the form that `solve` takes."""
         position = np.zeros((self._width,) * 2, np.int32)

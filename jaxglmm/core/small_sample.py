@@ -1,20 +1,17 @@
 """How far a mixed model's standard errors can be trusted when its variances rest on few groups.
 
-At the fit, the working model has the covariance V = W^-1 + Z S Z', which is linear in the entries v of S and
-in any dispersion. The coefficients then have the covariance C = (X'V^-1X)^-1. Maximum likelihood shrinks v,
-so one scoring step takes it towards REML's estimate. The slopes of C in v, with the uncertainty of v, give
-Satterthwaite's degrees of freedom. docs/methods.md has the algebra.
+Around the fit, a working linear model has the covariance V = W^-1 + Z S Z', which is linear in the entries v
+of S and in any dispersion. The coefficients then have the covariance C = (X'V^-1X)^-1. Maximum likelihood
+shrinks v, so one scoring step takes it to about REML's estimate. The slopes of C in v, with the uncertainty
+of v, give Satterthwaite's degrees of freedom. docs/methods.md has the algebra.
 """
 
-from collections.abc import Callable
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.linalg import block_diag
 
 from ..families import Response
 from ..numerics.derivatives import with_slope
@@ -24,9 +21,10 @@ from . import effects
 from .effects import Effects
 from .linear import Sums, jacobian
 from .model import Model
+from .variances import Block, Variances
 
-_ZERO = 1e-7  # a variance, relative to a row's, below which it lies on its boundary
-_RIDGE = 1e-10  # keeps the information invertible where the data cannot identify some variance
+_RIDGE = 1e-8  # keeps the information invertible where the data cannot identify some variance
+_LEAST_SCALE = 0.1  # the share of a scale parameter that the step must leave
 
 
 class Adjustment(NamedTuple):
@@ -34,92 +32,18 @@ class Adjustment(NamedTuple):
 
     covariance: Array  # (p, p): C at the estimates
     corrected: Array  # (p, p): C after the step towards REML
-    slopes: Array  # (k, p, p): of C in the variance parameters
+    anchor: Array  # (p, p): C where its slopes were taken
+    slopes: Array  # (k, p, p): in the variance parameters
     spread: Array  # (k, k): the covariance of those parameters
 
     def of(self, L: Any) -> "Adjustment":
         """That of the combinations `L @ coefficients`."""
-        covariance, corrected, slopes = (L @ matrices @ L.T for matrices in self[:3])
-        return Adjustment(covariance, corrected, slopes, self.spread)
+        covariance, corrected, anchor, slopes = (L @ matrices @ L.T for matrices in self[:4])
+        return Adjustment(covariance, corrected, anchor, slopes, self.spread)
 
     def take(self, members: Any) -> "Adjustment":
         """Some members of a batch's."""
         return Adjustment(*(part[members] for part in self))
-
-
-class _Block(NamedTuple):
-    """Correlated effects whose covariance is R (I + E) R'. The entries of E are the parameters.
-
-    R's columns lie along the covariance's principal axes, so a variance of zero is a column of its own.
-    """
-
-    root: Array
-    on_boundary: Array  # for each column
-
-    @classmethod
-    def of(cls, root: Array, row_variance: Array, rows: Array) -> "_Block":
-        variances, axes = _principal_axes(root @ root.T)
-        # E cannot move a variance of exactly zero. This floor is far below anything that the rows can show.
-        floor = _ZERO * row_variance / jnp.sqrt(rows)
-        return cls(axes * jnp.sqrt(jnp.maximum(variances, floor)), variances < _ZERO * row_variance)
-
-    @property
-    def among_zeros(self) -> Array:
-        """The entries of E that lie wholly among the variances of zero."""
-        return self.on_boundary[:, None] & self.on_boundary
-
-    def held(self, change: Array) -> Array:
-        """Those, if the change would take them below zero."""
-        return self.among_zeros & ((diagonal(change) * self.on_boundary).sum() < 0)
-
-    def nearby(self, change: Array) -> Array:
-        """A root of the changed covariance, with exact first and second derivatives at no change."""
-        return self.root @ (np.eye(len(change)) + change / 2 - change @ change / 8)
-
-    def moved(self, change: Array) -> Array:
-        """A root of the changed covariance, with any negative variance set to zero."""
-        variances, axes = _principal_axes(self.root @ (np.eye(len(change)) + change) @ self.root.T)
-        return axes * jnp.sqrt(jnp.maximum(variances, 0.0))
-
-
-def _principal_axes(covariance: Array) -> tuple[Array, Array]:
-    if len(covariance) == 1:
-        return covariance[0], jnp.ones((1, 1))
-    return jnp.linalg.eigh(covariance)
-
-
-class _Variances(NamedTuple):
-    """Every factor's blocks. A change is a vector laid out like theta, then an entry for any dispersion."""
-
-    factors: list[list[_Block]]
-    places: list[list[np.ndarray]]  # of each block's symmetric E in that vector
-
-    @classmethod
-    def of(cls, roots: Effects, sums: Sums) -> "_Variances":
-        blocks = sums.structure.blocks
-        row_variance = jnp.exp(-sums.log_weight)
-        factors, places = [], []
-        for root, sizes, at in zip(roots, blocks, effects.positions(blocks), strict=True):
-            spans = [slice(*ends) for ends in pairwise(np.cumsum((0, *sizes)))]
-            factors.append([_Block.of(root[span, span], row_variance, sums.rows) for span in spans])
-            places.append([np.maximum(at, at.T)[span, span] for span in spans])
-        return cls(factors, places)
-
-    def roots(self, change: Array, root_of: Callable[[_Block, Array], Array]) -> Effects:
-        return tuple(
-            block_diag(*(root_of(block, change[at]) for block, at in zip(blocks, places, strict=True)))
-            for blocks, places in zip(self.factors, self.places, strict=True)
-        )
-
-    def by_entry(self, of_block: Callable[[_Block, np.ndarray], Array]) -> Array:
-        """A vector like theta, from a symmetric matrix for each block and its places."""
-        entries = {}
-        for blocks, places in zip(self.factors, self.places, strict=True):
-            for block, at in zip(blocks, places, strict=True):
-                matrix = of_block(block, at)
-                for row, column in zip(*np.tril_indices(len(at)), strict=True):
-                    entries[at[row, column]] = matrix[row, column]
-        return jnp.stack([entries[place] for place in sorted(entries)])
 
 
 class _Working(NamedTuple):
@@ -135,16 +59,17 @@ class _Working(NamedTuple):
     def of(cls, model: Model, eta: Array, extra: Array) -> "_Working":
         likelihood = model.likelihood
         weights = likelihood.information(eta, extra, model.response)
-        score = with_slope(lambda eta: likelihood.kernel(eta, extra, model.response), eta)[1]
-        linear = model._replace(
-            response=Response(jnp.where(weights > 0, eta + score / weights, 0.0), weights)
-        )
+        response = model.response.y
+        if not likelihood.quadratic:
+            score = with_slope(lambda eta: likelihood.kernel(eta, extra, model.response), eta)[1]
+            response = jnp.where(weights > 0, eta + score / weights, 0.0)
+        linear = model._replace(response=Response(response, weights))
         return cls(model, eta, extra, linear, Sums.of(linear))
 
-    @property
-    def least_change(self) -> Array:
-        """Of the dispersion. A scale changes by a share of itself, and any other by an amount."""
-        return -self.extra[-1] if self.model.likelihood.family.discrete else jnp.array(-0.9)
+    def bounded(self, change: Array) -> Array:
+        """A change in the dispersion, kept in its range. A scale changes by a share of itself."""
+        least = -self.extra[-1] if self.model.likelihood.family.discrete else _LEAST_SCALE - 1
+        return jnp.maximum(change, least)
 
     def dispersed(self, change: Array) -> tuple[Sums, Array]:
         """The sums after a change in the dispersion, and the log determinant of W^-1 up to a constant."""
@@ -162,63 +87,84 @@ class _Working(NamedTuple):
         return sums, -(copies * log(jnp.where(weights > 0, weights, 1.0))).sum()
 
     def eliminated(self, roots: Effects, change: Array) -> tuple[Array, Array]:
-        """log det V, and M = [X y]' V^-1 [X y] in the basis."""
+        """log det V, and M = [X y]' V^-1 [X y] in the basis. `change` is that of the dispersion."""
         sums, log_det_rows = self.dispersed(change)
         weight = jnp.exp(sums.log_weight)
         log_det, left, _ = sums.eliminated(tuple(root * jnp.sqrt(weight) for root in roots))
         return log_det + log_det_rows, left * weight
 
+    def solved(self, left: Array) -> tuple[Array, Array]:
+        """From M: C, and the weights r of [X y] that give the residuals. Both count as constants."""
+        left = lax.stop_gradient(left)
+        covariance = eliminate(left[:-1, :-1]).inverse() * ~self.model.basis.aliased
+        return covariance, jnp.append(-covariance @ left[:-1, -1], 1.0)
 
-def of_maximum_likelihood(model: Model, x: Array, u: Effects) -> Adjustment:
+
+def of_working_model(model: Model, x: Array, u: Effects) -> Adjustment:
     """For the estimate `x` and its standardised modes `u`, as in `Estimate`."""
     model = model.prepared()
-    basis, structure, family = model.basis, model.structure, model.likelihood.family
+    basis, structure, dispersion = model.basis, model.structure, model.likelihood.family.dispersion
     p = len(basis.columns)
     first_extra = len(x) - len(model.likelihood.extras)
     roots = effects.roots(x[p:first_extra], structure.blocks)
     eta = model.fixed(basis.project(basis.X @ x[:p])) + structure.Z(effects.times(roots, u))
     working = _Working.of(model, eta, x[first_extra:])
-    variances = _Variances.of(roots, working.sums)
-    on_boundary = variances.by_entry(lambda block, _: block.among_zeros)
-    if family.dispersion is not None:
-        on_boundary = jnp.append(on_boundary, x[-1] <= family.dispersion.lower)
+    variances = Variances.of(roots, structure, working.linear.response.weights)
+    no_change = jnp.zeros(first_extra - p + (dispersion is not None))
 
-    def inverse(left: Array) -> Array:
-        return eliminate(left[:p, :p]).inverse() * ~basis.aliased
-
-    def criterion(change: Array) -> tuple[Array, tuple[Array, Array, Array]]:
-        """REML's determinants, with the one of M replaced by its tangent."""
-        log_det, left = working.eliminated(variances.roots(change, _Block.nearby), change[-1])
-        covariance = inverse(lax.stop_gradient(left))
-        return log_det + (covariance * left[:p, :p]).sum(), (log_det, left, covariance)
-
-    def gradient(change: Array) -> tuple[tuple[Array, Array, Array], tuple[Array, Array]]:
-        slope, (log_det, left, covariance) = jax.grad(criterion, has_aux=True)(change)
-        return (slope, log_det, left), (left, covariance)
-
-    found = jacobian(gradient, jnp.zeros(len(on_boundary)), structure.dense)
-    (curvature, log_det_slopes, left_slopes), (left, covariance) = found
-    relative = covariance @ left_slopes[:, :p, :p]
-    products = (relative[:, None] * relative.swapaxes(1, 2)).sum((2, 3))
-    ridge = _RIDGE * (jnp.abs(diagonal(curvature)) + diagonal(products))
-    spread = eliminate((products - curvature) / 2 + jnp.diag(ridge)).inverse()
-
-    # REML's score is ML's plus `pull`, and ML's is zero unless a boundary stopped the search.
-    pull = -(relative * np.eye(p)).sum((1, 2)) / 2
-    residual = jnp.append(-covariance @ left[:p, p], 1.0)
-    score = -(log_det_slopes + left_slopes @ residual @ residual) / 2
-    step = spread @ (pull + jnp.where(on_boundary, score, 0.0))
-    dispersion = jnp.maximum(step[-1], working.least_change) if family.dispersion else step[-1]
-    corrected = inverse(working.eliminated(variances.roots(step, _Block.moved), dispersion)[1])
-
-    def of_coefficients(matrices: Array) -> Array:
-        return basis.transform.T @ matrices @ basis.transform
+    covariance, false_score = _at_estimates(working, variances, no_change)
+    anchor, relative_slopes, score, information, spread = _at_anchor(working, variances, no_change)
+    # Applying the information between its inverses leaves what the data cannot identify where it is.
+    step = spread @ (information @ (spread @ (score - false_score)))
+    change = working.bounded(step[-1]) if dispersion else step[-1]
+    corrected = working.solved(working.eliminated(variances.roots(Block.stepped, step), change)[1])[0]
 
     # A variance that even REML holds at zero can err only upwards, so half of its uncertainty counts.
-    held = variances.by_entry(lambda block, at: block.held(step[at]))
+    held = variances.entries(Block.held, step)
     share = jnp.where(jnp.pad(held, (0, len(step) - len(held))), np.sqrt(0.5), 1.0)
-    slopes = of_coefficients(-relative @ covariance) * share[:, None, None]
-    return Adjustment(of_coefficients(covariance), of_coefficients(corrected), slopes, spread)
+    slopes = relative_slopes @ anchor * share[:, None, None]
+    return Adjustment(covariance, corrected, anchor, slopes, spread).of(basis.transform.T)
+
+
+def _at_estimates(working: _Working, variances: Variances, no_change: Array) -> tuple[Array, Array]:
+    """C, and the working model's score where the true one is zero, which is the approximation's error."""
+    likelihood = working.model.likelihood
+
+    def loglik(change: Array) -> tuple[Array, Array]:
+        log_det, left = working.eliminated(variances.roots(Block.near_estimate, change), change[-1])
+        covariance, residual = working.solved(left)
+        return -(log_det + residual @ left @ residual) / 2, covariance
+
+    if likelihood.quadratic:
+        return loglik(no_change)[1], no_change
+    score, covariance = jax.grad(loglik, has_aux=True)(no_change)
+    interior = variances.entries(Block.interior, no_change)
+    if likelihood.family.dispersion is not None:
+        interior = jnp.append(interior, working.extra[-1] > likelihood.family.dispersion.lower)
+    return covariance, jnp.where(interior, score, 0.0)
+
+
+def _at_anchor(working: _Working, variances: Variances, no_change: Array) -> tuple[Array, ...]:
+    """C and its slopes times its inverse; then REML's score, its expected information, and that inverted."""
+
+    def determinants(change: Array) -> tuple[Array, tuple[Array, ...]]:
+        """REML's, with that of X'V^-1X replaced by its tangent."""
+        log_det, left = working.eliminated(variances.roots(Block.near_anchor, change), change[-1])
+        covariance, residual = working.solved(left)
+        return log_det + (covariance * left[:-1, :-1]).sum(), (left, covariance, residual)
+
+    def gradient(change: Array) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
+        slope, (left, covariance, residual) = jax.grad(determinants, has_aux=True)(change)
+        return (slope, left), (slope, covariance, residual)
+
+    found = jacobian(gradient, no_change, working.model.structure.dense)
+    (curvature, left_slopes), (slope, covariance, residual) = found
+    relative = -covariance @ left_slopes[:, :-1, :-1]
+    products = (relative[:, None] * relative.swapaxes(1, 2)).sum((2, 3))
+    information = (products - curvature) / 2
+    ridge = _RIDGE * (jnp.abs(diagonal(curvature)) + diagonal(products))
+    score = -(slope + left_slopes @ residual @ residual) / 2
+    return covariance, relative, score, information, eliminate(information + jnp.diag(ridge)).inverse()
 
 
 def of_reml(model: Model, x: Array, covariance: Array) -> Adjustment:
@@ -234,4 +180,4 @@ def of_reml(model: Model, x: Array, covariance: Array) -> Adjustment:
     left_slopes, left = jacobian(given, x[p:], model.structure.dense)
     root = eliminate(left).inverse() @ transform
     found = transform.T @ root
-    return Adjustment(found, found, -root.T @ left_slopes @ root, covariance[p:, p:])
+    return Adjustment(found, found, found, -root.T @ left_slopes @ root, covariance[p:, p:])

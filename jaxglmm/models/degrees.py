@@ -1,13 +1,14 @@
 """What a test refers its statistic to. With few groups, a z test rejects a true null far too often."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
 from ..core import small_sample
 from ..core.small_sample import Adjustment
+from ..numerics.status import Status
 from .inputs import Inputs
 from .problem import Problem, Solution, fixed_part
 from .structure import Factor
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 FEW_LEVELS = 50
 LEVELS_A_COLUMN = 16  # with fewer for each column that is constant within levels, ML shrinks a variance
+FEWEST_DEGREES = 0.05  # which stands for none: no t is significant, and a quantile is still a number
 MOST_DEGREES = 1e7  # beyond this, Satterthwaite's formula divides by rounding error
 
 
@@ -64,29 +66,42 @@ def _between_levels(X: np.ndarray, factor: Factor, used: np.ndarray) -> int:
 def adjustment_of(problem: Problem, solution: Solution) -> Adjustment:
     """Each member's, with the batch first. Separated rows say nothing about what is finite."""
     problem = replace(problem, own_basis=True)
-    found = _adjustment(problem, solution)
+    if problem.options.reml:
+        return _of_reml(problem, solution)
+    found = _of_working_model(problem, solution)
     members = problem.among(solution.direction.any(1))
     if len(members):
         part, limit = problem.take(members), solution.take(members)
         finite = np.abs(fixed_part(part.inputs.X, limit.direction)) < 0.5
-        again = _adjustment(part.changed(weights=part.inputs.weights * finite), limit)
-        jax.tree.map(lambda whole, some: whole.__setitem__(members, some), found, again)
+        _put(found, members, _of_working_model(part.changed(weights=part.inputs.weights * finite), limit))
     return found
 
 
-def _adjustment(problem: Problem, solution: Solution) -> Adjustment:
-    x = problem.each(solution.x)
-    if problem.options.reml:
-        return problem.run(small_sample.of_reml, x, problem.each(solution.covariance))
-    return problem.run(small_sample.of_maximum_likelihood, x, tuple(map(problem.each, solution.modes)))
+def _of_working_model(problem: Problem, solution: Solution) -> Adjustment:
+    modes = tuple(map(problem.each, solution.modes))
+    return problem.run(small_sample.of_working_model, problem.each(solution.x), modes)
+
+
+def _of_reml(problem: Problem, solution: Solution) -> Adjustment:
+    """lmerTest's, except on a boundary: it takes a variance of zero as known, and then rejects too often."""
+    found = problem.run(small_sample.of_reml, problem.each(solution.x), problem.each(solution.covariance))
+    members = problem.among(np.isin(solution.status, (Status.singular, Status.boundary)))
+    if len(members):
+        again = _of_working_model(problem.take(members), solution.take(members))
+        _put(found, members, again._replace(corrected=again.covariance))
+    return found
+
+
+def _put(whole: Adjustment, members: np.ndarray, some: Adjustment) -> None:
+    for mine, theirs in zip(whole, some, strict=True):
+        mine[members] = theirs
 
 
 def of_coefficients(fit: "Fit") -> Reference:
     """Arrays (B, p)."""
     if (found := fit.adjustment) is None:
         return of_contrasts(fit, np.eye(len(fit.columns))[None])
-    variance, corrected, slopes = (np.diagonal(matrices, 0, -2, -1) for matrices in found[:3])
-    return _satterthwaite(variance, corrected, slopes, found.spread)
+    return _satterthwaite(found, lambda matrices: np.diagonal(matrices, 0, -2, -1))
 
 
 def of_contrasts(fit: "Fit", contrasts: np.ndarray) -> Reference:
@@ -108,18 +123,19 @@ def of_contrasts(fit: "Fit", contrasts: np.ndarray) -> Reference:
 
 def adjusted(found: Adjustment, contrasts: np.ndarray) -> Reference:
     """`of_contrasts` under Satterthwaite's rule."""
-    variance = np.vecdot(contrasts @ found.covariance, contrasts)
-    corrected = np.vecdot(contrasts @ found.corrected, contrasts)
-    slopes = np.vecdot(contrasts[:, None] @ found.slopes, contrasts[:, None])
-    return _satterthwaite(variance, corrected, slopes, found.spread)
+
+    def variances(matrices: np.ndarray) -> np.ndarray:
+        rows = contrasts if matrices.ndim == 3 else contrasts[:, None]
+        return np.vecdot(rows @ matrices, rows)
+
+    return _satterthwaite(found, variances)
 
 
-def _satterthwaite(
-    variance: np.ndarray, corrected: np.ndarray, slopes: np.ndarray, spread: np.ndarray
-) -> Reference:
-    """From contrasts' variances (B, k), and their slopes (B, m, k) in parameters of covariance `spread`."""
+def _satterthwaite(found: Adjustment, variances: Callable[[Any], np.ndarray]) -> Reference:
+    """`variances` gives the contrasts' (..., k) under some covariance matrices (..., p, p)."""
+    variance = variances(found.covariance)
     with np.errstate(invalid="ignore", divide="ignore"):
-        relative = slopes / variance[:, None]
-        df = 2 / np.abs(((spread @ relative) * relative).sum(1))
-        inflation = np.sqrt(corrected / variance)
-    return Reference(np.minimum(df, MOST_DEGREES), np.where(variance == 0, 1.0, inflation))
+        relative = variances(found.slopes) / variances(found.anchor)[:, None]
+        df = 2 / np.abs(((found.spread @ relative) * relative).sum(1))
+        inflation = np.sqrt(variances(found.corrected) / variance)
+    return Reference(np.clip(df, FEWEST_DEGREES, MOST_DEGREES), np.where(variance == 0, 1.0, inflation))

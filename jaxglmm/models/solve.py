@@ -31,9 +31,21 @@ def solve(problem: Problem, executor: Executor | None = None) -> Solution:
     if problem.inputs.likelihood.link.uncertainty is not None:
         solution.covariance[:] += _from_learnt_link(problem, solution)
     if problem.layout is not None:
-        solution.redundant[:] = identification.redundant_parameters(problem.inputs)
-        solution.flag(solution.redundant > 0, Status.boundary)
+        _flag_unidentified(problem, solution)
     return solution
+
+
+def _flag_unidentified(problem: Problem, solution: Solution) -> None:
+    """Such a likelihood has a ridge, along which Newton's method may wander without calling it a maximum."""
+    solution.redundant[:] = identification.redundant_parameters(problem.inputs)
+    on_ridge = solution.redundant > 0
+    solution.flag(on_ridge, Status.boundary)
+    members = problem.among(on_ridge & (solution.status == Status.not_converged))
+    if len(members) and problem.inputs.likelihood.quadratic:
+        stopped = solution.take(members)
+        gain = problem.take(members).fit(stopped.x).loglik - stopped.loglik
+        perfect = np.exp(stopped.x[:, -1] / 2) < _SINGULAR * stopped.unit
+        solution.status[members[(np.abs(gain) < 1e-6) & ~perfect]] = Status.boundary
 
 
 def _solve_here(problem: Problem) -> Solution:

@@ -80,16 +80,17 @@ def _chi_square(
     with np.errstate(invalid="ignore", divide="ignore"):
         deflate = whitener.mT @ (axes / np.sqrt(growth)[:, None]) @ axes.mT @ whitener @ own.covariance
     gap = deflate.mT @ gap[..., None]
-    contrasts = _eigh(covariance)[1].mT if as_lmertest else _least_to_most_certain(own, whitener)
+    contrasts = _eigh(covariance)[1].mT if as_lmertest else _least_to_most_certain(own)
     df = _pooled(degrees.adjusted(own, contrasts).df)
     return ((_whitener(covariance) @ gap) ** 2).sum((1, 2)), df
 
 
-def _least_to_most_certain(own: Adjustment, whitener: np.ndarray) -> np.ndarray:
+def _least_to_most_certain(own: Adjustment) -> np.ndarray:
     """Uncorrelated contrasts (B, r, r), sorted by how well their variances are known.
 
     They depend only on the hypothesis, and in a balanced design each lies in one stratum.
     """
+    whitener = _whitener(own.anchor)
     slopes = whitener[:, None] @ own.slopes @ whitener[:, None].mT
     mixed = np.einsum("bkl,blij->bkij", own.spread, slopes)
     return _eigh((slopes @ mixed).sum(1))[1].mT @ whitener

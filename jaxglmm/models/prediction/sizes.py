@@ -35,7 +35,8 @@ def sizes_of(fit: "Fit", data: Any, at: Rows) -> Sizes:
     # They came as arrays, so they carry over only to the training rows, or if they are all alike.
     inputs = fit.training.inputs
     if _same_design(fit, at):
-        trials = inputs.trials[0] if own.trials is None and inputs.trials is not None else own.trials
+        from_cbind = fit.frame is not None and fit.frame.trials is not None
+        trials = own.trials if from_cbind or inputs.trials is None else inputs.trials[0]
         return Sizes(inputs.weights[0], trials)
     alike = np.unique(inputs.weights[inputs.weights > 0])
     return own._replace(weights=np.full(at.X.shape[1], float(alike[0]))) if len(alike) == 1 else own

@@ -76,10 +76,10 @@ def from_json(stored: Entry, factors: list[Effects], size: int, p: int) -> dict[
 
 
 def _adjustment(entry: Entry, size: int, p: int) -> Adjustment:
-    covariance, corrected = (entry[name].numbers(size, p, p) for name in ("covariance", "corrected"))
+    covariance, corrected, anchor = (entry[name].numbers(size, p, p) for name in Adjustment._fields[:3])
     slopes = entry["slopes"].numbers(size, None, p, p)
     spread = entry["spread"].numbers(size, slopes.shape[1], slopes.shape[1])
-    return Adjustment(covariance, corrected, slopes, spread)
+    return Adjustment(covariance, corrected, anchor, slopes, spread)
 
 
 def _estimability(stored: Entry, size: int, p: int) -> np.ndarray:
