@@ -87,7 +87,7 @@ def dense_recipe(X, z, parts, values, units, fixed):
     ("family", "random"),
     [
         ("gaussian", "(x | g)"),
-        ("negative_binomial", "(1 | g)"),
+        pytest.param("negative_binomial", "(1 | g)", marks=pytest.mark.slow),
         pytest.param("poisson", "(1 | g) + (1 | h)", marks=pytest.mark.slow),
     ],
 )
@@ -181,6 +181,7 @@ def test_many_columns_between_fifty_groups_still_call_for_t():
     assert_close(jg.glmm("y ~ f + (1 | g)", data, "gaussian").df, np.full(7, 43), 1e-5)
 
 
+@pytest.mark.slow
 def test_separated_rows_change_no_other_test():
     rng = np.random.default_rng(5)
     data = crossing(g=12, row=8).assign(x=rng.normal(size=96)).eval("arm = g % 3")

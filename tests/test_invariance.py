@@ -17,9 +17,9 @@ SLOW = pytest.mark.slow
 MODELS = [
     ("binomial", ""),
     ("gaussian", ""),
-    ("binomial", " + (1 | g)"),
-    ("poisson", " + (1 | g)"),
     ("gaussian", " + (1 | g)"),
+    pytest.param("binomial", " + (1 | g)", marks=SLOW),
+    pytest.param("poisson", " + (1 | g)", marks=SLOW),
     pytest.param("negative_binomial", " + (1 | g)", marks=SLOW),
     pytest.param("gaussian", " + (x | g)", marks=SLOW),
     pytest.param("poisson", " + (x || g)", marks=SLOW),

@@ -24,7 +24,7 @@ from .model import Estimate, Model, from_coordinates
 
 TOLERANCE = 1e-9
 _RUNAWAY = 1e7  # a standard deviation, relative to the residual's, at which the latter has vanished
-_COSTLY = 256  # columns in a dense block, from which exact Hessians are worth saving
+COSTLY = 256  # columns in a dense block, from which exact Hessians are worth saving
 
 
 class Sums(NamedTuple):
@@ -146,7 +146,7 @@ def _profiled(sums: Sums, reml: bool) -> Objective:
         (matrix, slopes), (point, _) = jacobian(partial(first, known=known), relative, dense)
         return ((matrix + matrix.T) / 2, slopes), point
 
-    costly = dense and sums.structure.width >= _COSTLY
+    costly = dense and sums.structure.width >= COSTLY
 
     def evaluate(relative: Array, warm: _Given) -> Point:
         point, local = first(relative)[1] if costly else second(relative)[::-1]

@@ -19,7 +19,7 @@ from ..numerics.elementary import log
 from ..numerics.linalg import diagonal, eliminate
 from . import effects
 from .effects import Effects
-from .linear import Sums, jacobian
+from .linear import COSTLY, Sums, jacobian
 from .model import Model
 from .variances import Block, Variances
 
@@ -58,11 +58,12 @@ class _Working(NamedTuple):
     @classmethod
     def of(cls, model: Model, eta: Array, extra: Array) -> "_Working":
         likelihood = model.likelihood
+        if likelihood.quadratic:  # it is its own, and members that share their weights share most sums
+            sums = Sums.of(model)
+            return cls(model, eta, extra, model, sums._replace(log_weight=sums.log_weight - extra[-1]))
         weights = likelihood.information(eta, extra, model.response)
-        response = model.response.y
-        if not likelihood.quadratic:
-            score = with_slope(lambda eta: likelihood.kernel(eta, extra, model.response), eta)[1]
-            response = jnp.where(weights > 0, eta + score / weights, 0.0)
+        score = with_slope(lambda eta: likelihood.kernel(eta, extra, model.response), eta)[1]
+        response = jnp.where(weights > 0, eta + score / weights, 0.0)
         linear = model._replace(response=Response(response, weights))
         return cls(model, eta, extra, linear, Sums.of(linear))
 
@@ -109,7 +110,7 @@ def of_working_model(model: Model, x: Array, u: Effects) -> Adjustment:
     roots = effects.roots(x[p:first_extra], structure.blocks)
     eta = model.fixed(basis.project(basis.X @ x[:p])) + structure.Z(effects.times(roots, u))
     working = _Working.of(model, eta, x[first_extra:])
-    variances = Variances.of(roots, structure, working.linear.response.weights)
+    variances = Variances.of(roots, working.sums)
     no_change = jnp.zeros(first_extra - p + (dispersion is not None))
 
     covariance, false_score = _at_estimates(working, variances, no_change)
@@ -157,7 +158,8 @@ def _at_anchor(working: _Working, variances: Variances, no_change: Array) -> tup
         slope, (left, covariance, residual) = jax.grad(determinants, has_aux=True)(change)
         return (slope, left), (slope, covariance, residual)
 
-    found = jacobian(gradient, no_change, working.model.structure.dense)
+    structure = working.model.structure
+    found = jacobian(gradient, no_change, structure.dense and structure.width >= COSTLY)
     (curvature, left_slopes), (slope, covariance, residual) = found
     relative = -covariance @ left_slopes[:, :-1, :-1]
     products = (relative[:, None] * relative.swapaxes(1, 2)).sum((2, 3))

@@ -16,9 +16,8 @@ from jax.scipy.linalg import block_diag
 
 from ..numerics.linalg import diagonal, eliminate
 from . import effects
-from .crossed import Crossed
 from .effects import Effects
-from .nested import Nested
+from .linear import Sums
 
 _ZERO = 1e-7  # in those units, a variance that lies on its boundary
 
@@ -85,9 +84,11 @@ class Variances(NamedTuple):
     factors: list[list[tuple[Block, np.ndarray]]]
 
     @classmethod
-    def of(cls, roots: Effects, structure: Nested | Crossed, weights: Array) -> "Variances":
+    def of(cls, roots: Effects, sums: Sums) -> "Variances":
+        blocks = sums.structure.blocks
+        grams = [gram * jnp.exp(sums.log_weight) for gram in sums.structure.mean_grams(sums.weights)]
         factors = []
-        parts = roots, structure.mean_grams(weights), structure.blocks, effects.positions(structure.blocks)
+        parts = roots, grams, blocks, effects.positions(blocks)
         for root, gram, sizes, at in zip(*parts, strict=True):
             spans = [slice(*ends) for ends in pairwise(np.cumsum((0, *sizes)))]
             places = np.maximum(at, at.T)

@@ -79,12 +79,15 @@ def adjustment_of(problem: Problem, solution: Solution) -> Adjustment:
 
 def _of_working_model(problem: Problem, solution: Solution) -> Adjustment:
     modes = tuple(map(problem.each, solution.modes))
-    return problem.run(small_sample.of_working_model, problem.each(solution.x), modes)
+    return problem.run(
+        small_sample.of_working_model, problem.each(solution.x), modes, lanes=problem.one_pass_lanes
+    )
 
 
 def _of_reml(problem: Problem, solution: Solution) -> Adjustment:
     """lmerTest's, except on a boundary: it takes a variance of zero as known, and then rejects too often."""
-    found = problem.run(small_sample.of_reml, problem.each(solution.x), problem.each(solution.covariance))
+    estimates = map(problem.each, (solution.x, solution.covariance))
+    found = problem.run(small_sample.of_reml, *estimates, lanes=problem.one_pass_lanes)
     members = problem.among(np.isin(solution.status, (Status.singular, Status.boundary)))
     if len(members):
         again = _of_working_model(problem.take(members), solution.take(members))

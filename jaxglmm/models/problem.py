@@ -219,9 +219,20 @@ class Problem:
         dense = 100 * structure.width**2 if isinstance(structure, Crossed) else 0
         return dense + 8 * self.inputs.rows * (12 + (12 if self.layout else 3) * self.n_parameters)
 
-    def run(self, kernel: Any, *args: Any, **options: Any) -> Any:
+    @property
+    def one_pass_lanes(self) -> int:
+        """A mixed model's kernel gains from lanes too if it has no loop to wait in, and calls no LAPACK."""
+        assert self.layout is not None
+        structure = self.layout.structure
+        scalar = all(size == 1 for sizes in structure.blocks for size in sizes)
+        small = self.inputs.size > 1 and self.n_parameters < 40 and scalar and not structure.dense
+        # A linear model's lanes share their sums over rows. Any other's compete for the cache.
+        rows = _LANES_ROWS if self.inputs.likelihood.quadratic else _LANES_ROWS // 8
+        return min(max(rows // self.inputs.rows, 1), 16) if small else 1
+
+    def run(self, kernel: Any, *args: Any, lanes: int | None = None, **options: Any) -> Any:
         """`kernel(model, *args, **options)` for each member."""
-        found = run(kernel, self.model, *args, lanes=self.lanes, work=self.work, **options)
+        found = run(kernel, self.model, *args, lanes=lanes or self.lanes, work=self.work, **options)
         # Members that differ in nothing the kernel reads are one fit.
         return jax.tree.map(
             lambda a: a if len(a) == self.inputs.size else np.repeat(a, self.inputs.size, 0), found

@@ -108,7 +108,7 @@ class Job:
     def data(self, replicate: int) -> pd.DataFrame:
         count = 1 if isinstance(self.source, OnHost) else 2  # a pair runs the compiled code that a chunk did
         with located(self.place):
-            return self.source.draw(range(replicate, replicate + count))[0].first
+            return self.source.draw(range(replicate, replicate + count))[0].first.copy()
 
 
 def _rows_of(source: Source) -> Source:

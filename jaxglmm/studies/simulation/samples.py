@@ -46,6 +46,8 @@ class Sample:
     @cached_property
     def first(self) -> pd.DataFrame:
         """The first replicate's table."""
+        if not self.varying:
+            return self.shared
         own = pd.DataFrame({name: array[0] for name, array in self.varying.items()}, self.shared.index)
         return pd.concat([self.shared, own], axis=1)
 

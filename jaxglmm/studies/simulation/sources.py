@@ -103,6 +103,7 @@ def _copied(table: Any) -> dict[str, np.ndarray] | pd.DataFrame:
         )
         if numeric and len({len(column) for column in table.values()}) == 1:
             return {name: column.copy() for name, column in table.items()}
+        return as_pandas(table)  # which copies a dict's columns
     return as_pandas(table).copy()
 
 
