@@ -34,8 +34,9 @@ def assert_same(fits, member, single):
         single.method,
         single.nobs,
     )
-    assert_allclose(fits.coef[member], single.coef, rtol=1e-7, atol=1e-8)
-    assert_allclose(fits.se[member], single.se, rtol=1e-5)
+    has_gaps = single.status == "separation" or single.aliased.any()
+    assert_allclose(fits.coef[member], single.coef, rtol=1e-7, atol=1e-8, equal_nan=has_gaps)
+    assert_allclose(fits.se[member], single.se, rtol=1e-5, equal_nan=has_gaps)
     assert_allclose(fits.loglik[member], single.loglik, rtol=1e-9)
 
 

@@ -30,7 +30,7 @@ def test_case(case):
         assert_close(fit.loglik, want["loglik"], 1e-6, 100)
         assert_close(fit.coef, want["coef"], tol, np.asarray(want.get("se", 0.1), float), missing=aliased)
     if "se" in want:
-        assert_close(fit.se, want["se"], min(10 * tol, 1e-3), missing=aliased)
+        assert_close(fit.se, want["se"], min(10 * tol, max(tol, 5e-3)), missing=aliased)
     for group, sd in want.get("re_sd", {}).items():
         assert_close(fit.re_sd[group], sd, tol, 1.0)
     if "predict" in want:

@@ -115,7 +115,8 @@ def test_a_mixed_model_is_saved_and_predicts(run, data):
     Path("new.csv").write_text("ID,X,Site\n007,0.5,01\n008,,01\n009,0.5,02\n")
     printed = run("predict", "model.json", "new.csv", "--se", "--keep", "id", "--format", "csv")
     want = fit.predict(pd.DataFrame({"x": [0.5, None, 0.5], "site": ["01", "01", "02"]}), se=True)
-    assert_close(printed_table(printed)[["prediction", "se", "lower", "upper"]], want, 1e-9)
+    got = printed_table(printed)[["prediction", "se", "lower", "upper"]]
+    assert_close(got, want, 1e-9, missing=np.array([[False], [True], [False]]))
     assert [row[:2] for row in csv.reader(printed.out.splitlines())][:2] == [["row", "id"], ["1", "007"]]
 
     Path("new.csv").write_text("x,site\n0,Bern\n")

@@ -173,6 +173,13 @@ def test_identification_follows_the_design(terms, redundant):
     assert fit.status == ("boundary" if redundant else "converged")
 
 
+def test_binary_rows_cannot_show_an_effect_of_their_own_under_the_probit():
+    rng = np.random.default_rng(3)
+    data = pd.DataFrame({"row": np.arange(200), "x": rng.normal(size=200)})
+    fit = jg.glmm("y ~ x + (1 | row)", data.assign(y=data.x + rng.normal(size=200) > 0), link="probit")
+    assert fit.status == "boundary" and fit.n_parameters == 2
+
+
 def test_many_columns_between_fifty_groups_still_call_for_t():
     rng = np.random.default_rng(4)
     data = crossing(g=50, row=4)

@@ -117,7 +117,7 @@ def test_a_poisson_mean_at_zero_is_a_boundary():
     x, y = np.arange(8.0), np.array([0, 0, 0, 1, 3, 2, 6, 9])
     fit = jg.fit_glm(np.column_stack([np.ones(8), x, np.zeros(8)]), y, "poisson", "identity", offset=0)
     assert fit.status == "boundary"
-    assert_close(fit.coef, [0, y.sum() / x.sum(), np.nan], 1e-6, 1)
+    assert_close(fit.coef, [0, y.sum() / x.sum(), np.nan], 1e-6, 1, missing=True)
 
 
 def test_an_offset_that_makes_the_default_start_impossible():

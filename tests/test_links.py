@@ -228,7 +228,9 @@ def test_elementary_functions(name):
 def test_logarithms_at_their_edges():
     with jax.enable_x64():
         got = jax.jit(elementary.log)(np.array([0, -1, np.inf, np.nan, 1e-300, 1e300, 1]))
-    assert_allclose(got, [-np.inf, np.nan, np.inf, np.nan, np.log(1e-300), np.log(1e300), 0], 1e-15)
+    assert_allclose(
+        got, [-np.inf, np.nan, np.inf, np.nan, np.log(1e-300), np.log(1e300), 0], 1e-15, equal_nan=True
+    )
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,7 @@ def test_jax_settings_change_no_kernel_draw_or_link(unusual):
         got = run(lambda seed: offends_every_setting(seed), seeds)  # a new function is traced anew
         mean = jg.Link(broadcasting_logit)([0, np.nan, np.log(3)])
         assert jax.config.values == before
-    assert_allclose(got, want, rtol=1e-13)
+    assert_allclose(got, want, rtol=1e-13, equal_nan=True)  # the kernel divides 0 by 0
     assert_close(mean[[0, 2]], [0.5, 0.75], 1e-15)
     assert np.isnan(mean[1])
 

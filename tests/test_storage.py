@@ -92,7 +92,9 @@ def test_a_loaded_fit_predicts_and_prints_identically(name, rows, path):
     fit, link = fitted(name), cloglog if name == "custom" else None
     new, loaded = arrays()[0] if fit.batched else patients(), reloaded(fit, path, rows, link)
     same(loaded.predict(new), fit.predict(new))
-    assert_allclose(*(f.predict(new, se=True, random="zero") for f in (loaded, fit)), rtol=1e-12)
+    got, want = (np.asarray(f.predict(new, se=True, random="zero")) for f in (loaded, fit))
+    assert_allclose(got, want, rtol=1e-12, equal_nan=True)
+    assert name in ("separated", "batch") or np.isnan(want).mean() < 0.01  # one row has no x
     assert str(loaded.summary()) == str(fit.summary())
     pd.testing.assert_frame_equal(loaded.to_frame(), fit.to_frame())
     text = path.read_text()
@@ -209,7 +211,8 @@ def test_a_custom_link_is_checked(path):
     for wrong in ("logit", lambda eta: cloglog(1.0001 * eta), jg.links.richards()):
         with pytest.raises(ValueError, match="passed"):
             jg.load(path, wrong)
-    assert_close(jg.load(path, "cloglog").predict(patients()), fitted("custom").predict(patients()), 1e-12)
+    new = patients().dropna()
+    assert_close(jg.load(path, "cloglog").predict(new), fitted("custom").predict(new), 1e-12)
     fitted("richards").save(path)
     assert repr(jg.load(path, jg.links.richards(1.4)).likelihood.link) == "richards(m=1.4)"
     for wrong in (jg.links.richards(2), "probit"):

@@ -106,6 +106,16 @@ def test_a_member_of_fit_many_never_reports_another_contrast():
     assert coef.notna().sum(axis=1).tolist() == [4, 1]
 
 
+@pytest.mark.parametrize("by_weights", [False, True])
+def test_a_column_that_no_member_estimates_can_still_change_a_meaning(by_weights):
+    data = pilot(twice=lambda t: 2 * t.x)
+    tables = [data.assign(w=1.0 * (data.arm != arm)) for arm in ("placebo", "high")]
+    tables = tables if by_weights else [own[own.w > 0] for own in tables]
+    coef = jg.fit_many("y ~ arm + x + twice", tables, "gaussian", weights="w").coef
+    assert coef.iloc[0].dropna().index.tolist() == ["x"]
+    assert coef.iloc[1].dropna().index.tolist() == ["(Intercept)", "armlow", "x"]
+
+
 def test_a_member_with_an_empty_cell_reports_only_the_cells_that_it_has():
     data = pilot(b=np.arange(60) < 30)
     tables = [data, data[(data.arm != "placebo") | data.b]]

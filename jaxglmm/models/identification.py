@@ -23,7 +23,7 @@ def redundant_parameters(inputs: Inputs) -> np.ndarray:
     # The fixed effects can absorb a factor only if they have as many columns as it has levels.
     absorbing = min(factor.levels for factor in factors) <= inputs.p
     lone_effect = len(factors) == 1 and factors[0].width == 1
-    replicated = inputs.nobs.min() > factors[0].levels or inputs.likelihood.family.frequency_weights
+    replicated = inputs.nobs.min() > factors[0].levels or not _has_residual(inputs)
     if lone_effect and replicated and not absorbing:
         return np.zeros(1, int)
     design = [inputs.weights, *(part for factor in factors for part in (factor.codes, factor.Z))]
@@ -32,8 +32,17 @@ def redundant_parameters(inputs: Inputs) -> np.ndarray:
     return np.concatenate([_redundant(piece, absorbing) for _, piece in inputs.in_pieces()])
 
 
+def _has_residual(inputs: Inputs) -> bool:
+    """A probit model of single trials has one too: a normal error of a scale that the data cannot show."""
+    if not inputs.likelihood.family.frequency_weights:
+        return True
+    if inputs.likelihood.link.name != "probit" or inputs.offset is not None:
+        return False
+    return bool(inputs.weights.max() <= 1 and (inputs.trials is None or inputs.trials.max() <= 1))
+
+
 def _redundant(inputs: Inputs, absorbing: bool) -> np.ndarray:
-    has_residual = not inputs.likelihood.family.frequency_weights
+    has_residual = _has_residual(inputs)
     count = len(identity(tuple(factor.blocks for factor in inputs.factors))) + has_residual
     used = inputs.weights > 0
     probes = _probes(int(np.sqrt(2 * count)) + 2, inputs.n) * used[:, None]

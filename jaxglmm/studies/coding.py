@@ -1,6 +1,6 @@
 """Fits of many tables, in which a coefficient's name means the same for every one."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -44,16 +44,31 @@ def with_same_meaning(fit: Fit, absent: Collection[str] = ()) -> Fit:
     """NaN for each coefficient that takes on an aliased column's share, unless that column is `absent`.
 
     Without the reference level, say, the last level's column is aliased and the others are measured from it.
-    The `absent` columns are those that no table has, so that their loss changes no meaning.
+    The `absent` columns are those that all tables lack alike, so that their loss changes no meaning.
     """
-    aliased = fit.solution.aliased
-    lost = aliased & np.array([name not in absent for name in fit.columns], bool)
-    if not lost.any():
+    if not fit.solution.aliased.any():
         return fit
     undetermined = fit.solution.undetermined.copy()
-    for members, own in alike(fit.estimability):
-        if own is not None:
-            moved = own.aliased.components(np.eye(len(fit.columns)))
-            first = members[0]
-            undetermined[members] |= moved[:, lost[first, aliased[first]]].any(1) & ~aliased[first]
+    for members, heirs in _heirs(fit):
+        changed = {name for lost, names in heirs.items() if lost not in absent for name in names}
+        undetermined[members] |= np.array([name in changed for name in fit.columns], bool)
     return replace(fit, solution=fit.solution._replace(undetermined=undetermined))
+
+
+def absent_from_all(fits: Sequence[Fit]) -> set[str]:
+    """The columns that are aliased in every member, each time with the same other columns."""
+    if not fits or not all(fit.solution.aliased.any(1).all() for fit in fits):
+        return set()
+    each = [set(heirs.items()) for fit in fits for _, heirs in _heirs(fit)]
+    return {lost for lost, _ in set.intersection(*each)}
+
+
+def _heirs(fit: Fit) -> Iterator[tuple[np.ndarray, dict[str, frozenset[str]]]]:
+    """Members that are aliased alike, and for each aliased column the columns that take on its share."""
+    names = np.array(fit.columns)
+    for members, own in alike(fit.estimability):
+        aliased, heirs = fit.solution.aliased[members[0]], {}
+        if own is not None:
+            moved = (own.aliased.components(np.eye(len(names))) != 0) & ~aliased[:, None]
+            heirs = {lost: frozenset(names[moved[:, k]]) for k, lost in enumerate(names[aliased])}
+        yield members, heirs

@@ -21,7 +21,7 @@ from ..models import messages
 from ..models.fit import Fit
 from ..models.problem import Problem
 from ..runtime import Progress, ProgressLike, mapped, takes_executor
-from .coding import coding_of, with_levels, with_same_meaning
+from .coding import absent_from_all, coding_of, with_levels, with_same_meaning
 from .many_problems import Recipe, apart, fit_tables, used_columns
 from .many_result import Fits, Part
 
@@ -99,9 +99,7 @@ def _with_one_coding(
         refits = fit_tables(recipes, [fit.frame.data for _, fit in members])
         parts = [part for at, part in enumerate(parts) if at not in set(strays)]
         parts += [Part([name], fit) for (name, _), fit in zip(members, refits, strict=True)]
-    fits = [part.fit for part in parts if isinstance(part.fit, Fit)]
-    estimated = {name for fit in fits for name in np.array(fit.columns)[~fit.solution.aliased.all(0)]}
-    absent = {name for fit in fits for name in fit.columns} - estimated
+    absent = absent_from_all([part.fit for part in parts if isinstance(part.fit, Fit)])
     return [
         Part(names, with_same_meaning(fit, absent) if isinstance(fit, Fit) else fit) for names, fit in parts
     ]
