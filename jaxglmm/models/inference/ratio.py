@@ -51,7 +51,9 @@ def anova(
             raise ValueError(f"{a!r} is not nested in {b!r}: {error}. Use compare() to rank them.") from None
         if prefers_wald(named[b], test) and not bootstrap and (found := nesting.restriction(small, big)):
             tables[b] = with_wald(tables[b], tables[b].index, named[b], *found)
-    return largest.stacked(tables, "model").fillna({"test": ""})
+    table = largest.stacked(tables, "model").fillna({"test": ""})
+    last = [name for name in ("df_resid", "p_value", "test") if name in table]
+    return table[[*table.columns.drop(last), *last]]
 
 
 def prefers_wald(fit: "Fit", test: str) -> bool:
