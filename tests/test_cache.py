@@ -116,6 +116,7 @@ print(jg.fit_glm(X, y, link=lambda eta: 1 / (1 + jax.numpy.exp(-scale * eta))).c
 """
 
 
+@pytest.mark.slow
 def test_a_later_process_traces_nothing_and_a_users_link_is_never_stale(tmp_path):
     def process(scale=0):
         environment = {name: v for name, v in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}

@@ -173,6 +173,7 @@ def test_bytes_are_widened_on_the_device(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+@pytest.mark.slow
 def test_dask_takes_a_lambda_link_and_survives_a_killed_worker(tmp_path):
     distributed = pytest.importorskip("distributed")
     options = {"link": lambda eta: 0.5 + 0.5 * jnp.tanh(eta / 2), "chunk_size": 5}

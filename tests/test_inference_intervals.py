@@ -74,6 +74,7 @@ def test_mixed_profiles_are_lme4s():
     close(lmm().confint(method="profile"), by_lme4, 1e-3)
 
 
+@pytest.mark.slow
 def test_limits_found_by_the_fits_own_curvature_are_exact():
     rng, groups = np.random.default_rng(0), np.arange(480) // 4
     X = np.column_stack([np.ones(480), 2000 + rng.normal(size=480)])

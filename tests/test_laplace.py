@@ -143,7 +143,7 @@ def oracle(problem, expected, nodes):
     [
         ("binomial", "nested", [(2, 1)], False, 1),
         ("gaussian", "nested", [(1,), (2,), (1,)], False, 1),
-        ("negative_binomial", "crossed", [(2,), (1,), (2,)], True, 1),
+        pytest.param("negative_binomial", "crossed", [(2,), (1,), (2,)], True, 1, marks=pytest.mark.slow),
         ("poisson", "pairs", [(2,), (2,)], False, 3),
     ],
 )

@@ -88,6 +88,7 @@ def test_a_perfect_fit_has_no_estimates():
     assert (fits.status == "not_converged").all()
 
 
+@pytest.mark.slow
 def test_variances_of_any_size_converge():
     (X, groups, Z), rng = design("nested"), np.random.default_rng(2)
     sds = 10 ** rng.uniform(-2, 1.3, (3, 400, 1))

@@ -61,6 +61,7 @@ def test_ctrl_c_keeps_every_chunk_that_started(tmp_path, computed, request):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+@pytest.mark.slow
 def test_kill_9_in_the_middle_of_a_write(tmp_path, computed):
     script = """
 import itertools, os, signal, sys

@@ -53,6 +53,7 @@ def test_tables_of_any_size_equal_single_fits_and_invalid_ones_are_named():
     assert not traces
 
 
+@pytest.mark.slow
 def test_mixed_models_by_a_column_keep_their_own_groups():
     shapes = {"a": (150, 8), "b": (400, 8), "c": (333, 60), "d": (200, 60), "e": (30, 1)}
     data = pd.concat([table(*shape).assign(site=site) for site, shape in shapes.items()], ignore_index=True)

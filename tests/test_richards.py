@@ -22,6 +22,7 @@ def test_its_members_and_its_limits():
         jg.links.richards()(eta)
 
 
+@pytest.mark.slow
 def test_a_known_m_is_recovered_with_nominal_coverage():
     generator = np.random.default_rng(0)
     X = np.column_stack([np.ones(1000), 2.5 * generator.standard_normal(1000)])

@@ -171,6 +171,7 @@ def test_a_users_falling_link_with_two_parameters(pima):
 
 
 @pytest.mark.parametrize("refit", [False, True])
+@pytest.mark.slow
 def test_a_separated_split_is_scored_at_its_limit(pima, train, refit):
     data = pima.assign(type=pima.glu > 120)
     data.loc[np.flatnonzero(~train[0] & train[1:].all(0))[:6], "type"] ^= True

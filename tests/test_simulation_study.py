@@ -68,6 +68,7 @@ def test_a_linear_model_matches_exact_theory():
     assert table.truth[0.6, "true", "t", "sigma"] == pytest.approx(2**0.5)
 
 
+@pytest.mark.slow
 def test_a_mixed_model_covers_and_quadrature_removes_laplaces_bias_on_pairs():
     pairs = {"x": np.tile([-0.5, 0.5], 256), "pair": np.arange(512) // 2}
     models = {"laplace": {"n_agq": 1, "n_starts": 1}, "quadrature": {"n_agq": 15, "n_starts": 1}}

@@ -217,6 +217,7 @@ def test_a_parameter_is_estimated_jointly(data):
         jg.lasso("y ~ .", data, link=skewed())
 
 
+@pytest.mark.slow
 def test_a_batch_of_parameters_in_the_lasso_and_in_stepwise_selection(data):
     X, y, powers = data[["a", "b", "noise"]].to_numpy(), data.y.to_numpy(), np.array([[0.5], [2.0]])
     link, design = skewed().fix(power=powers[:, 0]), np.column_stack([np.ones(500), X])
