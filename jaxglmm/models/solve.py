@@ -12,12 +12,12 @@ from ..numerics.status import Status
 from ..runtime import current_executor, mapped, on_executor, pad, task_slices, while_compiling
 from . import accuracy, edges, estimability, identification
 from .inputs import Inputs
+from .link_slopes import link_slopes
 from .problem import Problem, Solution
 from .search import search
 from .traits import Traits, traits_of
 
 _SINGULAR = 1e-4  # as in lme4, but of standardised effects in eta's natural unit
-_LINK_STEP = 0.01  # in the standard errors of a learnt link's values
 
 
 def solve(problem: Problem, executor: Executor | None = None) -> Solution:
@@ -29,7 +29,8 @@ def solve(problem: Problem, executor: Executor | None = None) -> Solution:
             return _merged(parts, mapped(solve, map(problem.take, parts)))
     solution = _solve_here(problem)
     if problem.inputs.likelihood.link.uncertainty is not None:
-        solution.covariance[:] += _from_learnt_link(problem, solution)
+        moves = moves_with_link(problem, solution)
+        solution.covariance[:] += moves @ moves.mT
     if problem.layout is not None:
         _flag_unidentified(problem, solution)
     return solution
@@ -60,21 +61,14 @@ def _solve_here(problem: Problem) -> Solution:
     return _merged(parts, [_solve_here(problem.take(members)) for members in parts])
 
 
-def _from_learnt_link(problem: Problem, solution: Solution) -> np.ndarray:
-    """The covariance that the link's own uncertainty adds, from how the estimates follow its values."""
+def moves_with_link(problem: Problem, solution: Solution) -> np.ndarray:
+    """The estimates' slopes (B, parameters, k) along the k directions of a learnt link's uncertainty."""
     likelihood = problem.inputs.likelihood
-    link = likelihood.link
     problem = with_defaults(replace(problem, options=problem.options._replace(n_starts=1)), concave=False)
     centre = problem.fit(solution.x).x
-    moves = []
-    for direction in link.uncertainty:
-        steps = zip(link.parameters, _LINK_STEP * direction, strict=True)
-        nearby = link.fix(**{parameter.name: link.values[parameter.name] + step for parameter, step in steps})
-        found = problem.changed(likelihood=replace(likelihood, link=nearby)).fit(centre)
-        moves.append((found.x - centre) / _LINK_STEP)
-    slopes = np.stack(moves, -1)
+    slopes = link_slopes(likelihood, lambda nearby: problem.changed(likelihood=nearby).fit(centre).x, centre)
     # A separated fit has no optimum to follow, and so no errors that allow for the link.
-    return np.where(solution.converged[:, None, None], slopes @ slopes.mT, np.nan)
+    return np.where(solution.converged[:, None, None], slopes, np.nan)
 
 
 def _spare_columns(problem: Problem) -> int:

@@ -9,7 +9,7 @@ import pandas as pd
 from .. import degrees, wald
 from ..checks import require_choice
 from ..prediction import Rows, rows_of
-from ..prediction.predictions import expected
+from ..prediction.predictions import all_shifts, expected, joint_covariance
 from ..prediction.sizes import given_sizes, sizes_of
 from ..problem import fixed_part
 from . import changes
@@ -56,7 +56,7 @@ def marginal_effects(
         for change in changes.of(known[name], trained.get(name, known[name]).values)
     }
     estimate, slopes = (np.stack(part, 1) for part in zip(*effects.values(), strict=True))
-    se = wald.standard_error(slopes, fit.solution.covariance)
+    se = wald.standard_error(slopes, joint_covariance(fit, type))
     table = wald.table(
         estimate, se, degrees.of_contrasts(fit, np.nan_to_num(slopes[..., : fit.raw.p])), level
     )
@@ -113,4 +113,5 @@ def _total(
     """A weighted sum of predictions (B,), and its slopes (B, m) in the parameters."""
     found = expected(fit, at, type, random)
     pull = (weights * found.by_eta)[:, None]
-    return (weights * found.value).sum(1), np.concatenate([pull @ at.X, pull @ found.shifts], -1)[:, 0]
+    slopes = np.concatenate([pull @ at.X, pull @ all_shifts(fit, found, type)], -1)
+    return (weights * found.value).sum(1), slopes[:, 0]

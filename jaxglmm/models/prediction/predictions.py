@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 
 from ...design.table import Table
+from ...families import Likelihood
 from .. import degrees, messages, wald
 from ..checks import require_choice
+from ..link_slopes import link_slopes
+from ..solve import moves_with_link
 from ..structure import take
 from .errors import given_modes
 from .new_rows import Rows, rows_of
-from .predictor import effect_variance, linear, margins, means
+from .predictor import effect_variance, inverse_link, linear, margins, means
 
 if TYPE_CHECKING:
     from ..fit import Fit
@@ -90,10 +93,39 @@ def expected(fit: "Fit", at: Rows, type: str, random: str) -> Expected:
         variance, by_theta = effect_variance(fit, at)
     mean = means(fit, eta, variance)
     slopes = np.concatenate([mean.by_variance[..., None] * by_theta, mean.by_extra], -1)
-    shifts = np.divide(
-        slopes, mean.by_eta[..., None], out=np.zeros_like(slopes), where=mean.by_eta[..., None] != 0
-    )
-    return Expected(eta, variance, np.asarray(mean.value), np.asarray(mean.by_eta), shifts)
+    by_eta = np.asarray(mean.by_eta)
+    return Expected(eta, variance, np.asarray(mean.value), by_eta, _as_shifts(slopes, by_eta))
+
+
+def _as_shifts(slopes: np.ndarray, by_eta: np.ndarray) -> np.ndarray:
+    return np.divide(slopes, by_eta[..., None], out=np.zeros_like(slopes), where=by_eta[..., None] != 0)
+
+
+def all_shifts(fit: "Fit", found: Expected, type: str) -> np.ndarray:
+    """`found.shifts`, and then those by which a learnt link's uncertainty moves a mean directly."""
+    if type == "link" or fit.likelihood.link.uncertainty is None:
+        return found.shifts
+
+    def mean(likelihood: Likelihood) -> np.ndarray:
+        return inverse_link(likelihood, fit.raw.extra, found.eta, found.variance).value
+
+    slopes = link_slopes(fit.likelihood, mean, found.value)
+    return np.concatenate([found.shifts, _as_shifts(slopes, found.by_eta)], -1)
+
+
+def joint_covariance(fit: "Fit", type: str) -> np.ndarray:
+    """That of the coefficients and of whatever `all_shifts` covers."""
+    if type == "link" or fit.likelihood.link.uncertainty is None:
+        return fit.solution.covariance
+    if fit.problem is None:
+        raise ValueError(
+            "Under a learnt link, standard errors of means need the training rows. Save the fit with "
+            'rows=True, or use type="link".'
+        )
+    moves = moves_with_link(fit.training, fit.solution)
+    size, _, count = moves.shape
+    of_link = np.broadcast_to(np.eye(count), (size, count, count))
+    return np.block([[fit.solution.covariance, moves], [moves.mT, of_link]])
 
 
 def _uncertainty(fit: "Fit", at: Rows, found: Expected, type: str, random: str, level: float) -> list[Any]:
@@ -107,7 +139,8 @@ def _uncertainty(fit: "Fit", at: Rows, found: Expected, type: str, random: str, 
             )
         own, through_modes = given_modes(fit, at.factors)
         X = X + through_modes
-    error = wald.standard_error(np.concatenate([X, found.shifts], -1), fit.solution.covariance)
+    slopes = np.concatenate([X, all_shifts(fit, found, type)], -1)
+    error = wald.standard_error(slopes, joint_covariance(fit, type))
     reference = degrees.of_contrasts(fit, at.X)
     tested = np.sqrt((error * reference.inflation) ** 2 + np.abs(own))
     error = np.where(margins(fit, at) == 0, np.sqrt(error**2 + np.abs(own)), np.nan)
