@@ -35,10 +35,14 @@ def common_levels(node: Node, tables: Iterable[Any]) -> tuple[str, ...]:
     return tuple(level for level in _merged(list(orders)) if level in occurring)
 
 
+def trusted_relevels(node: Node) -> dict[str, tuple[float, ...]]:
+    """Each relevel() as already learnt, so that a table need not hold the level that it puts first."""
+    return {part.text: () for part in node.walk() if part.calls("relevel")}
+
+
 def _factor(node: Node, table: Any) -> Factor | None:
     """None for numbers, and for a table that cannot be read, which is reported when it is fitted."""
-    # A table need not hold the level that relevel() puts first.
-    trusting = SharedCoding(learned={part.text: () for part in node.walk() if part.calls("relevel")})
+    trusting = SharedCoding(learned=trusted_relevels(node))
     with suppress(ValueError):
         value = Scope.of(Table(table), [node], shared=trusting).value(node)
         return value if isinstance(value, Factor) else None

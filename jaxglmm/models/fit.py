@@ -200,7 +200,7 @@ class Fit(Estimates, Reported, Saveable):
     @property
     def tested_se(self) -> np.ndarray:
         """`test_se` as an array (B, p)."""
-        return np.where(np.isfinite(self.raw.se), self.raw.se * self.reference.inflation, self.raw.se)
+        return self.reference.tested(self.raw.se)
 
     @property
     def df(self) -> Any:

@@ -123,18 +123,12 @@ def lay_out(factors: Sequence[Factor], used: np.ndarray, rows: int, least_levels
     return Layout(structure, Covariances(tuple(order), structure.blocks, levels, scalings))
 
 
-def nesting(inner: Factor, outer: Factor) -> tuple[np.ndarray, np.ndarray]:
-    """An outer level for each inner one, and for each member whether those are the only ones."""
+def parents_of(inner: Factor, outer: Factor) -> np.ndarray | None:
+    """Each inner level's outer level, if it has only one."""
     codes, above = np.broadcast_arrays(inner.codes, outer.codes)
     parents = np.zeros((len(codes), inner.levels), np.int32)
     np.put_along_axis(parents, codes, above, 1)
-    return parents, (np.take_along_axis(parents, codes, 1) == above).all(1)
-
-
-def parents_of(inner: Factor, outer: Factor) -> np.ndarray | None:
-    """Each inner level's outer level, if it has only one."""
-    parents, nested = nesting(inner, outer)
-    return parents if nested.all() else None
+    return parents if (np.take_along_axis(parents, codes, 1) == above).all() else None
 
 
 def _check_dense(factors: Sequence[Factor]) -> None:

@@ -13,6 +13,10 @@ class Reference(NamedTuple):
     df: np.ndarray  # infinite for a z test
     inflation: np.ndarray
 
+    def tested(self, se: np.ndarray) -> np.ndarray:
+        """The standard errors that tests and intervals use."""
+        return np.where(np.isfinite(se), se * self.inflation, se)
+
 
 NORMAL = Reference(np.array(np.inf), np.array(1.0))
 
@@ -53,7 +57,7 @@ def table(
     estimate: np.ndarray, se: np.ndarray, reference: Reference, level: float, null: Any = 0.0
 ) -> pd.DataFrame:
     """A row for each entry."""
-    df, tested = reference.df, np.where(np.isfinite(se), se * reference.inflation, se)
+    df, tested = reference.df, reference.tested(se)
     ratio, limits = statistic(estimate - null, tested), interval(estimate, tested, df, level)
     columns = {"estimate": estimate, "se": se, "statistic": ratio, "df": df, "p_value": p_values(ratio, df)}
     columns |= {"lower": limits[..., 0], "upper": limits[..., 1]}

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..design import SharedCoding, Spec
 from ..design.formula import read_formula
-from ..design.levels import common_levels
+from ..design.levels import common_levels, trusted_relevels
 from ..design.syntax import Node
 from ..models.estimability import alike
 from ..models.fit import Fit
@@ -36,7 +36,7 @@ def with_levels(
             # Labels that change from table to table, such as identifiers, would only add empty columns.
             few = whole and len(found) <= 2 * len(common_levels(node, tables[:1])) + _SPARE_LEVELS
             levels[node.text] = found if few else found[:1]
-            learned |= {part.text: () for part in node.walk() if part.calls("relevel")}
+            learned |= trusted_relevels(node)
     return SharedCoding(levels, learned, labels)
 
 

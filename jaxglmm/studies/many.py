@@ -93,11 +93,11 @@ def _with_one_coding(
         coding = with_levels(recipe.coding, formula, factors_in(formula, tables[0]), tables, whole=False)
         if relabel is not None:  # each response has labels of its own
             coding = replace(coding, response_labels=None)
-        strays = [at for at, fit in fitted.items() if not _follows(fit, coding)]
-        members = [(name, fit) for at in strays for name, fit in _members(parts[at], relabel)]
+        strays = {at for at, fit in fitted.items() if not _follows(fit, coding)}
+        members = [(name, fit) for at in sorted(strays) for name, fit in _members(parts[at], relabel)]
         recipes = [replace(recipe, formula=fit.formula, coding=coding) for _, fit in members]
         refits = fit_tables(recipes, [fit.frame.data for _, fit in members])
-        parts = [part for at, part in enumerate(parts) if at not in set(strays)]
+        parts = [part for at, part in enumerate(parts) if at not in strays]
         parts += [Part([name], fit) for (name, _), fit in zip(members, refits, strict=True)]
     absent = absent_from_all([part.fit for part in parts if isinstance(part.fit, Fit)])
     return [

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...models.fit import Fit
 from ...models.problem import OPTIONS
-from .samples import parsed
+from .samples import parsed, written_out
 
 _WEIGHTS = "(weights)"  # the column for weights that the fit took as an array
 
@@ -51,7 +51,7 @@ def from_pilot(fit: Fit, design: Any, given: Mapping[str, Any]) -> Pilot:
         column = _WEIGHTS
         constants[column] = float(values.max())
     settings = {
-        "formula": spec.with_terms(term.label for term in spec.terms) if spec.dot else spec.formula,
+        "formula": written_out(spec),
         "family": fit.family,
         "link": fit.likelihood.link,
         "weights": column,

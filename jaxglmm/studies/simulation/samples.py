@@ -80,6 +80,11 @@ def parsed(spec: Spec) -> Formula:
     return read_formula(spec.formula, spec.dot)
 
 
+def written_out(spec: Spec) -> str:
+    """The formula with the terms that its dot stood for."""
+    return spec.with_terms(term.label for term in spec.terms) if spec.dot else spec.formula
+
+
 def learns(spec: Spec, shared: SharedCoding, sample: Sample) -> bool:
     """Whether knots, scalings or levels that are not `shared` would differ between the replicates."""
     formula, own = parsed(spec), set(spec.learned) - set(shared.learned)

@@ -17,7 +17,7 @@ from ...models.inputs import Inputs, factors_of
 from ...models.prediction.sizes import with_blank_successes
 from ...models.problem import Problem, Solution
 from ..many_problems import Recipe
-from .samples import Sample, arrays_of, parsed
+from .samples import Sample, arrays_of, parsed, written_out
 from .sources import Source
 
 _WEIGHTED = "Weighted counts cannot be simulated: give each observation a row of its own."
@@ -66,7 +66,7 @@ class TrueModel:
     @property
     def recipe(self) -> Recipe:
         spec = self.spec
-        formula = spec.with_terms(term.label for term in spec.terms) if spec.dot else spec.formula
+        formula = written_out(spec)
         return Recipe(formula, self.fit.likelihood, self.fit.options, self.weights, spec.offset_column)
 
     @property
