@@ -20,7 +20,7 @@ from scipy.special import expit, ndtr
 import jaxglmm as jg
 from jaxglmm.core.laplace import Marginal
 from jaxglmm.core.model import to_coordinates
-from jaxglmm.models.solve import with_defaults
+from jaxglmm.fitting.solve import with_defaults
 
 MEANS = {
     "logit": expit,
@@ -78,7 +78,7 @@ def loglik_at(fits, estimates, concave):
     x = np.column_stack(
         [estimates[:, :2], first, second, np.sqrt(np.maximum(covariance[:, 1, 1] - second**2, 0))]
     )
-    return problem.run(_value, problem.each(x), method=problem.method)
+    return problem.run(_value, problem.by_member(x), method=problem.method)
 
 
 def check(link, peer, size):

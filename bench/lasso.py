@@ -13,8 +13,8 @@ import pandas as pd
 from harness import CORES, in_r, print_table, timed
 from scipy.special import expit
 
-from jaxglmm.models.folds import draw_splits
-from jaxglmm.models.lasso import fit_lasso
+from jaxglmm.selection.folds import draw_splits
+from jaxglmm.selection.lasso import fit_lasso
 
 PEER_SPLITS = 10
 GLMNET = """

@@ -19,12 +19,12 @@ except ImportError as error:
 from . import families
 from .design.labels import require_one_order
 from .design.matrix import INTERCEPT
+from .inference import prediction
 from .links import LinkLike
-from .models import prediction
-from .models.checks import by_rows
-from .models.lasso import fit_lasso
-from .models.regression import fit_glm
+from .model.checks import by_rows
 from .pickling import stamped
+from .results.regression import fit_glm
+from .selection.lasso import fit_lasso
 
 __all__ = ["GLMClassifier", "GLMRegressor", "LassoClassifier", "LassoRegressor"]
 

@@ -7,7 +7,7 @@ from scipy.optimize import brentq
 from scipy.stats import chi2, gamma
 
 import jaxglmm as jg
-from jaxglmm.models.inference.dispersion import maximum_loglik
+from jaxglmm.inference.dispersion import maximum_loglik
 
 FORMULA = GLMS["logit"]["formula"]
 

@@ -8,7 +8,7 @@ from scipy.special import log_expit
 from scipy.stats import chi2, gamma, nbinom
 
 import jaxglmm as jg
-from jaxglmm.models.inference import requests
+from jaxglmm.inference import requests
 
 RISE = chi2.ppf(0.95, 1) / 2
 

@@ -18,8 +18,8 @@ import jaxglmm as jg
 from jaxglmm.design import build
 from jaxglmm.design.labels import RowLabels, match_columns, match_names
 from jaxglmm.design.table import as_pandas
-from jaxglmm.models import ownership
-from jaxglmm.models.inference.sandwich import cluster_codes
+from jaxglmm.inference.sandwich import cluster_codes
+from jaxglmm.model import ownership
 from jaxglmm.sklearn import GLMRegressor
 
 N = 60

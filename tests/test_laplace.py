@@ -13,9 +13,9 @@ import jaxglmm as jg
 from jaxglmm.core import effects, hessians
 from jaxglmm.core.laplace import Marginal
 from jaxglmm.core.model import to_coordinates
-from jaxglmm.models import structure
-from jaxglmm.models.inputs import check_inputs, check_likelihood
-from jaxglmm.models.problem import Options, Problem
+from jaxglmm.model import structure
+from jaxglmm.model.inputs import check_inputs, check_likelihood
+from jaxglmm.model.problem import Options, Problem
 from jaxglmm.numerics.control import blank
 from jaxglmm.numerics.linalg import inverse_from_cholesky
 from jaxglmm.numerics.rules import hermite

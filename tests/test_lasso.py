@@ -14,8 +14,8 @@ from scipy.special import expit
 from support import assert_allclose
 
 from jaxglmm.links import Link, Parameter
-from jaxglmm.models.lasso import fit_lasso, lasso
 from jaxglmm.plots.lasso import lasso_cv, lasso_path
+from jaxglmm.selection.lasso import fit_lasso, lasso
 
 HERE = Path(__file__).parent
 GLMNET = json.loads((HERE / "reference/lasso.json").read_text())

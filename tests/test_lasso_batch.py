@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 from scipy.special import expit
 from support import assert_allclose
 
-from jaxglmm.models.folds import draw_folds, draw_splits
-from jaxglmm.models.lasso import fit_lasso
+from jaxglmm.selection.folds import draw_folds, draw_splits
+from jaxglmm.selection.lasso import fit_lasso
 
 
 def problem(seed, n=100, p=7, correlation=0.5):

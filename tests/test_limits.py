@@ -9,7 +9,7 @@ from support import counting_traces
 
 import jaxglmm as jg
 from jaxglmm.design import build
-from jaxglmm.models import limits
+from jaxglmm.model import limits
 
 N = 40_000
 

@@ -16,7 +16,7 @@ from reference import saved_study
 from support import DATA
 
 import jaxglmm as jg
-from jaxglmm.studies.simulation.jobs import Job
+from jaxglmm.experiments.simulation.jobs import Job
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxglmm.FitWarning")
 

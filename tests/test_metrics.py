@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from support import assert_allclose
 
-from jaxglmm.models import metrics
+from jaxglmm.inference import metrics
 
 Y = np.array([0, 0, 1, 0, 1, 1, 0, 1])
 S = np.array([1.0, 2, 2, 2, 3, 3, 3, 4])

@@ -22,10 +22,10 @@ from support import DATA, assert_allclose, assert_close
 import jaxglmm as jg
 from jaxglmm import version
 from jaxglmm.atomic import write_atomically
-from jaxglmm.models.messages import warn_caller
+from jaxglmm.io.findings import Findings
+from jaxglmm.model.messages import warn_caller
 from jaxglmm.runtime import Batched, compiler, devices, run, standard_settings
 from jaxglmm.runtime.tasks import Task
-from jaxglmm.studies.findings import Findings
 
 TABLE = pd.read_csv(DATA / "glm.csv")
 UNUSUAL = {
@@ -298,7 +298,7 @@ for package in (jg, jg.core, jg.plots):
     assert not any(hasattr(package, name) for name in ("nothing", "__main__", "a.b", ""))
 print(jg.core.glm.fit.__name__, jg.plots.links.curves.__name__, jg.plots.lasso_cv.__name__)
 print(jg.design.build.__name__, jg.families.Likelihood.__name__)
-assert callable(jg.studies.datasets.wisconsin) and callable(jg.models.inputs.check_inputs)
+assert callable(jg.studies.datasets.wisconsin) and callable(jg.core.glm.fit)
 """
 
 

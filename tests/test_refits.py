@@ -10,8 +10,8 @@ from support import assert_close, counting_traces
 
 import jaxglmm as jg
 from jaxglmm.design import build
-from jaxglmm.studies.many_problems import Recipe
-from jaxglmm.studies.refits import _Resampler
+from jaxglmm.experiments.bootstrap import _Resampler
+from jaxglmm.experiments.many.problems import Recipe
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxglmm.FitWarning")
 LAPLACE = {"n_agq": 1, "n_starts": 1}

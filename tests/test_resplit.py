@@ -11,7 +11,7 @@ from support import assert_allclose
 
 import jaxglmm as jg
 from jaxglmm.design import build
-from jaxglmm.studies.paired import paired_tests
+from jaxglmm.experiments.paired import paired_tests
 
 HERE = Path(__file__).parent
 DATA = pd.read_csv(HERE / "data/step_mixed.csv")

@@ -14,9 +14,10 @@ from scipy.special import expit
 from support import DATA, assert_allclose, assert_close
 
 import jaxglmm as jg
-from jaxglmm.models.inputs import check_likelihood
-from jaxglmm.models.storage import files, likelihoods, results
-from jaxglmm.models.storage.values import Entry
+from jaxglmm import loading as results
+from jaxglmm.io.storage import files, likelihoods
+from jaxglmm.io.storage.values import Entry
+from jaxglmm.model.inputs import check_likelihood
 
 SAVED = DATA / "saved"
 pytestmark = pytest.mark.filterwarnings("ignore::jaxglmm.FitWarning")

@@ -16,7 +16,7 @@ from scipy import stats
 from support import assert_close
 
 import jaxglmm as jg
-from jaxglmm.studies.simulation.labels import label
+from jaxglmm.experiments.simulation.labels import label
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxglmm.FitWarning")
 ARMS = ["placebo", "low", "high"]

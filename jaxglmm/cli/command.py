@@ -18,7 +18,7 @@ from . import terminal
 from .output import Output
 
 if TYPE_CHECKING:
-    from ..studies.findings import Findings
+    from ..io.findings import Findings
 
 Command = Callable[..., "Findings"]
 

@@ -12,8 +12,8 @@ from .output import Output
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..models.fit import Fit
-    from ..studies.findings import Findings
+    from ..io.findings import Findings
+    from ..results.fit import Fit
 
 
 def fit(
@@ -48,8 +48,8 @@ def fit(
     """
     from .. import glm, glmm
     from ..design.formula import read_formula
-    from ..models.wald import check_level
-    from ..studies.findings import Findings
+    from ..inference.wald import check_level
+    from ..io.findings import Findings
 
     check_level(level)
     mixed = bool(read_formula(formula, ("",)).groups)
@@ -127,10 +127,10 @@ def compare(
       jaxglmm compare trial.csv "cured ~ dose" --link logit --link probit --link cloglog --by bic
       jaxglmm compare counts.csv "cases ~ year" --family poisson --family negative_binomial
     """
-    from ..models import comparison
-    from ..models.inputs import check_likelihood
+    from ..io.findings import Findings
+    from ..model.inputs import check_likelihood
     from ..plots.tables import dots
-    from ..studies.findings import Findings
+    from ..results import comparison
 
     families = list(dict.fromkeys(family or ["binomial"]))
     links = [o.link_of(text) for text in dict.fromkeys(link or ())]

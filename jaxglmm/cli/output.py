@@ -12,7 +12,7 @@ from ..atomic import is_stream, write_atomically
 from . import terminal
 
 if TYPE_CHECKING:
-    from ..studies.findings import Findings
+    from ..io.findings import Findings
 
 _FORMATS = {".txt": "text", ".csv": "csv", ".json": "json", ".html": "html", ".htm": "html"}
 
@@ -80,7 +80,7 @@ class Output:
             terminal.send(text.encode())
 
     def _render(self, findings: "Findings", format: str) -> str:
-        from ..design import write_csv
+        from ..io.tables.files import write_csv
 
         if format == "text":
             return f"{findings.report()}\n"

@@ -10,7 +10,7 @@ from .output import Output
 
 if TYPE_CHECKING:
     from ..design import Spec
-    from ..studies.findings import Findings
+    from ..io.findings import Findings
 
 _PREVIEW = 10
 
@@ -47,7 +47,7 @@ def predict(
 
     from .. import Fit, load
     from ..design.table import Table
-    from ..studies.findings import Findings
+    from ..io.findings import Findings
 
     fit, kept = load(model), list(dict.fromkeys(keep or ()))
     if getattr(fit, "spec", None) is None or getattr(fit, "batched", False):

@@ -8,7 +8,7 @@ from typer import Option
 from . import options as o
 
 if TYPE_CHECKING:
-    from ..studies.findings import Findings
+    from ..io.findings import Findings
 
 
 def resplit(
@@ -48,8 +48,8 @@ def resplit(
     import pandas as pd
 
     from ..design.formula import read_formula
-    from ..studies.findings import Findings
-    from ..studies.resplit import resplit as run
+    from ..experiments.resplit.interface import resplit as run
+    from ..io.findings import Findings
 
     parsed = [read_formula(formula, ("",)) for formula in formulas]
     if len({formula.response.text for formula in parsed}) > 1:

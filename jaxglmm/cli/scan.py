@@ -7,7 +7,7 @@ from typer import Option
 from . import options as o
 
 if TYPE_CHECKING:
-    from ..studies.findings import Findings
+    from ..io.findings import Findings
 
 
 def scan(
@@ -49,8 +49,8 @@ def scan(
       jaxglmm scan copd.csv "copd ~ age + smoker" --splits 100
       jaxglmm scan copd.csv "copd ~ age + smoker" --link aranda_ordaz --grid alpha=0:4:0.1 --refit
     """
-    from ..studies.findings import Findings
-    from ..studies.scan import scan_link
+    from ..experiments.scan.interface import scan_link
+    from ..io.findings import Findings
 
     axes = {name: _values(text) for name, text in o.named_values("--grid", "m=1:3:0.01", grid).items()}
     chosen = o.link_of(link)
@@ -89,7 +89,7 @@ def scan(
 def _values(text: str) -> Any:
     import numpy as np
 
-    from ..studies.scan_grid import MAX_POINTS
+    from ..experiments.scan.grid import MAX_POINTS
 
     try:
         if ":" not in text:

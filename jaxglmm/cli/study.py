@@ -10,7 +10,7 @@ from . import options as o
 from .command import add_command, group
 
 if TYPE_CHECKING:
-    from ..studies.findings import Findings
+    from ..io.findings import Findings
 
 app = group(
     """Repeat a published analysis, and compare it with the paper.

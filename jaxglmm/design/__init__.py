@@ -1,6 +1,5 @@
 """Formulas and tables to arrays, with a JSON-able record of what was learnt in training."""
 
-from .files import read_table, write_csv
 from .groups import Grouping, GroupingSpec
 from .matrix import Term
 from .shared import SharedCoding
@@ -17,6 +16,4 @@ __all__ = [
     "Term",
     "build",
     "build_together",
-    "read_table",
-    "write_csv",
 ]

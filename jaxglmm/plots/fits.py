@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ..design.matrix import INTERCEPT
-from ..models import prediction, wald
-from ..models.checks import require_choice, require_count
-from ..models.fit import Fit
-from ..models.traits import traits_of
+from ..inference import prediction, wald
+from ..model.checks import require_choice, require_count
+from ..model.traits import traits_of
+from ..results.fit import Fit
 from .axes import plain, prepared
 
 if TYPE_CHECKING:
@@ -188,7 +188,7 @@ def residuals(fit: Fit, ax: "Axes | None" = None, *, type: str | None = None, bi
 
 def _can_always_draw(fit: Fit) -> bool:
     """Whether no random effect can take a mean out of its range."""
-    return fit.link != "inverse" and not traits_of(fit.likelihood).walls
+    return fit.link != "inverse" and not traits_of(fit.likelihood).reachable_edges
 
 
 def _binned(x: np.ndarray, y: np.ndarray, weights: np.ndarray, bins: int) -> tuple[np.ndarray, ...]:

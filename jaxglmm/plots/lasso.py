@@ -9,7 +9,7 @@ from .axes import plain, prepared
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ..models.lasso import LassoFit
+    from ..selection.lasso import LassoFit
 
 _MEASURES = {
     "deviance": "Mean deviance",

@@ -6,7 +6,7 @@ from .devices import in_threads, on_cpu
 from .executors import current_executor, each, mapped, on_executor, takes_executor
 from .programs import Derived, while_compiling
 from .progress import Progress, ProgressLike
-from .shapes import bucket, pad, paired
+from .shapes import avoid_batch_of_one, bucket, chunks, pad
 
 __all__ = [
     "Batched",
@@ -14,6 +14,7 @@ __all__ = [
     "Progress",
     "ProgressLike",
     "bucket",
+    "chunks",
     "current_executor",
     "each",
     "in_threads",
@@ -21,7 +22,7 @@ __all__ = [
     "on_cpu",
     "on_executor",
     "pad",
-    "paired",
+    "avoid_batch_of_one",
     "run",
     "standard_settings",
     "takes_executor",

@@ -15,9 +15,19 @@ def bucket(size: int, least: int = 128) -> int:
     return int(-(-size // step) * step)
 
 
-def paired(members: np.ndarray, size: int) -> np.ndarray:
-    """Some of a batch's members. A lone one comes twice, which is quicker than compiling for one."""
-    return members.repeat(2, 0) if len(members) == 1 < size else members
+def avoid_batch_of_one(members: np.ndarray, batch_size: int) -> np.ndarray:
+    """Repeat a single index, so that its refit reuses the batch's compiled kernel."""
+    return members.repeat(2, 0) if len(members) == 1 < batch_size else members
+
+
+def chunks(count: int, entries_each: int, most_entries: int) -> list[slice]:
+    """Split `count` items into even runs whose arrays hold about `most_entries` at most.
+
+    No run has one item unless there is only one, since a batch of one compiles anew.
+    """
+    longest = max(most_entries // max(entries_each, 1), 1)
+    runs = min(-(-count // longest), max(count // 2, 1))
+    return [slice(count * k // runs, count * (k + 1) // runs) for k in range(runs)]
 
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

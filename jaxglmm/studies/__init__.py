@@ -1,4 +1,4 @@
-"""Resplit studies, link scans, simulation studies and the three worked analyses."""
+"""Three published analyses, and their data."""
 
 from functools import partial
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..models.messages import quietly
-from ..models.report import Section
+from ..experiments.resplit.interface import resplit
+from ..experiments.resplit.result import OVERLAP, Resplits, readable
+from ..io.findings import Findings, titled
+from ..io.report import Section
+from ..model.messages import quietly
 from . import ultrasound
-from .findings import Findings, titled
-from .resplit import resplit
-from .resplit_result import OVERLAP, Resplits, readable
 
 METHODS = {"stepwise": "stepwise", "lasso": "lasso", "elastic net": "elastic_net"}
 SETS = ("descriptors", "with clinical")

@@ -10,13 +10,14 @@ from typing import Any
 
 import pandas as pd
 
-from ..models.messages import quietly
-from ..models.report import Section
+from ..experiments.scan import summary as scan_summary
+from ..experiments.scan.interface import scan_link
+from ..io.findings import Findings, titled
+from ..io.report import Section
+from ..model.messages import quietly
 from ..plots import tables as plot
-from . import copd, datasets, richards_simulation, scan_summary
-from .findings import Findings, titled
-from .scan import scan_link
-from .screening import screen
+from ..selection.screening import screen
+from . import copd, datasets, richards_simulation
 
 ALPHA = 0.05
 HELD_OUT = 255 / 1005  # as in the paper

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from .. import links
-from ..models import prediction
-from ..models.fit import Fit
-from ..models.inference import ratio
-from ..models.inputs import check_inputs, check_likelihood
-from ..models.problem import Options, Problem
-from .scan_batch import Batch, linear_predictor
-from .scan_grid import Grid
+from ..experiments.scan.batch import Batch, linear_predictor
+from ..experiments.scan.grid import Grid
+from ..inference import prediction, ratio
+from ..model.inputs import check_inputs, check_likelihood
+from ..model.problem import Options, Problem
+from ..results.fit import Fit
 
 KINDS = ("continuous", "binary", "mixed")
 DESIGN = ["n", "predictors", "kind", "true_m"]

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..design import read_table
 from ..design.factors import listing
-from .preparation import pool_readers
+from ..experiments.preparation import pool_readers
+from ..io.tables.files import read_table
 
 NOT_AVAILABLE = "not available"
 

@@ -9,13 +9,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ..models.comparison import CRITERIA, Grid, compare, grid
-from ..models.fit import Fit
-from ..models.messages import quietly
-from ..models.report import Section
+from ..io.findings import Findings
+from ..io.report import Section
+from ..model.messages import quietly
 from ..plots import tables as plot
+from ..results.comparison import CRITERIA, Grid, compare, grid
+from ..results.fit import Fit
 from . import datasets
-from .findings import Findings
 
 SCORES = [
     "clump_thickness", "cell_size", "cell_shape", "marginal_adhesion", "epithelial_cell_size", "bare_nuclei",

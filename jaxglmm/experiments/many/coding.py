@@ -1,0 +1,74 @@
+"""Fits of many tables, in which a coefficient's name means the same for every one."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...design import SharedCoding, Spec
+from ...design.formula import read_formula
+from ...design.levels import common_levels, trusted_relevels
+from ...design.syntax import Node
+from ...fitting.estimability import alike
+from ...results.fit import Fit
+
+_SPARE_LEVELS = 20
+
+
+def coding_of(spec: Spec) -> SharedCoding:
+    """All that one model learnt of its predictors."""
+    levels = {label: coding for label, coding in spec.codings.items() if not isinstance(coding, int)}
+    return SharedCoding(levels, spec.learned)
+
+
+def with_levels(
+    coding: SharedCoding, formula: str, factors: Sequence[Node], tables: Sequence[Any], whole: bool
+) -> SharedCoding:
+    """With the levels that these `factors` have over all the `tables`, or unless `whole` just the first."""
+    response = read_formula(formula).response.text
+    levels, learned, labels = dict(coding.levels), dict(coding.learned), coding.response_labels
+    for node in factors:
+        found = common_levels(node, tables)
+        if node.text == response:
+            labels = found if len(found) == 2 else None
+        elif len(found) > 1:
+            # Labels that change from table to table, such as identifiers, would only add empty columns.
+            few = whole and len(found) <= 2 * len(common_levels(node, tables[:1])) + _SPARE_LEVELS
+            levels[node.text] = found if few else found[:1]
+            learned |= trusted_relevels(node)
+    return SharedCoding(levels, learned, labels)
+
+
+def with_same_meaning(fit: Fit, absent: Collection[str] = ()) -> Fit:
+    """NaN for each coefficient that takes on an aliased column's share, unless that column is `absent`.
+
+    Without the reference level, say, the last level's column is aliased and the others are measured from it.
+    The `absent` columns are those that all tables lack alike, so that their loss changes no meaning.
+    """
+    if not fit.solution.aliased.any():
+        return fit
+    undetermined = fit.solution.undetermined.copy()
+    for members, heirs in _heirs(fit):
+        changed = {name for lost, names in heirs.items() if lost not in absent for name in names}
+        undetermined[members] |= np.array([name in changed for name in fit.columns], bool)
+    return replace(fit, solution=fit.solution._replace(undetermined=undetermined))
+
+
+def absent_from_all(fits: Sequence[Fit]) -> set[str]:
+    """The columns that are aliased in every member, each time with the same other columns."""
+    if not fits or not all(fit.solution.aliased.any(1).all() for fit in fits):
+        return set()
+    each = [set(heirs.items()) for fit in fits for _, heirs in _heirs(fit)]
+    return {lost for lost, _ in set.intersection(*each)}
+
+
+def _heirs(fit: Fit) -> Iterator[tuple[np.ndarray, dict[str, frozenset[str]]]]:
+    """Members that are aliased alike, and for each aliased column the columns that take on its share."""
+    names = np.array(fit.columns)
+    for members, own in alike(fit.estimability):
+        aliased, heirs = fit.solution.aliased[members[0]], {}
+        if own is not None:
+            moved = (own.aliased.components(np.eye(len(names))) != 0) & ~aliased[:, None]
+            heirs = {lost: frozenset(names[moved[:, k]]) for k, lost in enumerate(names[aliased])}
+        yield members, heirs

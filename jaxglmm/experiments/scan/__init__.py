@@ -1,0 +1,1 @@
+"""A model scored over a grid of link parameters."""

@@ -1,0 +1,178 @@
+"""Every split under every point of a grid, as arrays (splits, points)."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ...core import scan
+from ...fitting.edges import ROUNDED
+from ...inference import prediction
+from ...inference.prediction.predictor import may_round
+from ...links import Link
+from ...links.integrated import with_integrated_tails
+from ...model.inputs import Inputs
+from ...model.problem import Options, Problem
+from ...model.structure import operand, take
+from ...model.traits import traits_of
+from ...numerics.status import Status
+from ...results.fit import Fit
+from ...runtime import Batched, bucket, run
+from .grid import Grid
+from .table import tabulated
+
+_ENTRIES = 1 << 22  # of the data that is copied for the fits of one call
+
+
+class Scores(NamedTuple):
+    """(splits, G + 1, ...). `correct` and `loglik` end in an axis for training and testing."""
+
+    correct: np.ndarray
+    loglik: np.ndarray
+    status: np.ndarray
+    coef: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """`base` has each split's fit at the reference point, and `test` (splits, n) weighs its test rows."""
+
+    grid: Grid
+    base: Fit
+    test: np.ndarray
+    cutoff: float
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.base.training.inputs
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """(splits, 2, n), for training and testing."""
+        return np.stack(
+            [np.broadcast_to(w, (self.inputs.size, self.inputs.n)) for w in (self.inputs.weights, self.test)],
+            1,
+        )
+
+    @property
+    def classifies(self) -> bool:
+        return self.base.family == "binomial" and not self.base.groups
+
+    @property
+    def trials(self) -> np.ndarray:
+        return np.ones((1, self.inputs.n)) if self.inputs.trials is None else self.inputs.trials
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """The cases (splits, 2) to classify."""
+        return (self.weights * self.trials[:, None]).sum(-1)
+
+    @cached_property
+    def crossings(self) -> np.ndarray:
+        return self.grid.crossings(self.cutoff)
+
+    def frozen(self) -> Scores:
+        """From a table of the link, or row by row where it is too rough or eta too large for that."""
+        eta, size, y = linear_predictor(self.base), len(self.grid.points), self.inputs.y
+        every, held_out = self.inputs.weights + self.test, self.test > 0
+        counts = tuple(np.broadcast_to(every * part, eta.shape) for part in (y, self.trials - y))
+        correct, loglik, trusted = tabulated(self.grid, self.crossings, eta, counts, held_out)
+        if len(rest := np.flatnonzero(~trusted)):
+            found = self._score(rest, self.grid.padded, eta[rest])
+            correct[rest], loglik[rest] = found.correct[:, :size], found.loglik[:, :size]
+        status, coef = self.base.solution.status, self.base.raw.coef
+        status, coef = (np.broadcast_to(a[:, None], (len(a), size, *a.shape[1:])) for a in (status, coef))
+        return self._finished(Scores(correct, loglik, status, coef))
+
+    def refitted(self) -> Scores:
+        """Ordinary fits follow the grid in one kernel. The rest get the engine's every safeguard."""
+        shape = self.inputs.size, len(self.grid.points)
+        correct, loglik = np.full((2, *shape, 2), np.nan)
+        scores = Scores(correct, loglik, np.zeros(shape, np.int8), np.zeros((*shape, self.inputs.p)))
+        splits, points = np.nonzero(~self._follow_grid(scores))
+        step = max(_ENTRIES // (self.inputs.n * (self.inputs.p if len(self.inputs.X) > 1 else 4)), 2)
+        for start in range(0, len(splits), step):
+            self._fit_each(splits[start : start + step], points[start : start + step], scores)
+        return self._finished(scores)
+
+    def fits(self, splits: np.ndarray, points: np.ndarray) -> Fit:
+        """The ordinary fit of each split at its point."""
+        inputs = replace(self.inputs.take(splits), likelihood=self.grid.at(points), batched=True)
+        return self.base.solved(Problem.of(inputs, Options()))
+
+    def _follow_grid(self, scores: Scores) -> np.ndarray:
+        """Fills in what it can vouch for, and says where."""
+        settled, size = np.zeros(scores.status.shape, bool), len(self.grid.points)
+        traits, solution = traits_of(self.grid.at(np.arange(size))), self.base.solution
+        # Separation is the same under every link onto (0, 1), so the reference fit has ruled it out.
+        simple = self.classifies and traits.concave.all() and set(traits.limits) == {0.0, 1.0}
+        splits = np.flatnonzero(solution.status == Status.converged)
+        if not (simple and len(splits)):
+            return settled
+        problem = self.base.training.take(splits).changed(likelihood=self.grid.likelihood)
+        problem = replace(problem, own_basis=bool((solution.aliased != solution.aliased[0]).any()))
+        start = problem.by_member(self.base.raw.beta[splits])
+        arguments = self.grid.padded, self.grid.extrapolation(), start, self._outcomes(splits)
+        found = problem.run(scan.refitted, *arguments, np.float64(self.cutoff))
+        found = jax.tree.map(lambda part: part[:, :size], found)
+        scores.correct[splits], scores.loglik[splits] = found.score.correct, found.score.loglik
+        scores.coef[splits] = np.where(solution.aliased[splits, None], np.nan, found.coef)
+        settled[splits] = found.converged & ~self._rounded(found.score)
+        return settled
+
+    def _fit_each(self, splits: np.ndarray, points: np.ndarray, scores: Scores) -> None:
+        fits = self.fits(splits, points)
+        scores.status[splits, points], scores.coef[splits, points] = fits.solution.status, fits.raw.coef
+        if not self.classifies:
+            scores.loglik[splits, points, 0] = fits.raw.loglik
+            return
+        values = dict(zip(self.grid.names, self.grid.points[points].T[..., None], strict=True))
+        found = self._score(splits, {k: operand(v, (1,)) for k, v in values.items()}, linear_predictor(fits))
+        scores.correct[splits, points], scores.loglik[splits, points] = (
+            found.correct[:, 0],
+            found.loglik[:, 0],
+        )
+
+    def _score(self, splits: np.ndarray, grid: dict[str, Any], eta: np.ndarray) -> Any:
+        arguments = grid, Batched(eta, (self.inputs.rows,)), self._outcomes(splits), np.float64(self.cutoff)
+
+        def score(link: Link) -> Any:
+            return run(scan.frozen, link, *arguments, work=64 * self.inputs.rows * len(self.grid.points))
+
+        found = score(self.grid.link)
+        if (rounded := self._rounded(found)).any():
+            found.loglik[rounded] = score(with_integrated_tails(self.grid.link)).loglik[rounded]
+        return found
+
+    def _rounded(self, found: Any) -> np.ndarray:
+        suspect = ~(found.worst > np.log(ROUNDED))
+        return suspect & bool(suspect.any() and may_round(self.grid.at(-1)))
+
+    def _outcomes(self, splits: np.ndarray) -> tuple[scan.Outcomes, ...]:
+        found, y, weights = [], self.inputs.y.astype(float), self.weights[splits]
+        for counts in (y, self.trials - y):
+            rows = np.flatnonzero(counts.any(0))
+            size = bucket(8 * len(rows), 512) // 8  # in finer steps than usual, since padding is all the cost
+            weighted = weights[..., rows] * take(counts, splits)[:, None, rows]
+            found.append(scan.Outcomes(np.resize(rows, size).astype(np.int32), operand(weighted, (2, size))))
+        return tuple(found)
+
+    def _finished(self, scores: Scores) -> Scores:
+        """With the binomial coefficients, and without numbers from fits that failed."""
+        loglik = scores.loglik
+        if self.classifies and self.inputs.trials is not None:
+            from scipy.special import gammaln
+
+            y, trials = self.inputs.y.astype(float), self.trials.astype(float)
+            ways = gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
+            loglik = loglik + (self.weights * ways[:, None]).sum(-1)[:, None]
+        failed = np.isin(scores.status, (Status.not_converged, Status.approximation_failed))[..., None]
+        correct, loglik = (np.where(failed, np.nan, part) for part in (scores.correct, loglik))
+        return scores._replace(correct=correct, loglik=loglik)
+
+
+def linear_predictor(fits: Fit) -> np.ndarray:
+    """Of every row (B, n), whatever its weight. A separated row lies far away, at a finite value."""
+    return prediction.linear(fits, prediction.rows_of(fits))

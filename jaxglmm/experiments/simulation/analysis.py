@@ -1,0 +1,245 @@
+"""A model to fit to every replicate, and what it finds in a sample."""
+
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...design import Frame, Spec
+from ...design.factors import TRUTH_LEVELS
+from ...fitting import accuracy
+from ...inference import degrees, hypotheses, ratio, targets, terms, wald
+from ...model.inputs import Inputs
+from ...model.problem import Problem
+from ...results.fit import Fit
+from ...selection.folds import uniforms
+from ...selection.lasso import fit_lasso
+from ...selection.lasso.checks import check_penalty_factors
+from ...selection.stepwise.interface import fit_stepwise, searchable
+from ..many.coding import with_same_meaning
+from ..many.problems import Recipe, apart, fit_tables
+from .records import FAILURES, STATUSES, Block, joined
+from .samples import Sample, arrays_of, learns, parsed
+from .truth import blank
+
+TESTS = ("auto", "z", "t", "lr")
+SELECTORS: dict[str, Any] = {"lasso": fit_lasso, "stepwise": fit_stepwise}
+_OURS = {"X", "y", "trials", "terms", "groups", "seed", "executor"}  # arguments that the study fills in
+
+Found = dict[str, Block]  # by test
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    recipe: Recipe
+    method: str  # "fit", or one of the selectors
+    settings: dict[str, Any]  # the selector's
+    tests: tuple[str, ...]
+    level: float
+    only: tuple[str, ...] | None  # the terms to keep
+    seed: int
+    absent: tuple[str, ...] = ()  # columns that the true model lacks, as its pilot had them aliased
+    least_rows: int = 0  # to pad to, so that scenarios share compiled code
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], tests: tuple[str, ...], *rest: Any) -> "Analysis":
+        """From a formula, family, link, weights, offset, method and that method's options."""
+        options = dict(given)
+        method = options.pop("method", "fit")
+        parts = [options.pop(name, None) for name in ("formula", "family", "link", "weights", "offset")]
+        if method == "fit":
+            if "test" in options:
+                tests = checked_tests(options.pop("test"))
+            options["test"] = options.pop("default_test", "auto")
+            return cls(Recipe.of(*parts, options), method, {}, tests, *rest)  # type: ignore[call-arg]
+        if method not in SELECTORS:
+            raise ValueError(f'method must be "fit", "lasso" or "stepwise", not {method!r}.')
+        allowed = set(inspect.signature(SELECTORS[method]).parameters) - _OURS
+        if unknown := set(options) - allowed - ({"at"} if method == "lasso" else set()):
+            raise ValueError(f"{method} has no option {min(unknown)!r} in a study.")
+        tests = ("",) if method == "lasso" else ("auto",)
+        return cls(Recipe.of(*parts, {}), method, options, tests, *rest)  # type: ignore[call-arg]
+
+    def template(self, samples: Sequence[Sample]) -> Fit:
+        """An unsolved fit of the first valid replicate. A model that refuses them all is a mistake."""
+        errors = []
+        for single in (single for sample in samples for single in sample.singles()):
+            try:
+                frame = self.recipe.frame(single.first)
+                fit = blank(Problem.of(self.recipe.inputs(frame), self.recipe.options), frame)
+            except ValueError as error:
+                errors.append(error)
+                continue
+            if self.method != "fit" and frame.random:
+                raise ValueError(f"{self.method} takes no random effects: give it a formula without them.")
+            if self.method == "lasso" and not frame.spec.has_intercept:
+                raise ValueError("A lasso always has a free intercept: drop the 0 or -1 from the formula.")
+            if self.method == "lasso":
+                self._penalty_factors(frame.spec)
+            if frame.random and self.recipe.options.n_agq not in ("auto", 1):
+                accuracy.check_nodes(fit.training, int(self.recipe.options.n_agq))
+            if "lr" in self.tests:
+                ratio.require_likelihood(fit)
+            return fit
+        raise errors[0]
+
+    def kept(self, fit: Fit) -> list[str]:
+        names = fit.parameter_names if self.method == "fit" else fit.columns
+        return [name for name in names if self.only is None or name in self.only]
+
+    def apply(self, samples: Sequence[Sample], names: Sequence[str]) -> tuple[Found, str]:
+        """The results, and the reason for the first refusal."""
+        results: list[tuple[range, Found | ValueError]] = []
+        alone: list[Sample] = []
+        for sample in samples:
+            if len(sample) > 1 and self._stackable(sample):
+                results += apart(partial(self._together, sample), sample.replicates)
+            else:
+                alone += sample.singles()
+        results = sorted([*results, *self._one_by_one(alone)], key=lambda result: result[0].start)
+        refusal = next((f"replicate {r.start}: {e}" for r, e in results if isinstance(e, ValueError)), "")
+        return {
+            test: joined([f[test] if isinstance(f, dict) else Block.empty(names, len(r)) for r, f in results])
+            for test in self.tests
+        }, refusal
+
+    def _stackable(self, sample: Sample) -> bool:
+        """Whether the replicates have the same rows, groups and meaning of columns."""
+        if any(array.dtype.kind == "f" and np.isnan(array).any() for array in sample.varying.values()):
+            return False
+        try:
+            frame = self.recipe.frame(sample.first)
+        except ValueError:
+            return False
+        regrouped = sample.varies(parsed(frame.spec).grouping_names)
+        return not (frame.n_dropped or regrouped or learns(frame.spec, self.recipe.coding, sample))
+
+    def _one_by_one(self, singles: list[Sample]) -> Iterator[tuple[range, Found | ValueError]]:
+        if self.method != "fit":
+            for single in singles:
+                yield from apart(partial(self._together, single), single.replicates)
+            return
+        fits = fit_tables([self.recipe] * len(singles), [single.first for single in singles])
+        for single, fit in zip(singles, fits, strict=True):
+            yield single.replicates, self._of_fit(fit) if isinstance(fit, Fit) else fit
+
+    def _together(self, whole: Sample, replicates: range) -> Found:
+        sample = whole.take(replicates)
+        frame = self.recipe.frame(sample.first)
+        if frame.n_dropped and len(sample) > 1:
+            raise ValueError("Some rows have missing values.")
+        arrays = arrays_of(frame, sample, partial(frame.spec.apply, response=True))
+        y = arrays.get("y", frame.y)
+        inputs = self.recipe.inputs(frame, **arrays | {"y": np.broadcast_to(y, (len(sample), len(frame.X)))})
+        if self.method != "fit":
+            return {self.tests[0]: self._select(frame, inputs, sample)}
+        padded = replace(inputs, least_rows=max(inputs.least_rows, self.least_rows))
+        problem = Problem.of(padded, self.recipe.options)
+        return self._of_fit(Fit.of_frame(problem, frame))
+
+    def _of_fit(self, fit: Fit) -> Found:
+        fit = with_same_meaning(fit, self.absent)
+        names = self.kept(fit)
+        chosen = [target for target in targets.of(fit) if target.name in names]
+        columns = [target.at[0] for target in chosen if target.kind == "coef"]
+        others, k = names[len(columns) :], len(columns)
+        shared = Block.empty(names, len(fit.rows_used)).values
+        shared[0], shared[1, :k] = targets.estimates(fit, chosen).T, fit.raw.se[:, columns].T
+        if others:
+            shared[2:4, k:] = replace(fit, batched=True).confint(self.level, parameters=others).T
+        found = {}
+        for test in self.tests:
+            values = shared if test == self.tests[-1] else shared.copy()
+            if columns:
+                tested = _with_test(fit, test)
+                se, df = (part[:, columns].T for part in (tested.tested_se, tested.degrees))
+                values[2:, :k] = _wald(values[0, :k], se, df, self.level)
+            if test == "lr" and columns:
+                values[4, :k] = [_likelihood_ratio(fit, column) for column in columns]
+            found[test] = _block(names, fit.solution.status, values)
+        return found
+
+    def _select(self, frame: Frame, inputs: Inputs, sample: Sample) -> Block:
+        """A term left out has the estimate 0 and, after stepwise selection, that interval too."""
+        spec, settings = frame.spec, dict(self.settings)
+        _require_reference_levels(spec, inputs)
+        given = {name: getattr(inputs, name) for name in ("weights", "offset", "trials")}
+        settings |= {"family": inputs.likelihood.family, "link": inputs.likelihood.link, "y": inputs.y}
+        settings |= {
+            name: array[0] if len(array) == 1 else array for name, array in given.items() if array is not None
+        }
+        X = inputs.X[0] if len(inputs.X) == 1 else inputs.X
+        values = Block.empty(spec.columns, len(sample)).values
+        if self.method == "lasso":
+            at, folds = settings.pop("at", "min"), settings.pop("folds", 10)
+            folds = self._folds(inputs, sample.replicates, folds) if isinstance(folds, int) else folds
+            settings["penalty_factors"] = self._penalty_factors(spec)
+            paths = fit_lasso(X[..., 1:], folds=folds, **settings)
+            values[0], status = paths.coef_at(at).T, np.array([STATUSES.index(name) for name in paths.status])
+        else:
+            chosen = fit_stepwise(X, terms=_terms(spec, frame.X), **settings)
+            fits, out = chosen.fits, chosen.coef.T == 0
+            values[:2], status = (chosen.coef.T, fits.raw.se.T), fits.solution.status
+            values[2:] = _wald(values[0], values[1], fits.degrees.T, self.level)
+            values[2:4, out] = 0.0
+        kept = [j for j, name in enumerate(spec.columns) if self.only is None or name in self.only]
+        return _block([spec.columns[j] for j in kept], status, values[:, kept])
+
+    def _penalty_factors(self, spec: Spec) -> np.ndarray:
+        """By position, since the lasso gets arrays without names."""
+        return check_penalty_factors(self.settings.get("penalty_factors"), spec.columns[1:], spec.terms)
+
+    def _folds(self, inputs: Inputs, replicates: range, count: int) -> np.ndarray:
+        """Stratified if the outcome is binary."""
+        order = uniforms(self.seed, replicates, inputs.n)
+        binary = inputs.likelihood.family.name == "binomial" and inputs.trials is None
+        return 1 + np.argsort(np.argsort(order + binary * inputs.y, 1), 1) % max(count, 1)
+
+
+def checked_tests(test: Any) -> tuple[str, ...]:
+    tests = tuple(test) if isinstance(test, list | tuple) else (test,)
+    if not tests or any(name not in TESTS for name in tests):
+        raise ValueError(f"test must be one or more of {TESTS}, not {test!r}.")
+    return tuple(dict.fromkeys(tests))
+
+
+def _terms(spec: Spec, X: np.ndarray) -> dict[str, Sequence[int]]:
+    def refuse(labels: list[str]) -> Any:
+        raise ValueError(f"Stepwise selection in a study needs an intercept and the margins of {labels[0]}.")
+
+    return searchable(spec, X, refuse)[1]
+
+
+def _wald(estimate: np.ndarray, se: np.ndarray, df: np.ndarray, level: float) -> list[np.ndarray]:
+    alike = (df == df[:, :1]).all()  # then each term needs one quantile
+    limits = wald.interval(estimate, se, df[:, :1] if alike else df, level)
+    return [limits[..., 0], limits[..., 1], wald.p_values(wald.statistic(estimate, se), df)]
+
+
+def _with_test(fit: Fit, test: str) -> Fit:
+    """The fit itself where the rule is its own, which keeps what it has worked out."""
+    other = fit if test in ("auto", "lr") else fit.with_test(test)
+    return fit if degrees.rule(other) == degrees.rule(fit) else other
+
+
+def _likelihood_ratio(fit: Fit, column: int) -> np.ndarray:
+    return terms.likelihood_ratios(fit, [hypotheses.of_column(column, fit.raw.p)])["p_value"].to_numpy()
+
+
+def _require_reference_levels(spec: Spec, inputs: Inputs) -> None:
+    """Without one, a selector would measure the other levels from whichever it likes."""
+    for term in spec.terms:
+        levels = spec.codings.get(term.label)
+        if isinstance(levels, tuple) and levels != TRUTH_LEVELS and len(term.columns) < len(levels):
+            at_reference = ~inputs.X[..., term.columns].any(-1) & (inputs.weights > 0)
+            if not at_reference.any(1).all():
+                raise ValueError(f"{term.label} lacks its reference level, {levels[0]!r}.")
+
+
+def _block(names: Sequence[str], status: np.ndarray, values: np.ndarray) -> Block:
+    """A failed fit's numbers are not estimates."""
+    values[..., np.isin(status, FAILURES)] = np.nan
+    return Block(tuple(names), status.astype(np.int8), values)

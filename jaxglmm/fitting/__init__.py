@@ -1,0 +1,1 @@
+"""The fitting strategy: from a problem to each member's solution and status."""

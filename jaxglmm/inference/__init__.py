@@ -1,0 +1,1 @@
+"""Functions of a model and its estimates: tests, intervals, predictions and measures."""

@@ -1,0 +1,64 @@
+"""Whether the data look like draws from the fitted model."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..model.checks import require_choice
+from ..results import tidy
+from . import bootstrap, residuals
+
+if TYPE_CHECKING:
+    from ..results.fit import Fit
+
+
+class Dispersion(NamedTuple):
+    ratio: Any  # Pearson's statistic over its mean under the model
+    p_value: Any
+
+    def to_frame(self) -> Any:
+        return tidy.by_member(self)
+
+
+def quantile_residuals(fit: "Fit", n: int = 1000, seed: int = 0, *, random: str = "new") -> Any:
+    """Each outcome's place among `n` simulated ones, ties broken at random: uniform if the model is right.
+
+    `random` is "new", which tests the random effects' distribution too, or "modes". NaN at weight zero.
+    """
+    found = []
+    for member in fit.members():
+        inputs, below, tied = member.training.inputs, 0, 0
+        for y in bootstrap.draws(member, n, seed, random):
+            below, tied = below + (y < inputs.y).sum(0), tied + (y == inputs.y).sum(0)
+        place = below + np.random.default_rng(seed).spawn(1)[0].random(inputs.n) * (tied + 1)
+        found.append(np.where(inputs.weights[0] > 0, place / (n + 1), np.nan))
+    return fit.present(np.stack(found), fit.index)
+
+
+def test_dispersion(fit: "Fit", n: int = 500, seed: int = 0, *, alternative: str = "two-sided") -> Dispersion:
+    """Test whether counts vary as the model says, by Pearson's statistic over `n` refits drawn from `seed`.
+
+    `alternative` is "two-sided", "greater" (overdispersion) or "less".
+    """
+    require_choice("alternative", alternative, "greater", "less", "two-sided")
+    trials = fit.training.inputs.trials
+    if not fit.likelihood.family.discrete:
+        raise ValueError(f"A {fit.family} fit estimates its dispersion, so there is none to test.")
+    if fit.family == "binomial" and (trials is None or trials.max() <= 1):
+        raise ValueError("0/1 outcomes cannot show overdispersion. Add them up by group, as cbind() counts.")
+    (ratio, p), failed = np.full((2, len(fit.rows_used)), np.nan), 0
+    for at in np.flatnonzero(~fit.raw.failed):
+        member = bootstrap.unweighted(fit.take(at))
+        drawn = np.concatenate(
+            [_pearson(bootstrap.refit(member, y)) for y in bootstrap.draws(member, n, seed)]
+        )
+        observed, failed = _pearson(member)[0], failed + np.isnan(drawn).sum()
+        greater, less = bootstrap.p_value(observed, drawn), bootstrap.p_value(-observed, -drawn)
+        p[at] = {"greater": greater, "less": less}.get(alternative, min(2 * greater, 2 * less, 1))
+        ratio[at] = observed / np.nanmean(drawn)
+    bootstrap.warn_of_failures(failed, n * len(p))
+    return Dispersion(fit.present(ratio), fit.present(p))
+
+
+def _pearson(fit: "Fit") -> np.ndarray:
+    return np.where(fit.raw.failed, np.nan, (residuals.of_type(fit, "pearson") ** 2).sum(1))

@@ -1,0 +1,191 @@
+"""Predictions with their standard errors and intervals."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...design.table import Table
+from ...families import Likelihood
+from ...fitting.link_slopes import link_slopes
+from ...fitting.solve import moves_with_link
+from ...model import messages
+from ...model.checks import require_choice
+from ...model.new_rows import Rows, rows_of
+from ...model.structure import take
+from .. import degrees, wald
+from .errors import given_modes
+from .predictor import effect_variance, inverse_link, linear, margins, means
+
+if TYPE_CHECKING:
+    from ...results.fit import Fit
+
+
+class Prediction(NamedTuple):
+    """The interval is for the mean: symmetric on the link's scale, then transformed."""
+
+    fit: Any
+    se: Any
+    lower: Any
+    upper: Any
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each prediction; a batch's are numbered in `member` and `row`."""
+        places = zip(("member", "row"), np.indices(np.shape(self.fit)), strict=True)
+        columns = (dict(places) if np.ndim(self.fit) > 1 else {}) | self._asdict()
+        return pd.DataFrame({name: np.ravel(values) for name, values in columns.items()})
+
+
+class Expected(NamedTuple):
+    """Arrays (B, n). `shifts` (B, n, m) is how far each parameter after the coefficients moves eta."""
+
+    eta: np.ndarray
+    variance: np.ndarray | None  # of the effects that are averaged over
+    value: np.ndarray
+    by_eta: np.ndarray
+    shifts: np.ndarray
+
+
+def predict(
+    fit: "Fit",
+    data: Any = None,
+    *,
+    type: str = "response",
+    se: bool = False,
+    level: float = 0.95,
+    random: str = "modes",
+    allow_new_groups: bool = False,
+    offset: Any = None,
+    groups: Any = None,
+    Z: Any = None,
+) -> Any:
+    """The mean ("response") or the linear predictor ("link"); with `se`, a `Prediction` or a table of one.
+
+    `data` is a table, by default the training rows. An incomplete row gives NaN, as does one that the
+    training rows do not determine. `random` is "modes" (each group's own effects), "zero" (a typical group)
+    or "average" (over the population of groups). A group not seen in training is refused unless
+    `allow_new_groups`. A matrix X takes `groups`, `Z` and `offset`; without `groups` its effects are zero.
+    """
+    require_choice("type", type, "response", "link")
+    require_choice("random", random, "modes", "zero", "average")
+    at = rows_of(fit, data, random, allow_new_groups, offset, groups, Z)
+    found = expected(fit, at, type, random)
+    columns = [found.value, *(_uncertainty(fit, at, found, type, random, level) if se else ())]
+    if (undetermined := _undetermined(fit, at, data is None)).any():
+        columns = [np.where(undetermined, np.nan, column) for column in columns]
+    index = fit.index
+    if data is not None:
+        columns, index = _with_incomplete_rows(columns, at, data)
+    if not se:
+        return fit.present(columns[0], index, copy=False)
+    if fit.labelled and index is not None:
+        return fit.present(np.stack(columns, -1), index, Prediction._fields)
+    return Prediction(*map(fit.present, columns))
+
+
+def expected(fit: "Fit", at: Rows, type: str, random: str) -> Expected:
+    eta = linear(fit, at, random)
+    if type == "link":
+        value = np.where(margins(fit, at) == 0, eta, np.copysign(np.inf, eta))
+        shifts = np.broadcast_to(0.0, (*eta.shape, fit.solution.x.shape[1] - fit.raw.p))
+        return Expected(eta, None, value, np.broadcast_to(1.0, eta.shape), shifts)
+    variance, by_theta = None, np.broadcast_to(0.0, (*eta.shape, fit.raw.theta.shape[1]))
+    if random == "average" and fit.groups:
+        variance, by_theta = effect_variance(fit, at)
+    mean = means(fit, eta, variance)
+    slopes = np.concatenate([mean.by_variance[..., None] * by_theta, mean.by_extra], -1)
+    by_eta = np.asarray(mean.by_eta)
+    return Expected(eta, variance, np.asarray(mean.value), by_eta, _as_shifts(slopes, by_eta))
+
+
+def _as_shifts(slopes: np.ndarray, by_eta: np.ndarray) -> np.ndarray:
+    return np.divide(slopes, by_eta[..., None], out=np.zeros_like(slopes), where=by_eta[..., None] != 0)
+
+
+def all_shifts(fit: "Fit", found: Expected, type: str) -> np.ndarray:
+    """`found.shifts`, and then those by which a learnt link's uncertainty moves a mean directly."""
+    if type == "link" or fit.likelihood.link.uncertainty is None:
+        return found.shifts
+
+    def mean(likelihood: Likelihood) -> np.ndarray:
+        return inverse_link(likelihood, fit.raw.extra, found.eta, found.variance).value
+
+    slopes = link_slopes(fit.likelihood, mean, found.value)
+    return np.concatenate([found.shifts, _as_shifts(slopes, found.by_eta)], -1)
+
+
+def joint_covariance(fit: "Fit", type: str) -> np.ndarray:
+    """That of the coefficients and of whatever `all_shifts` covers."""
+    if type == "link" or fit.likelihood.link.uncertainty is None:
+        return fit.solution.covariance
+    if fit.problem is None:
+        raise ValueError(
+            "Under a learnt link, standard errors of means need the training rows. Save the fit with "
+            'rows=True, or use type="link".'
+        )
+    moves = moves_with_link(fit.training, fit.solution)
+    size, _, count = moves.shape
+    of_link = np.broadcast_to(np.eye(count), (size, count, count))
+    return np.block([[fit.solution.covariance, moves], [moves.mT, of_link]])
+
+
+def _uncertainty(fit: "Fit", at: Rows, found: Expected, type: str, random: str, level: float) -> list[Any]:
+    """The standard error by the delta method, and the limits."""
+    X, own = np.broadcast_to(at.X, (*found.eta.shape, fit.raw.p)), np.zeros(1)
+    if random == "modes" and at.factors:
+        if fit.problem is None:
+            raise ValueError(
+                "Standard errors given each group's own effects need the training rows. Save the fit with "
+                'rows=True, or predict with random="zero" or "average".'
+            )
+        own, through_modes = given_modes(fit, at.factors)
+        X = X + through_modes
+    slopes = np.concatenate([X, all_shifts(fit, found, type)], -1)
+    error = wald.standard_error(slopes, joint_covariance(fit, type))
+    reference = degrees.of_contrasts(fit, at.X)
+    tested = np.sqrt((error * reference.inflation) ** 2 + np.abs(own))
+    error = np.where(margins(fit, at) == 0, np.sqrt(error**2 + np.abs(own)), np.nan)
+    limits = wald.interval(found.eta, np.where(np.isnan(error), np.nan, tested), reference.df, level)
+    if type == "response":
+        limits = _limits_of_mean(fit, found, limits)
+    return [np.abs(found.by_eta) * error, limits[..., 0], limits[..., 1]]
+
+
+def _limits_of_mean(fit: "Fit", found: Expected, limits: np.ndarray) -> np.ndarray:
+    if fit.link in ("inverse", "sqrt"):  # past zero, these links turn round
+        limits = np.where(limits * found.eta[..., None] < 0, np.copysign(0.0, found.eta[..., None]), limits)
+    ends = np.stack([means(fit, limits[..., k], found.variance).value for k in (0, 1)], -1)
+    return np.clip(np.sort(ends), *fit.likelihood.family.range)
+
+
+def _with_incomplete_rows(columns: list[Any], at: Rows, data: Any) -> tuple[list[Any], pd.Index | None]:
+    if at.frame is None:
+        return columns, None
+    total = len(at.frame.rows) + at.frame.n_dropped
+    whole = np.full((len(columns), len(columns[0]), total), np.nan)
+    whole[..., at.frame.rows] = columns
+    return list(whole), Table(data).index
+
+
+def _undetermined(fit: "Fit", at: Rows, training: bool) -> np.ndarray:
+    """The predictions (B, n) that the training rows do not determine."""
+    found = fit.solution
+    if not fit.knows_estimability or not (found.aliased.any() or found.direction.any()):
+        return np.zeros((1, 1), bool)
+    if training:  # only a row of weight zero can be one
+        return np.isnan(fit.limits(at.X * (fit.training.inputs.weights == 0)[..., None]))
+    undetermined = np.isnan(fit.limits(at.X))
+    if undetermined.any():
+        count = f"{undetermined.sum():,} predictions"
+        messages.warn_caller(f"{count} {_cause(fit, at, undetermined)}, so they are NaN.", UserWarning)
+    return undetermined
+
+
+def _cause(fit: "Fit", at: Rows, undetermined: np.ndarray) -> str:
+    """Of the first such prediction."""
+    member, row = np.argwhere(undetermined)[0]
+    moves = fit.estimability[member].aliased.components(take(at.X, [member])[0, row])
+    if not moves.any():
+        return "lie where separation leaves either outcome possible"
+    column = np.array(fit.columns)[fit.solution.aliased[member]][np.argmax(moves != 0)]
+    return f"depend on {column}, which the training rows could not estimate"

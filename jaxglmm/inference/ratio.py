@@ -1,0 +1,199 @@
+"""Tests between nested fits."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..model.checks import require_choice
+from ..model.problem import Problem
+from ..runtime import takes_executor
+from . import bootstrap, degrees, dispersion, joint, nesting, residuals
+from .estimates import Estimates
+
+if TYPE_CHECKING:
+    from ..results.fit import Fit
+
+
+@takes_executor
+def anova(
+    *fits: Any, test: str = "auto", bootstrap: int = 0, seed: int = 0, executor: Executor | None = None
+) -> pd.DataFrame:
+    """Test each of some nested `fits` (or a dict of them) against the next smaller one.
+
+    The `test` column says what a p-value comes from. It is F for fixed effects where the bigger fit has t
+    tests, and otherwise the likelihood ratio's chi-square, adjusted where the null is on a boundary.
+    `test="lr"` asks for the likelihood ratio in a mixed model too. Given a number of refits as `bootstrap`,
+    it is referred to the parametric bootstrap, drawn from `seed`. REML fits with different fixed effects
+    show the criteria of maximum likelihood.
+    """
+    named = dict(fits[0]) if len(fits) == 1 and isinstance(fits[0], Mapping) else dict(enumerate(fits))
+    if len(named) < 2 or not all(isinstance(fit, Estimates) for fit in named.values()):
+        raise ValueError("anova takes two or more fits, or a dict of them. For one fit's terms, use drop1().")
+    named = dict(sorted(named.items(), key=lambda pair: pair[1].raw.count.max()))
+    comparable = named
+    if all(fit.options.reml for fit in named.values()) and not nesting.share_fixed_effects(named.values()):
+        comparable = {name: by_maximum_likelihood(fit) for name, fit in named.items()}
+    nesting.require_comparable(comparable)
+    tables = {
+        name: fit.criteria()[["n_parameters", "loglik", "aic", "bic"]] for name, fit in comparable.items()
+    }
+    largest = list(comparable.values())[-1]
+    for (a, small), (b, big) in pairwise(comparable.items()):
+        try:
+            tables[b] = tables[b].assign(**_test(small, big, largest, bootstrap, seed))
+        except nesting.NotNested as error:
+            raise ValueError(f"{a!r} is not nested in {b!r}: {error}. Use compare() to rank them.") from None
+        if prefers_wald(named[b], test) and not bootstrap and (found := nesting.restriction(small, big)):
+            tables[b] = with_wald(tables[b], tables[b].index, named[b], *found)
+    table = largest.stacked(tables, "model").fillna({"test": ""})
+    last = [name for name in ("df_resid", "p_value", "test") if name in table]
+    return table[[*table.columns.drop(last), *last]]
+
+
+def prefers_wald(fit: "Fit", test: str) -> bool:
+    """With few groups the likelihood ratio is as liberal as a z test, so a fit with t tests gets F."""
+    require_choice("test", test, "auto", "lr")
+    return test == "auto" and not dispersion.is_separate(fit) and degrees.rule(fit) != "z"
+
+
+def with_wald(
+    table: pd.DataFrame, rows: pd.Index, fit: "Fit", L: np.ndarray, null: np.ndarray
+) -> pd.DataFrame:
+    """Likelihood-ratio tests, with the F test of `L @ coef = null` in these rows, one for each member.
+
+    A member without standard errors, as under separation, keeps its likelihood ratio.
+    """
+    found = joint.test(fit, L, null)
+    tested = ~np.isnan(found.p_value) & ~fit.raw.failed
+    table = table.copy()
+    if "df_resid" not in table:
+        table.insert(table.columns.get_loc("p_value"), "df_resid", np.nan)
+    for name, values in found._asdict().items():
+        table.loc[rows[tested], name] = values[tested]
+    table.loc[rows[tested], "test"] = "F"
+    return table
+
+
+def require_likelihood(fit: "Fit") -> None:
+    if fit.options.firth or "errors" in fit.known:
+        kind = "Firth's penalty" if fit.options.firth else "robust errors"
+        raise ValueError(f"Likelihood-ratio tests do not go with {kind}. Use contrast() to test terms.")
+
+
+def _test(small: "Fit", big: "Fit", largest: "Fit", n: int, seed: int) -> dict[str, Any]:
+    require_likelihood(small)
+    require_likelihood(big)
+    edges, df = nesting.boundaries(small, big), big.raw.count - small.raw.count
+    if not df.any():
+        raise nesting.NotNested("they have equally many parameters")
+    if (
+        small.groups
+        and not small.likelihood.quadratic
+        and (small.options.n_agq == 1) != (big.options.n_agq == 1)
+    ):
+        raise ValueError("One fit has Laplace's log-likelihood and the other quadrature's: use one n_agq.")
+    if n:
+        return _by_bootstrap(small, big, n, seed)
+    if dispersion.is_separate(big):
+        gain = residuals.deviance(small) - residuals.deviance(big)
+        gain = np.where(small.raw.failed | big.raw.failed, np.nan, gain)
+        return by_f(gain / largest.raw.dispersion, df, largest.rows_used - largest.raw.count + 1)
+    return by_chi_square(statistic(small, big), df, edges)
+
+
+def statistic(small: "Fit", big: "Fit") -> np.ndarray:
+    gain = 2 * (dispersion.maximum_loglik(big) - dispersion.maximum_loglik(small))
+    return np.where(small.raw.failed | big.raw.failed, np.nan, np.where(gain < 1e-6, 0.0, gain))
+
+
+def by_chi_square(gain: np.ndarray, df: np.ndarray, edges: int = 0) -> dict[str, Any]:
+    """With one parameter on its boundary, the null mixes this chi-square and the one below evenly."""
+    from scipy.special import chdtrc
+
+    p, test = np.where(df > 0, chdtrc(np.maximum(df, 1), gain), np.nan), "chi-square"
+    if edges == 1:
+        below = np.where(df > 1, chdtrc(np.maximum(df - 1, 1), gain), gain == 0)
+        p, test = (p + below) / 2, "chi-square mixture (null on a boundary)"
+    elif edges:
+        test = "chi-square, conservative (null on a boundary)"
+    return {"statistic": gain, "df": df, "p_value": p, "test": test}
+
+
+def by_f(gain: np.ndarray, df: np.ndarray, df_resid: np.ndarray) -> dict[str, Any]:
+    """For a drop in deviance, in units of the dispersion."""
+    from scipy.special import fdtrc
+
+    ratio = np.maximum(gain, 0) / np.where(df > 0, df, np.nan)
+    return {
+        "statistic": ratio,
+        "df": df,
+        "df_resid": df_resid,
+        "p_value": fdtrc(df, df_resid, ratio),
+        "test": "F",
+    }
+
+
+def _by_bootstrap(small: "Fit", big: "Fit", n: int, seed: int) -> dict[str, Any]:
+    observed, p, failed = statistic(small, big), np.full(len(small.rows_used), np.nan), 0
+    for at in np.flatnonzero(~np.isnan(observed)):
+        null, full = (bootstrap.unweighted(fit.take(at)) for fit in (small, big))
+        pieces = [
+            statistic(bootstrap.refit(null, y), bootstrap.refit(full, y))
+            for y in bootstrap.draws(null, n, seed)
+        ]
+        p[at] = bootstrap.p_value(observed[at], np.concatenate(pieces))
+        failed += sum(np.isnan(piece).sum() for piece in pieces)
+    bootstrap.warn_of_failures(failed, n * len(p))
+    return {"statistic": observed, "df": big.raw.count - small.raw.count, "p_value": p, "test": "bootstrap"}
+
+
+def by_maximum_likelihood(fit: "Fit") -> "Fit":
+    if not fit.options.reml:
+        return fit
+    return fit.solved(replace(fit.training, options=fit.options._replace(reml=False)))
+
+
+@takes_executor
+def test_variance(
+    fit: "Fit",
+    group: str | None = None,
+    effect: str | None = None,
+    *,
+    n: int = 1000,
+    seed: int = 0,
+    executor: Executor | None = None,
+) -> pd.DataFrame:
+    """Test that a factor's effects, or one `effect`, have no variance, by `n` refits under that null.
+
+    Without a `group`, each factor is tested in turn. `n=0` uses the chi-square mixture instead.
+    """
+    names = [g.name for g in fit.groups]
+    if not names or group not in (None, *names):
+        raise ValueError(f"group must be one of the model's grouping factors {names}, not {group!r}.")
+    full, tables = by_maximum_likelihood(fit), {}
+    for name in names if group is None else [group]:
+        test = _test(_without(full, names.index(name), effect), full, full, n, seed)
+        tables[name if effect is None else f"{effect} | {name}"] = pd.DataFrame(test)
+    return fit.stacked(tables, "group")
+
+
+def _without(fit: "Fit", f: int, effect: str | None) -> "Fit":
+    inputs, groups = fit.training.inputs, list(fit.groups)
+    factors, effects = list(inputs.factors), groups[f].effects
+    if effect not in (None, *effects):
+        raise ValueError(f"effect must be one of {groups[f].name}'s effects {list(effects)}, not {effect!r}.")
+    kept = [j for j, name in enumerate(effects) if effect not in (None, name)]
+    if kept:
+        blocks = tuple(np.unique(fit.raw.blocks[f][kept], return_counts=True)[1].tolist())
+        factors[f] = replace(factors[f], Z=factors[f].Z[..., kept], blocks=blocks)
+        groups[f] = groups[f]._replace(effects=tuple(effects[j] for j in kept))
+    else:
+        del factors[f], groups[f]
+    return fit.of(
+        Problem.of(replace(inputs, factors=tuple(factors)), fit.options), fit.columns, tuple(groups)
+    )

@@ -1,0 +1,1 @@
+"""Reading tables, storing results and writing reports."""

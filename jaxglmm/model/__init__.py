@@ -1,0 +1,1 @@
+"""A model without estimates: its checked rows, its labels and its options."""

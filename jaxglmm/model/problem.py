@@ -1,0 +1,320 @@
+"""A batch of fits to make, and the calls to the kernels that make them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ..core import effects, glm, glmm
+from ..core.basis import Basis, orthonormalise
+from ..core.crossed import Crossed
+from ..core.model import Estimate, Model
+from ..numerics.rules import Rule
+from ..numerics.status import Status
+from ..runtime import Derived, avoid_batch_of_one, pad, run
+from .checks import require_choice
+from .inputs import Inputs, likelihood_operand
+from .structure import Layout, lay_out, operand
+
+_GLM_STARTS = 24
+_LANES_ROWS = 8192  # a GLM block's rows, over all its lanes, that still fit the CPU's cache
+_PAIRS_ENTRIES = 1 << 19
+GLM_OPTIONS = ("information", "firth")
+MIXED_OPTIONS = ("n_agq", "curvature", "reml")
+OPTIONS = (*GLM_OPTIONS, *MIXED_OPTIONS, "n_starts", "test")
+
+
+class Options(NamedTuple):
+    n_agq: int | str = "auto"
+    curvature: str | None = None  # None until the link's concavity decides it
+    reml: bool = False
+    information: str = "expected"
+    n_starts: int | None = None
+    firth: bool = False
+    test: str = "auto"
+    concave: bool = True  # this and the next are the link's traits, filled in by `solve`
+    reaches_edge: bool = False
+
+    def changed(self, given: Mapping[str, Any], *, glm: bool, mixed: bool) -> "Options":
+        """With a user's options, each of which must apply to a GLM or a mixed model, if there is one."""
+        if unknown := set(given) - set(OPTIONS):
+            raise ValueError(f"A model has no option {min(unknown)!r}. It takes {', '.join(OPTIONS)}.")
+        for name, value in given.items():
+            if value == self._field_defaults[name]:
+                continue
+            if name in MIXED_OPTIONS and not mixed:
+                raise ValueError(
+                    f"{name}={value!r} needs random effects in the formula, such as (1 | group)."
+                )
+            if name in GLM_OPTIONS and not glm:
+                raise ValueError(f"{name}={value!r} is for models without random effects.")
+        return self._replace(**given).checked()
+
+    def checked(self) -> "Options":
+        if self.curvature is not None:
+            require_choice("curvature", self.curvature, "observed", "expected")
+        require_choice("information", self.information, "expected", "observed")
+        require_choice("test", self.test, "auto", "z", "t")
+        for name, default in (("n_agq", "auto"), ("n_starts", None)):
+            value = getattr(self, name)
+            if value != default and not (isinstance(value, int | np.integer) and 1 <= value <= 10_000):
+                raise ValueError(f"{name} must be {default!r} or a positive whole number, not {value!r}.")
+        return self
+
+
+class Solution(NamedTuple):
+    """Each member's result, batch first. `x`, `covariance`, `aliased` and `modes` are as in `Estimate`."""
+
+    x: np.ndarray
+    covariance: np.ndarray
+    loglik: np.ndarray
+    status: np.ndarray
+    aliased: np.ndarray
+    looseness: np.ndarray
+    modes: tuple[np.ndarray, ...]
+    unit: np.ndarray
+    direction: np.ndarray  # along which separation sends the coefficients; 0 for the finite ones
+    undetermined: np.ndarray  # the coefficients that have no value or limit, though they are not aliased
+    redundant: np.ndarray  # how many of the variance parameters the data cannot identify
+    expected: np.ndarray  # whether Laplace used the expected curvature
+    nodes: np.ndarray  # of the quadrature behind the estimates; 1 for Laplace
+    error: np.ndarray  # Laplace's error in the log-likelihood, where it was measured
+    move: np.ndarray  # how far, in standard errors, the accurate optimum lies from Laplace's
+    optima: np.ndarray  # (B, starts, 1 + p): where each start led, the log-likelihood first
+
+    def take(self, members: Any) -> "Solution":
+        return jax.tree.map(lambda part: part[members], self)
+
+    def put(self, members: Any, other: "Solution") -> "Solution":
+        """Overwrite some members, in place but for the optima, whose number may grow."""
+        jax.tree.map(lambda whole, part: whole.__setitem__(members, part), self[:-1], other[:-1])
+        starts = max(self.optima.shape[1], other.optima.shape[1])
+        mine, theirs = (
+            np.pad(s.optima, ((0, 0), (0, starts - s.optima.shape[1]), (0, 0)), constant_values=np.nan)
+            for s in (self, other)
+        )
+        mine[members] = theirs
+        return self._replace(optima=mine)
+
+    def narrowed(self, p: int) -> "Solution":
+        """With only the first p coefficients."""
+        kept = np.concatenate([np.arange(p), np.arange(self.aliased.shape[1], self.x.shape[1])])
+        return self._replace(
+            x=self.x[:, kept],
+            covariance=self.covariance[:, kept[:, None], kept],
+            aliased=self.aliased[:, :p],
+            direction=self.direction[:, :p],
+            undetermined=self.undetermined[:, :p],
+            optima=self.optima[..., : 1 + p],
+        )
+
+    def flag(self, members: Any, status: Status) -> None:
+        self.status[members] = np.maximum(self.status[members], status)
+
+    @property
+    def converged(self) -> np.ndarray:
+        return self.status <= Status.boundary
+
+
+@dataclass(frozen=True)
+class Problem:
+    inputs: Inputs
+    options: Options
+    layout: Layout | None = None
+    own_basis: bool = False  # whether each member's basis and aliasing come from its own rows
+
+    @classmethod
+    def of(cls, inputs: Inputs, options: Options) -> "Problem":
+        likelihood = inputs.likelihood
+        if options.reml and not (inputs.factors and likelihood.quadratic):
+            raise ValueError("reml=True needs a Gaussian mixed model with the identity link.")
+        if options.firth and (likelihood.family.name != "binomial" or likelihood.link.free or inputs.factors):
+            raise ValueError("firth=True needs a binomial GLM whose link has no parameters to estimate.")
+        for factor in inputs.factors:
+            if likelihood.quadratic and factor.levels >= inputs.n:
+                raise ValueError(
+                    f"{factor.name} has a level for every row, which duplicates the residual variance."
+                )
+        # One small fit pads its levels fully, so that every grouping of its rows shares compiled code.
+        # A linear model's work is all by level, so it pads less.
+        small = inputs.size == 1 and inputs.rows <= 1024
+        least = (64 if likelihood.quadratic else inputs.rows) if small else 32
+        layout = lay_out(inputs.factors, inputs.used, inputs.rows, least) if inputs.factors else None
+        return cls(inputs, options.checked(), layout)
+
+    def take(self, members: Any) -> "Problem":
+        if isinstance(members, np.ndarray) and np.array_equal(members, np.arange(self.inputs.size)):
+            return self  # which copies nothing, and keeps the model
+        return replace(
+            self, inputs=self.inputs.take(members), layout=self.layout and self.layout.take(members)
+        )
+
+    def positions(self, chosen: np.ndarray) -> np.ndarray:
+        """The positions of a mask's members, to `take`."""
+        return avoid_batch_of_one(np.flatnonzero(chosen), self.inputs.size)
+
+    def changed(self, **inputs: Any) -> "Problem":
+        return replace(self, inputs=replace(self.inputs, **inputs))
+
+    @property
+    def n_theta(self) -> int:
+        return len(effects.identity(self.layout.structure.blocks)) if self.layout else 0
+
+    @property
+    def theta(self) -> slice:
+        return slice(self.inputs.p, self.inputs.p + self.n_theta)
+
+    @property
+    def n_parameters(self) -> int:
+        return self.theta.stop + len(self.inputs.likelihood.extras)
+
+    @property
+    def method(self) -> glmm.Method:
+        expected = self.options.curvature == "expected" and not self.inputs.likelihood.canonical
+        link = self.inputs.likelihood.link
+        sure = link.shape is not None or not link.free  # a user's link was probed at its starting values only
+        return glmm.Method(expected, self.options.concave and sure, self.options.reml)
+
+    @property
+    def n_starts(self) -> int:
+        """Of a GLM."""
+        return self.options.n_starts or (1 if self.options.concave else _GLM_STARTS)
+
+    @property
+    def shares_basis(self) -> bool:
+        return len(self.inputs.X) == 1 and not (self.own_basis and len(self.inputs.weights) > 1)
+
+    @cached_property
+    def model(self) -> Model:
+        """The kernels' first argument, to pass to `run`."""
+        inputs, response = self.inputs, self.inputs.response()
+        X = operand(inputs.X, (inputs.rows, inputs.p))
+        # A shared basis is found once, by a kernel of its own. One GLM or LMM saves that second call.
+        if self.shares_basis and (inputs.size > 1 or (self.layout and not inputs.likelihood.quadratic)):
+            with_pairs = self.lanes > 1 and inputs.rows * inputs.p**2 < 2 * _PAIRS_ENTRIES
+            found = run(_shared_basis, X, pad(inputs.used, (inputs.rows,)), with_pairs=with_pairs)
+            basis: Any = jax.tree.map(lambda part: part[0], found)._replace(X=X)
+        else:
+            basis = Derived(orthonormalise, (X, response.weights))
+        structure = self.layout and self.layout.structure
+        return Model(
+            likelihood_operand(inputs.likelihood), response, basis, inputs.by_row(inputs.offset), structure
+        )
+
+    @property
+    def lanes(self) -> int:
+        """Only GLMs on one design gain from running side by side on a CPU."""
+        # Batched LAPACK calls, which Firth's penalty and wide designs would make, can deadlock in JAX 0.10.
+        small = self.inputs.p < 40 and not self.options.firth
+        together = self.inputs.size > 1 and self.layout is None and self.shares_basis and small
+        return min(max(_LANES_ROWS // self.inputs.rows, 1), 32) if together else 1
+
+    @property
+    def work(self) -> int:
+        """About the bytes of one member's temporaries."""
+        structure = self.layout and self.layout.structure
+        dense = 100 * structure.width**2 if isinstance(structure, Crossed) else 0
+        return dense + 8 * self.inputs.rows * (12 + (12 if self.layout else 3) * self.n_parameters)
+
+    @property
+    def one_pass_lanes(self) -> int:
+        """A mixed model's kernel gains from lanes too if it has no loop to wait in, and calls no LAPACK."""
+        assert self.layout is not None
+        structure = self.layout.structure
+        scalar = all(size == 1 for sizes in structure.blocks for size in sizes)
+        small = self.inputs.size > 1 and self.n_parameters < 40 and scalar and not structure.dense
+        # A linear model's lanes share their sums over rows. Any other's compete for the cache.
+        rows = _LANES_ROWS if self.inputs.likelihood.quadratic else _LANES_ROWS // 8
+        return min(max(rows // self.inputs.rows, 1), 16) if small else 1
+
+    def run(self, kernel: Any, *args: Any, lanes: int | None = None, **options: Any) -> Any:
+        """`kernel(model, *args, **options)` for each member."""
+        found = run(kernel, self.model, *args, lanes=lanes or self.lanes, work=self.work, **options)
+        # Members that differ in nothing the kernel reads are one fit.
+        return jax.tree.map(
+            lambda a: a if len(a) == self.inputs.size else np.repeat(a, self.inputs.size, 0), found
+        )
+
+    def by_member(self, array: np.ndarray) -> Any:
+        """A kernel's argument with a value for each member, or one for all."""
+        return operand(array, array.shape[1:])
+
+    def fit(
+        self,
+        start: np.ndarray | None = None,
+        rules: tuple[Rule, ...] = (),
+        largest: float = np.inf,
+    ) -> Solution:
+        """One call of the kernel. `start` is like `Solution.x`, with NaN for the default."""
+        if start is None:  # mixed models often restart, and then in the code that is already compiled
+            start = np.full((self.inputs.size if self.layout else 1, self.n_parameters), np.nan)
+        x = self.by_member(start)
+        if self.layout is not None:
+            return self._solution(
+                self.run(glmm.fit, x, rules, np.float64(largest), method=self.method), rules
+            )
+        observed = self.options.information == "observed"
+        estimate, optima = self.run(
+            glm.fit, x, n_starts=self.n_starts, observed=observed, firth=self.options.firth
+        )
+        solution = self._solution(estimate, ())
+        return solution if optima is None else solution._replace(optima=np.dstack([optima.loglik, optima.x]))
+
+    def _solution(self, estimate: Estimate, rules: tuple[Rule, ...]) -> Solution:
+        found: Any = estimate
+        size, p = self.inputs.size, self.inputs.p
+        status = np.where(found.converged & (self.inputs.nobs > 0), Status.converged, Status.not_converged)
+        return Solution(
+            found.x,
+            found.covariance,
+            found.loglik,
+            status.astype(np.int8),
+            found.aliased,
+            found.looseness,
+            found.modes,
+            found.unit,
+            direction=np.zeros((size, p)),
+            undetermined=np.zeros((size, p), bool),
+            redundant=np.zeros(size, int),
+            expected=np.full(size, self.options.curvature == "expected"),
+            nodes=np.full(size, rules[0].count if rules else 1, np.int16),
+            error=np.full(size, np.nan),
+            move=np.full(size, np.nan),
+            optima=np.zeros((size, 0, 1 + p)),
+        )
+
+    def eta(self, solution: Solution) -> np.ndarray:
+        """The linear predictor (B, n) of the training rows, given the modes."""
+        inputs = self.inputs
+        modes = (
+            self.layout.covariances.effects(solution.x[:, self.theta], solution.modes) if self.layout else []
+        )
+        return fixed_part(inputs.X, solution.x[:, : inputs.p], inputs.offset) + random_part(
+            inputs.factors, modes
+        )
+
+
+def _shared_basis(X: Any, used: Any, with_pairs: bool) -> Basis:
+    basis = orthonormalise(X, used)
+    return (basis.with_pairs() if with_pairs else basis)._replace(X=None)  # type: ignore[arg-type]
+
+
+def fixed_part(X: np.ndarray, coef: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
+    eta = coef @ X[0].T if len(X) == 1 else (X @ coef[..., None])[..., 0]
+    return eta if offset is None else eta + offset
+
+
+def random_part(factors: Any, modes: list[np.ndarray]) -> Any:
+    """Z b (B, n), where a level never seen has effects of zero."""
+    total: Any = 0.0
+    for factor, b in zip(factors, modes, strict=True):
+        rows = (
+            b[:, factor.codes[0]]
+            if len(factor.codes) == 1
+            else np.take_along_axis(b, factor.codes[..., None], 1)
+        )
+        total = total + (rows * factor.Z).sum(-1) * (factor.codes >= 0)
+    return total

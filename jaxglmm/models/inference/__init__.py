@@ -1,1 +1,0 @@
-"""Tests, intervals and measures that go beyond a fit's coefficient table."""

@@ -1,0 +1,1 @@
+"""What users call and get back: `Model`, `Fit` and their summaries."""

@@ -1,0 +1,207 @@
+"""The summary of one fit, and of a batch."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..fitting.accuracy import LARGEST_MOVE
+from ..inference import degrees, residuals, targets
+from ..io.report import Report, Section, number, p_value
+from ..model import messages
+
+if TYPE_CHECKING:
+    from .fit import Fit
+
+_STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
+
+
+def _title(fit: "Fit") -> str:
+    kind = "linear mixed model" if fit.groups else "linear model"
+    return kind.capitalize() if fit.likelihood.quadratic else f"Generalised {kind}"
+
+
+def _link(fit: "Fit") -> str:
+    fixed = [
+        f"{name} = {value[0]:g}" if len(value) == 1 else f"{name} varies"
+        for name, value in fit.likelihood.link.values.items()
+    ]
+    return f"{fit.family}, {fit.link} link" + f" ({', '.join(fixed)})" * bool(fixed)
+
+
+def brief(fit: "Fit") -> str:
+    """What needs no more computing."""
+    known = _data_facts(fit) | {"Status": fit.status, "AIC": fit.aic}
+    coefficients = pd.DataFrame({"Estimate": fit.raw.coef[0], "Std. Error": fit.raw.se[0]}, fit.columns)
+    return Report(_title(fit), [known, ("", coefficients), *_random(fit)])
+
+
+def of_fit(fit: "Fit") -> Report:
+    criteria = {"logLik": fit.loglik, "AIC": fit.aic, "AICc": fit.aicc, "BIC": fit.bic, "CAIC": fit.caic}
+    sections: list[Section] = [
+        _facts(fit),
+        ("", pd.DataFrame([criteria])),
+        *_random(fit),
+        ("Coefficients", _coefficients(fit)),
+    ]
+    return Report(_title(fit), [*sections, _test_note(fit), _other_estimates(fit), *_notes(fit)])
+
+
+def _data_facts(fit: "Fit") -> dict[str, Any]:
+    """The model, and the rows that it was fitted to."""
+    facts: dict[str, Any] = {"Formula": fit.formula, "Family": _link(fit)}
+    if fit.spec is not None and fit.spec.response_labels is not None:
+        failure, success = fit.spec.response_labels
+        facts["Success"] = f"{fit.spec.response} = {success} (against {failure})"
+    fewest, most = fit.rows_used.min(), fit.rows_used.max()
+    facts["Rows"] = f"{most}" if fewest == most else f"{fewest} to {most}"
+    if fit.n_dropped:
+        facts["Rows"] += f" ({fit.n_dropped} dropped for missing values)"
+    return {name: value for name, value in facts.items() if value}
+
+
+def _facts(fit: "Fit") -> dict[str, Any]:
+    groups = "; ".join(f"{group.name}, {len(group.levels)}" for group in fit.groups)
+    facts = _data_facts(fit) | {"Groups": groups, "Method": _method(fit), "Status": fit.status}
+    return {name: value for name, value in facts.items() if value}
+
+
+def _method(fit: "Fit") -> str:
+    if fit.method == "quadrature":
+        text = f"adaptive quadrature ({fit.solution.nodes[0]} nodes)"
+        if len(fit.integrated) < len(fit.groups):
+            return f"{text} on {fit.integrated[0]}, Laplace on the rest"
+        return text
+    errors = fit.known.get("errors", f"standard errors from {fit.options.information} information")
+    return {
+        "irls": f"maximum likelihood (IRLS), {errors}",
+        "firth": f"Firth's penalised likelihood, {errors}",
+        "laplace": f"Laplace approximation, {fit.curvature} curvature",
+        "ml": "maximum likelihood",
+        "reml": "restricted maximum likelihood (REML)",
+    }[fit.method]
+
+
+def _random(fit: "Fit") -> list[Section]:
+    if not fit.groups:
+        return []
+    rows, raw = [], fit.raw
+    for group, sds, correlations, block in zip(
+        fit.groups, raw.sds, raw.correlations, raw.blocks, strict=True
+    ):
+        for j, (effect, sd) in enumerate(zip(group.effects, sds[0], strict=True)):
+            linked = correlations[0, j, :j][block[:j] == block[j]]
+            rows.append(("" if j else group.name, effect, sd**2, sd, " ".join(_fixed(r, 2) for r in linked)))
+    if fit.family == "gaussian":
+        rows.append(("Residual", "", fit.dispersion, fit.dispersion**0.5, ""))
+    table = pd.DataFrame(rows, columns=["Group", "Effect", "Variance", "Std. Dev.", "Corr."])
+    return [("Random effects", table if any(table["Corr."]) else table.drop(columns="Corr."))]
+
+
+def _fixed(value: float, decimals: int) -> str:
+    return "NA" if np.isnan(value) else f"{value:.{decimals}f}"
+
+
+def _coefficients(fit: "Fit") -> pd.DataFrame:
+    tidy, letter = fit.to_frame(), "z" if np.isinf(fit.degrees).all() else "t"
+    table = {"Estimate": tidy.estimate, "Std. Error": tidy.se}
+    if _corrects_errors(fit):
+        table["Test SE"] = fit.tested_se[0]
+    if letter == "t" and degrees.rule(fit) != "residual":
+        table["df"] = [">9999" if df > 9999 else _fixed(df, 1) for df in tidy.df]
+    table[f"{letter} value"] = [_fixed(ratio, 3) for ratio in tidy.statistic]
+    table[f"Pr(>|{letter}|)"] = tidy.p_value.map(p_value)
+    table[""] = tidy.p_value.map(lambda p: next((stars for cut, stars in _STARS if p < cut), "").ljust(3))
+    return pd.DataFrame(table).set_axis(fit.columns)
+
+
+def _corrects_errors(fit: "Fit") -> bool:
+    return fit.adjustment is not None and not fit.options.reml
+
+
+def _test_note(fit: "Fit") -> str:
+    rule = degrees.rule(fit)
+    used = f" The t tests use {rule} degrees of freedom." if rule != "z" else ""
+    if _corrects_errors(fit):
+        used += " They divide by Test SE, which corrects for maximum likelihood's shrunken variances."
+    return "Significance: *** 0.001, ** 0.01, * 0.05, . 0.1." + used
+
+
+def _other_estimates(fit: "Fit") -> dict[str, Any]:
+    facts: dict[str, Any] = {}
+    for name, value in fit.link_params.items():
+        facts[f"Link parameter {name}"] = f"{number(value)} (standard error {number(fit.link_se[name])})"
+    if fit.family == "negative_binomial":
+        facts["Theta"] = fit.theta
+    elif not fit.likelihood.family.discrete and not (fit.groups and fit.family == "gaussian"):
+        facts["Dispersion"] = fit.dispersion
+    if not fit.groups and (fit.problem is not None or {"deviance", "null_deviance"} <= fit.known.keys()):
+        null_df = fit.nobs - fit.has_intercept
+        facts["Null deviance"] = f"{number(fit.null_deviance)} on {null_df} degrees of freedom"
+        facts["Residual deviance"] = f"{number(fit.deviance)} on {fit.df_resid} degrees of freedom"
+    return facts
+
+
+def _notes(fit: "Fit") -> list[str]:
+    notes, aliased = [messages.explain(fit)], np.array(fit.columns)[fit.solution.aliased[0]]
+    if len(aliased):
+        notes.append(f"Not estimable, being combinations of earlier columns: {', '.join(aliased)}.")
+    confounded = np.array(fit.columns)[fit.solution.undetermined[0] & (fit.solution.direction[0] == 0)]
+    if len(confounded):
+        notes.append(
+            f"Not estimable without a level or column that other tables have: {', '.join(confounded)}."
+        )
+    if fit.likelihood.link.uncertainty is not None:
+        notes.append(
+            "The link was learnt, and the standard errors allow for its uncertainty. The criteria do not "
+            "count its parameters: on the rows that it was learnt from, use learn_link's AIC."
+        )
+    if (ratio := residuals.gross_overdispersion(fit)) is not None:
+        notes.append(_overdispersion(fit, ratio))
+    if len(optima := fit.optima) > 1:
+        listed = ", ".join(f"{aic:.3f}" for aic in optima.iloc[:6, 1]) + ", ..." * (len(optima) > 6)
+        notes.append(f"The likelihood has several optima. The starts found AIC {listed}; see .optima.")
+    if messages.effects_reach_edge(fit):  # the status has said what became of the check
+        return notes
+    if fit.method == "quadrature" and fit.laplace_move >= LARGEST_MOVE:
+        notes.append(
+            f"Laplace's log-likelihood was off by {abs(fit.laplace_error):.2f}, and its estimates by up to "
+            f"about {fit.laplace_move:.1f} standard errors, so quadrature corrected them."
+        )
+    elif fit.method == "laplace" and fit.laplace_move < LARGEST_MOVE:
+        notes.append(
+            f"Quadrature would move no estimate by more than {fit.laplace_move:.2f} standard errors, so "
+            f"Laplace's stand. The log-likelihood is quadrature's, {abs(fit.laplace_error):.3f} from theirs."
+        )
+    elif fit.method == "laplace" and np.isnan(fit.laplace_error):
+        notes.append("The Laplace approximation was not checked against quadrature.")
+    return notes
+
+
+def _overdispersion(fit: "Fit", ratio: float) -> str:
+    remedies = ['family="negative_binomial"'] * (fit.family == "poisson") + ["a random effect for each row"]
+    return (
+        f"Overdispersion: Pearson's chi-square is {ratio:.1f} times its degrees of freedom, so the standard "
+        f"errors and p-values are too small. Try {' or '.join(remedies)}."
+    )
+
+
+def of_batch(fit: "Fit") -> Report:
+    facts = _data_facts(fit) | {
+        "Status": messages.counts(fit.status),
+        "Method": messages.counts(fit.method),
+    }
+    usable, names = fit.solution.converged, list(fit.parameter_names)
+    estimates = pd.DataFrame(targets.estimates(fit)[usable])
+    table = {
+        "Mean": estimates.mean(),
+        "SD": estimates.std(),
+        "Mean SE": pd.DataFrame(fit.raw.se[usable]).mean(),
+    }
+    table |= {f"{100 * share:g}%": estimates.quantile(share) for share in (0.025, 0.5, 0.975)}
+    heading = f"Estimates, over the {np.count_nonzero(usable)} fits that have them"
+    sections: list[Section] = [
+        facts,
+        (heading, pd.DataFrame(table).set_axis(names)),
+    ]
+    return Report(f"{_title(fit)}: a batch of {len(fit)}", sections)

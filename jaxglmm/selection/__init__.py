@@ -1,0 +1,1 @@
+"""Choosing predictors: the lasso, stepwise selection and screening."""

@@ -1,0 +1,1 @@
+"""Stepwise selection of a GLM's terms."""
