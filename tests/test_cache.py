@@ -1,10 +1,13 @@
 """The cache of compiled code is private, capped, and leaves the user's own setting alone."""
 
 import atexit
+import errno
+import operator
 import os
 import stat
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -12,7 +15,8 @@ import pytest
 from jax.experimental.compilation_cache import compilation_cache
 
 import jaxglmm as jg
-from jaxglmm.runtime import executables
+from jaxglmm.runtime import executables, loaded, run
+from jaxglmm.runtime.programs import Program
 
 SETTINGS = {
     "jax_compilation_cache_dir": None,
@@ -103,6 +107,58 @@ def test_a_bad_cap_is_refused(size):
         jg.enable_cache(max_bytes=size)
 
 
+@pytest.fixture
+def compiles_afresh(monkeypatch):
+    """Runs a kernel with the cache on, as a new process would, and says whether that compiled anything."""
+    compile_as_usual = loaded._compile
+    compiled = []
+    monkeypatch.setattr(loaded, "_compile", lambda *args: compiled.append(args) or compile_as_usual(*args))
+    monkeypatch.setattr(executables, "_warned", set())
+
+    def call():
+        compiled.clear()
+        monkeypatch.setattr(loaded, "_slots", {})
+        assert run(operator.mul, 2.0, 3.0).tolist() == [6]
+        return bool(compiled)
+
+    jg.enable_cache()
+    return call
+
+
+@pytest.mark.filterwarnings("error")
+def test_ready_code_is_loaded_and_a_damaged_file_is_quietly_replaced(compiles_afresh):
+    assert compiles_afresh() and not compiles_afresh()
+    [file] = jg.enable_cache().iterdir()
+    whole = file.read_bytes()
+    for damaged in (b"", whole[:-100], whole[:200] + bytes(50) + whole[250:]):
+        file.write_bytes(damaged)
+        assert compiles_afresh() and not compiles_afresh()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_full_disk_is_passed_over(compiles_afresh, monkeypatch):
+    def disk_is_full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left")
+
+    monkeypatch.setattr(os, "fsync", disk_is_full)
+    assert compiles_afresh() and compiles_afresh()
+
+
+@pytest.mark.parametrize(
+    ("step", "module", "remaining"),
+    [
+        ("named", "xla_client", {}),
+        ("saved", "serialize_executable", {}),
+        ("loaded", "serialize_executable", {"serialize": executables.serialize_executable.serialize}),
+    ],
+)
+def test_a_jax_that_cannot_keep_code_warns_once(compiles_afresh, monkeypatch, step, module, remaining):
+    monkeypatch.setattr(executables, module, SimpleNamespace(**remaining))
+    with pytest.warns(UserWarning, match=f"cannot be {step}.*AttributeError") as warned:
+        assert [compiles_afresh() for _ in range(3)] == [True] * 3
+    assert len(warned) == 1
+
+
 # Firth's fit calls LAPACK, and the link's `scale` is all that tells two of its programs apart.
 PROCESS = """
 import sys, jax, numpy as np, jaxglmm as jg
@@ -120,7 +176,7 @@ print(jg.fit_glm(X, y, link=lambda eta: 1 / (1 + jax.numpy.exp(-scale * eta))).c
 def test_a_later_process_traces_nothing_and_a_users_link_is_never_stale(tmp_path):
     def process(scale=0):
         environment = {name: v for name, v in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
-        command = [sys.executable, "-c", PROCESS, tmp_path, str(scale)]
+        command = [sys.executable, "-W", "error:Compil", "-c", PROCESS, tmp_path, str(scale)]
         traced, own, custom = subprocess.check_output(command, env=environment, text=True).split()
         return traced == "True", own, float(custom)
 
@@ -133,8 +189,10 @@ def test_a_later_process_traces_nothing_and_a_users_link_is_never_stale(tmp_path
 
 
 def test_what_code_depends_on_is_in_its_name(monkeypatch):
-    def name(*program):
-        return executables._path(program, jax.devices("cpu")[0])
+    def name(option):
+        nothing = jax.tree.structure(())
+        program = Program(operator.neg, (("option", option),), nothing, (), 1, 1, jax.devices("cpu")[0])
+        return executables._path(program)
 
     assert name(jg.links.logit) is None
     jg.enable_cache()

@@ -7,6 +7,7 @@ import pickle
 import stat
 import subprocess
 import sys
+import threading
 import warnings
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -24,7 +25,8 @@ from jaxglmm import version
 from jaxglmm.atomic import write_atomically
 from jaxglmm.io.findings import Findings
 from jaxglmm.model.messages import warn_caller
-from jaxglmm.runtime import Batched, compiler, devices, run, standard_settings
+from jaxglmm.numerics import settings
+from jaxglmm.runtime import Batched, compiler, loaded, run, standard_settings, while_compiling
 from jaxglmm.runtime.tasks import Task
 
 TABLE = pd.read_csv(DATA / "glm.csv")
@@ -99,6 +101,28 @@ def test_jax_settings_change_no_kernel_draw_or_link(unusual):
     assert np.isnan(mean[1])
 
 
+def test_every_standard_setting_that_this_jax_has_can_be_switched():
+    present = {option for option in jax.config.values if option.removeprefix("jax_") in settings._STANDARD}
+    assert present == set(settings._SWITCHES)
+    # Only these came after the oldest supported JAX. Any other that is absent has been renamed or withdrawn.
+    newer = {"legacy_random_uniform", "random_normal_mode", "accurate_erf_inv", "custom_jvp3"}
+    absent = set(settings._STANDARD) - {option.removeprefix("jax_") for option in present}
+    assert absent <= (newer if jax.__version_info__ < (0, 12) else set())
+
+    others = {"allow": "warn", "ignore": "raise", "standard": "strict", "threefry2x32": "rbg", "low": "high"}
+    for option, (switch, standard) in settings._SWITCHES.items():
+        if "transfer_guard" in option:
+            other = "log"
+        elif isinstance(standard, int):
+            other = type(standard)(not standard)
+        else:
+            other = "bfloat16" if standard is None else others[standard]
+        with switch(other):
+            assert getattr(jax.config, option) == other, option
+            with standard_settings():
+                assert getattr(jax.config, option) == standard, option
+
+
 def test_the_callers_settings_return_after_an_error():
     with set_for_the_thread():
         before = jax.config.values
@@ -157,7 +181,7 @@ def offered(monkeypatch):
 
 @pytest.mark.parametrize("option", ["xla_withdrawn", "xla_cpu_enable_fast_math"])
 def test_a_rejected_xla_option_is_dropped_once_and_the_others_stay(offered, monkeypatch, option):
-    monkeypatch.setitem(devices._CPU_OPTIONS, option, "unknown")
+    monkeypatch.setitem(compiler._CPU_OPTIONS, option, "unknown")
     assert run(lambda a: a + 1, 1.0).tolist() == [2]
     accepted = {name: value for name, value in offered[0].items() if name != option}
     offered.clear()
@@ -171,8 +195,52 @@ def test_a_program_that_cannot_compile_costs_no_option(offered):
             raise RuntimeError("out of memory")
 
     with pytest.raises(RuntimeError, match="out of memory"):
-        compiler.compile_with(Faulty(), devices._CPU_OPTIONS, jax.devices("cpu")[0])
+        compiler.compile_with(Faulty(), compiler._CPU_OPTIONS, jax.devices("cpu")[0])
     assert not compiler._rejected
+
+
+def test_this_jax_accepts_every_xla_option(offered):
+    assert run(lambda a: a + 3, 1.0).tolist() == [4]
+    assert run(lambda a: a + 3, Batched(np.arange(2))).tolist() == [3, 4]
+    assert len(offered) == 2 and all(offered) and not compiler._rejected
+
+
+# Compiling in the background
+
+
+@pytest.fixture
+def two_cores(monkeypatch):
+    monkeypatch.setattr(loaded, "cores", lambda: 2)
+
+
+@pytest.mark.filterwarnings("error:Compiling")
+def test_a_mixed_fit_compiles_its_check_in_the_background_and_uses_it(two_cores, monkeypatch):
+    compile_as_usual = loaded._compile
+    in_background = {}
+
+    def recording(program, name):
+        in_background[program] = threading.current_thread() is not threading.main_thread()
+        return compile_as_usual(program, name)
+
+    monkeypatch.setattr(loaded, "_slots", {})
+    monkeypatch.setattr(loaded, "_compile", recording)
+    rng = np.random.default_rng(0)
+    group = np.arange(120) // 12
+    counts = rng.poisson(np.exp(2 + 0.5 * rng.normal(size=10)[group]))
+    fit = jg.fit_glmm(np.ones((120, 1)), counts, group, family="poisson")
+    assert np.isfinite(fit.laplace_error)
+    # Were the check in the background not the one that the fit makes, a second would compile here.
+    assert [where for program, where in in_background.items() if program.kernel.__name__ == "assess"] == [
+        True
+    ]
+
+
+def test_a_failure_in_the_background_warns_unless_the_block_fails_too(two_cores):
+    with pytest.warns(UserWarning, match="background.*ZeroDivisionError"), while_compiling(lambda: 1 / 0):
+        assert run(lambda a: a + 4, 1.0).tolist() == [5]
+    with warnings.catch_warnings(action="error"), pytest.raises(KeyError), while_compiling(lambda: 1 / 0):
+        run(lambda a: a + 5, 1.0)
+        raise KeyError
 
 
 # Files

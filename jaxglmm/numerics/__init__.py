@@ -1,4 +1,4 @@
-"""Stable special functions, small solves and the one Newton loop."""
+"""Stable special functions, small solves and Newton's method."""
 
 from functools import partial
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from operator import attrgetter
+from typing import Self
 
 import jax
 
@@ -70,7 +71,7 @@ class standard_settings(ExitStack):
     It holds in this thread only. The caller's choice of device, cache and logging stands.
     """
 
-    def __enter__(self) -> "standard_settings":
+    def __enter__(self) -> Self:
         for value, (switch, standard) in zip(_read_settings(jax.config), _SWITCHES.values(), strict=True):
             if value != standard and value is not None:  # None is a setting that nobody has made
                 self.enter_context(switch(standard))

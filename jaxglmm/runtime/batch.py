@@ -1,19 +1,21 @@
 """One kernel over many members, a chunk at a time."""
 
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from threading import Lock
-from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..numerics.settings import standard_settings
-from .devices import cores, devices, free_memory, in_threads
+from . import devices
 from .executors import current_executor, mapped
-from .programs import Program, executable
+from .loaded import executable
+from .programs import ArrayType, Kernel, Program, PyTree
 from .shapes import aligned, fill
 
 _CPU_CHUNK_BYTES = 8 << 20
@@ -29,14 +31,14 @@ class Batched:
 
     array: np.ndarray
     shape: tuple[int, ...] | None = None
-    dtype: Any = np.float64
+    dtype: DTypeLike = np.float64
 
     @property
     def member_shape(self) -> tuple[int, ...]:
         return self.array.shape[1:] if self.shape is None else self.shape
 
 
-def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, **options: Any) -> Any:
+def run(kernel: Kernel, *args: PyTree, lanes: int = 1, work: int = 0, **options: Hashable) -> PyTree:
     """`kernel(*args, **options)` for each member, in float64, as NumPy arrays with the batch axis first.
 
     `args` are pytrees of shared arrays and `Batched` ones; with none of those the batch has one member.
@@ -52,26 +54,20 @@ def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, *
         return _on_executor(partial(run, kernel, lanes=lanes, work=work, **options), args, size)
     member_bytes = sum(math.prod(leaf.member_shape) * np.dtype(leaf.dtype).itemsize for leaf in batched)
     shared = [leaf for leaf in leaves if not isinstance(leaf, Batched)]
-    pool = devices(size * (member_bytes + work) + sum(leaf.nbytes for leaf in shared))
+    pool = devices.devices(size * (member_bytes + work) + sum(leaf.nbytes for leaf in shared))
     lanes, capacity, workers = _plan(pool, size, lanes, member_bytes, work)
-    signature = tuple(
-        (True, leaf.member_shape, np.dtype(leaf.dtype))
-        if isinstance(leaf, Batched)
-        else (False, leaf.shape, leaf.dtype)
-        for leaf in leaves
-    )
-    sent = tuple(_sent_type(leaf, pool[0]) for leaf in batched)
-    program = partial(Program, kernel, tuple(sorted(options.items())), tree, signature, sent, lanes, capacity)
+    types = tuple(_array_type(leaf, pool[0]) for leaf in leaves)
+    sent = [leaf.sent_as for leaf in types if leaf.batched]
+    program = partial(Program, kernel, tuple(sorted(options.items())), tree, types, lanes, capacity)
     # Several chunks a worker, so that a slow one does not leave the others idle.
-    turns = (
-        4 if lanes == 1 or size > 2 * workers * capacity else 1
-    )  # vectorised members are too quick to split
+    # A few vectorised members are too quick to be worth that.
+    turns = 4 if lanes == 1 or size > 2 * workers * capacity else 1
     step = min(capacity, lanes * math.ceil(size / (turns * workers * lanes)))
 
     results: list[np.ndarray] = []
     allocating = Lock()
 
-    def run_chunk(start: int) -> Any:
+    def run_chunk(start: int) -> jax.tree_util.PyTreeDef:
         count = min(step, size - start)
         chunk = [_chunk(*pair, start, count, lanes, capacity) for pair in zip(batched, sent, strict=True)]
         with standard_settings():
@@ -88,7 +84,8 @@ def run(kernel: Callable[..., Any], *args: Any, lanes: int = 1, work: int = 0, *
             result[start : start + count] = part
         return layout
 
-    return jax.tree.unflatten(in_threads(run_chunk, range(0, size, step), workers)[0], results)
+    layouts = devices.in_threads(run_chunk, range(0, size, step), workers)
+    return jax.tree.unflatten(layouts[0], results)
 
 
 def task_slices(size: int) -> list[slice]:
@@ -97,39 +94,49 @@ def task_slices(size: int) -> list[slice]:
     return [slice(size * k // count, size * (k + 1) // count) for k in range(count)]
 
 
-def _on_executor(call: Callable[..., Any], args: tuple[Any, ...], size: int) -> Any:
-    def piece(members: slice) -> Any:
-        return jax.tree.map(
-            lambda leaf: replace(leaf, array=leaf.array[members]) if isinstance(leaf, Batched) else leaf, args
-        )
+def _on_executor(call: Kernel, args: tuple[PyTree, ...], size: int) -> PyTree:
+    def task(members: slice) -> Callable[[], PyTree]:
+        def cut(leaf: object) -> object:
+            return replace(leaf, array=leaf.array[members]) if isinstance(leaf, Batched) else leaf
 
-    results = mapped(partial(_apply, call), map(piece, task_slices(size)))
+        return partial(call, *jax.tree.map(cut, args))
+
+    results = mapped(operator.call, map(task, task_slices(size)))
     return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 
 
-def _apply(call: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    return call(*args)
+def _array_type(leaf: Batched | np.ndarray, device: jax.Device) -> ArrayType:
+    if isinstance(leaf, Batched):
+        return ArrayType(leaf.member_shape, np.dtype(leaf.dtype), _sent_type(leaf, device))
+    return ArrayType(leaf.shape, leaf.dtype)
 
 
-def _sent_type(leaf: Batched, device: Any) -> np.dtype:
+def _sent_type(leaf: Batched, device: jax.Device) -> np.dtype:
     """Bytes travel to an accelerator as they are, and are widened there."""
-    return leaf.array.dtype if device.platform != "cpu" and leaf.array.itemsize == 1 else np.dtype(leaf.dtype)
+    if leaf.array.itemsize == 1 and devices.is_accelerator(device):
+        return leaf.array.dtype
+    return np.dtype(leaf.dtype)
 
 
-def _plan(pool: list[Any], size: int, lanes: int, member_bytes: int, work: int) -> tuple[int, int, int]:
+def _plan(
+    pool: list[jax.Device], size: int, lanes: int, member_bytes: int, work: int
+) -> tuple[int, int, int]:
     """The lanes, the members that a chunk has room for, and the number of threads."""
     if size == 1:
         return 1, 1, 1
-    if pool[0].platform == "cpu":
+    if not devices.is_accelerator(pool[0]):
         room = min(_CPU_CHUNK_BYTES // max(member_bytes, 1), _CPU_CHUNK_MEMBERS)
-        return lanes, lanes * max(room // lanes, 1), max(cores(), len(pool))
-    room = min(free_memory(pool[0]) // max(member_bytes + work, 1), _GPU_CHUNK_BYTES // max(member_bytes, 1))
+        return lanes, lanes * max(room // lanes, 1), max(devices.cores(), len(pool))
+    fit_in_memory = devices.free_memory(pool[0]) // max(member_bytes + work, 1)
+    room = min(fit_in_memory, _GPU_CHUNK_BYTES // max(member_bytes, 1))
+    # Widths are powers of 4, so that batches of many sizes share few programs.
     wanted = 4 ** math.ceil(math.log(max(size / len(pool), 64), 4))
     lanes = min(wanted, 1 << max(room.bit_length() - 1, 0), _GPU_CHUNK_MEMBERS)
     return lanes, lanes, 3 * len(pool)  # some threads copy while another's chunk runs
 
 
 def _chunk(leaf: Batched, dtype: np.dtype, start: int, count: int, lanes: int, capacity: int) -> np.ndarray:
+    """The `count` members from `start`, cast and padded to a program's shape."""
     chunk = aligned((capacity, *leaf.member_shape), dtype)  # the room past the last block is never read
     fill(chunk[:count], leaf.array[start : start + count])
     chunk[count : count + -count % lanes] = chunk[0]  # idle lanes get a member that is known to be valid

@@ -16,17 +16,24 @@ _made: set[str] = set()
 
 
 def enable_cache(folder: str | PathLike[str] | None = None, max_bytes: int = MAX_BYTES) -> Path | None:
-    """Turn on JAX's persistent cache for this process, and return where it is, or None if it is off.
+    """Keep compiled code between processes, by turning on JAX's persistent cache for this one.
 
-    It goes under `folder`, by default $JAXGLMM_CACHE_DIR or ~/.cache/jaxglmm. Now and at exit, the code used
-    longest ago is dropped to fit `max_bytes`. If JAX has a cache, or was told to use none, nothing changes.
+    If JAX already has a cache, or was told to use none, nothing changes.
+
+    Args:
+        folder: The code goes in `compiled` under it. By default $JAXGLMM_CACHE_DIR, or ~/.cache/jaxglmm.
+        max_bytes: Now and at exit, the code used longest ago is dropped to fit this size.
+
+    Returns:
+        Where the cache is, or None if it is off.
     """
     if not isinstance(max_bytes, int) or max_bytes <= 0:
         raise ValueError(f"max_bytes must be a positive whole number, not {max_bytes!r}.")
     settings = jax.config.values
     if not settings["jax_enable_compilation_cache"]:
         return None
-    if (own := settings["jax_compilation_cache_dir"]) is not None:
+    own = settings["jax_compilation_cache_dir"]
+    if own is not None:
         return Path(own) if own else None
     try:
         place = _private(Path(folder or _default_folder()).expanduser() / "compiled")
@@ -67,8 +74,8 @@ def _private(folder: Path) -> Path:
         status = folder.stat()
         if status.st_uid != os.geteuid() or status.st_mode & 0o022:
             raise PermissionError(f"{folder} is open to other users")
-        if exposed := next(filter(_others_can_rename_in, folder.parents), None):
-            raise PermissionError(f"{exposed} is open to other users")
+        for parent in filter(_others_can_rename_in, folder.parents):
+            raise PermissionError(f"{parent} is open to other users")
         folder.chmod(0o700)
     if not os.access(folder, os.W_OK):
         raise PermissionError(f"{folder} is read-only")
@@ -83,6 +90,7 @@ def _others_can_rename_in(folder: Path) -> bool:
 
 
 def _trim(folder: Path, max_bytes: int) -> None:
+    """Delete the code used longest ago until the rest fits in `max_bytes`."""
     with suppress(OSError):  # another process is trimming it
         drafts = folder.glob(".*.tmp")  # left by a process that was killed as it wrote
         entries = {path: path.stat() for path in (*folder.glob("*-cache"), *drafts)}

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial, wraps
 from queue import SimpleQueue
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, Protocol, TypeVar
 
 import jax
 
@@ -16,19 +16,32 @@ P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 
+
+class DaskClient(Protocol):
+    def get_executor(self, *, pure: bool) -> Executor: ...
+
+
 # The threads of one call inherit it, and so share one bound on what is in flight.
 _outbox: ContextVar[Outbox | None] = ContextVar("outbox", default=None)
 
 
 def current_executor() -> Executor | None:
+    """The executor of the innermost `on_executor` block, if there is one."""
     outbox = _outbox.get()
     return None if outbox is None else outbox.executor
 
 
 @contextmanager
-def on_executor(executor: Any) -> Iterator[None]:
-    """Run the fits of every call in this block on an Executor or a Dask client. None changes nothing."""
-    if hasattr(executor, "get_executor"):
+def on_executor(executor: Executor | DaskClient | None) -> Iterator[None]:
+    """Run the fits of every call in a `with` block on an executor.
+
+    Args:
+        executor: A `concurrent.futures.Executor` or a Dask client. None changes nothing.
+
+    Returns:
+        A context manager, which holds in this thread and leaves the executor open.
+    """
+    if executor is not None and hasattr(executor, "get_executor"):
         executor = executor.get_executor(pure=False)
     if not (executor is None or isinstance(executor, Executor)):
         kind = type(executor).__name__
@@ -54,13 +67,15 @@ def takes_executor(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def call(*args: P.args, **keywords: P.kwargs) -> R:
-        with on_executor(keywords.get("executor")):
+        with on_executor(keywords.get("executor")):  # type: ignore[arg-type]
             return function(*args, **keywords)
 
     return call
 
 
-def each(function: Callable[[T], R], items: Iterable[T], done: Callable[[R], None], threads: int = 2) -> None:
+def map_unordered(
+    function: Callable[[T], R], items: Iterable[T], done: Callable[[R], None], threads: int = 2
+) -> None:
     """Pass each `function(item)` to `done` as it finishes, on the current executor or else on `threads`.
 
     After an error or an interrupt no more tasks start, and those that have finished are still passed on.
@@ -103,17 +118,19 @@ def _on_worker(function: Callable[[T], R], item: T) -> R:
 def mapped(
     function: Callable[[T], R], items: Iterable[T], done: Callable[[R], None] | None = None
 ) -> list[R]:
-    """`each`, with the results kept in order."""
+    """`map_unordered`, with the results kept in order."""
     results: dict[int, R] = {}
 
-    def keep(pair: tuple[int, R]) -> None:
-        results[pair[0]] = pair[1]
+    def keep(numbered: tuple[int, R]) -> None:
+        place, result = numbered
+        results[place] = result
         if done is not None:
-            done(pair[1])
+            done(result)
 
-    each(partial(_numbered, function), enumerate(items), keep)
+    map_unordered(partial(_numbered, function), enumerate(items), keep)
     return [results[place] for place in range(len(results))]
 
 
-def _numbered(function: Callable[[T], R], pair: tuple[int, T]) -> tuple[int, R]:
-    return pair[0], function(pair[1])
+def _numbered(function: Callable[[T], R], numbered: tuple[int, T]) -> tuple[int, R]:
+    place, item = numbered
+    return place, function(item)

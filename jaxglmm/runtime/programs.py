@@ -1,23 +1,20 @@
-"""A kernel for one member, compiled once for a chunk of them."""
+"""A kernel for one member, traced over a chunk of them."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
-from threading import Lock, Thread
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.stages import Lowered
 
 from ..collector import collector_paused
-from .compiler import compile_with
-from .devices import compiler_options, cores, single_device
-from .executables import kept
+from .devices import single_device
+
+PyTree: TypeAlias = Any
+Kernel: TypeAlias = Callable[..., PyTree]
 
 
 @jax.tree_util.register_dataclass
@@ -25,112 +22,66 @@ from .executables import kept
 class Derived:
     """An argument computed on the device as `function(*args)`, a member at a time."""
 
-    function: Callable[..., Any] = field(metadata={"static": True})
-    args: tuple[Any, ...]
+    function: Kernel = field(metadata={"static": True})
+    args: tuple[PyTree, ...]
+
+
+class ArrayType(NamedTuple):
+    """One array among a kernel's arguments, as a single member sees it."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    sent_as: np.dtype | None = None  # a batched array's type on its way to the device; None if it is shared
+
+    @property
+    def batched(self) -> bool:
+        return self.sent_as is not None
 
 
 class Program(NamedTuple):
     """All that compiled code depends on."""
 
-    kernel: Callable[..., Any]
-    options: tuple[tuple[str, Any], ...]
-    tree: Any
-    leaves: tuple[tuple[bool, tuple[int, ...], np.dtype], ...]  # whether batched, a member's shape, the type
-    sent: tuple[np.dtype, ...]  # the batched leaves' types on their way to the device
-    lanes: int
-    capacity: int
-    device: Any
+    kernel: Kernel
+    options: tuple[tuple[str, Hashable], ...]
+    tree: jax.tree_util.PyTreeDef  # of the kernel's arguments
+    leaves: tuple[ArrayType, ...]
+    lanes: int  # the members that run side by side
+    capacity: int  # the members that a chunk has room for
+    device: jax.Device
+
+    def lower(self, name: str) -> Lowered:
+        """Trace a function of the count of members, the shared arrays and the batched ones."""
+        place = single_device(self.device)
+        count = jax.ShapeDtypeStruct((), np.int32, sharding=place)
+        shared, chunk = [], []
+        for leaf in self.leaves:
+            if leaf.batched:
+                chunk.append(jax.ShapeDtypeStruct((self.capacity, *leaf.shape), leaf.sent_as, sharding=place))
+            else:
+                shared.append(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=place))
+
+        def function(count: jax.Array, shared: list[jax.Array], chunk: list[jax.Array]) -> PyTree:
+            return _over_chunk(self, count, shared, chunk)
+
+        function.__name__ = name
+        with collector_paused():
+            return jax.jit(function).lower(count, shared, chunk)
 
 
-_MOST_PROGRAMS = 256
-_FEW_PROGRAMS = 16
-_slots: dict[Program, tuple[Lock, list[Any]]] = {}  # the one used longest ago first
-_finding = Lock()
-_waiting: ContextVar[list[Thread]] = ContextVar("waiting")
+def _over_chunk(
+    program: Program, count: jax.Array, shared: list[jax.Array], chunk: list[jax.Array]
+) -> PyTree:
+    """The kernel for a chunk's first `count` members: a loop over blocks of `lanes`, each vectorised."""
 
-
-def _slot(program: Program) -> tuple[Lock, list[Any]]:
-    slot = _slots.pop(program, None)
-    if slot is None:
-        if len(_slots) >= _MOST_PROGRAMS or (len(_slots) > _FEW_PROGRAMS and _short_of_mappings()):
-            for old in list(_slots)[: len(_slots) // 4]:
-                del _slots[old]
-        slot = Lock(), []
-    _slots[program] = slot
-    return slot
-
-
-def _short_of_mappings() -> bool:
-    """A program maps hundreds of pieces of memory, and XLA aborts the process once Linux allows no more."""
-    try:
-        limit = int(Path("/proc/sys/vm/max_map_count").read_text())
-        return Path("/proc/self/maps").read_bytes().count(b"\n") > 0.7 * limit
-    except OSError:  # other systems have no such limit
-        return False
-
-
-def executable(program: Program) -> Callable[..., Any]:
-    """Compiled once, however many threads ask at the same time. Ask under `standard_settings`."""
-    with _finding:
-        compiling, held = _slot(program)
-    with compiling:
-        if not held:
-            held.append(kept(program, program.device, partial(_compile, program)))
-    return held[0]
-
-
-def _compile(program: Program, name: str) -> Any:
-    place = single_device(program.device)
-    shapes: tuple[list[Any], list[Any]] = ([], [])
-    for batched, shape, own in program.leaves:
-        dtype = program.sent[len(shapes[True])] if batched else own
-        shapes[batched].append(
-            jax.ShapeDtypeStruct((program.capacity,) * batched + shape, dtype, sharding=place)
-        )
-
-    def function(*args: Any) -> Any:
-        return _over_chunk(program, *args)
-
-    function.__name__ = name
-    with collector_paused():
-        lowered = jax.jit(function).lower(jax.ShapeDtypeStruct((), np.int32, sharding=place), *shapes)
-    with _finding:
-        while waiting := _waiting.get(None):
-            waiting.pop().start()
-    small = all(max(shape, default=0) <= 2048 for _, shape, _ in program.leaves)
-    options = compiler_options(program.device, lowered, program.capacity > 1, small)
-    return compile_with(lowered, options, program.device)
-
-
-@contextmanager
-def while_compiling(task: Callable[[], Any]) -> Iterator[None]:
-    """If this block compiles, run `task` beside it. Tracing uses one core, and compiling frees Python."""
-
-    def attempt() -> None:
-        with suppress(Exception):  # the work that it anticipates will report the same error
-            task()
-
-    thread = Thread(target=attempt)
-    token = _waiting.set([thread] if jax.default_device.value is None and cores() > 1 else [])
-    try:
-        yield
-    finally:
-        _waiting.reset(token)
-        if thread.ident is not None:
-            thread.join()
-
-
-def _over_chunk(program: Program, count: jax.Array, shared: list[jax.Array], chunk: list[jax.Array]) -> Any:
-    types = [dtype for batched, _, dtype in program.leaves if batched]
-
-    def one(*member: jax.Array) -> Any:
-        sources = iter(shared), (part.astype(dtype) for part, dtype in zip(member, types, strict=True))
-        args = jax.tree.unflatten(program.tree, [next(sources[batched]) for batched, *_ in program.leaves])
-        args = jax.tree.map(lambda a: a.function(*a.args) if _is_derived(a) else a, args, is_leaf=_is_derived)
+    def one(*member: jax.Array) -> PyTree:
+        own, common = iter(member), iter(shared)
+        leaves = [next(own).astype(leaf.dtype) if leaf.batched else next(common) for leaf in program.leaves]
+        args = jax.tree.unflatten(program.tree, leaves)
+        args = jax.tree.map(_evaluated, args, is_leaf=lambda node: isinstance(node, Derived))
         return program.kernel(*args, **dict(program.options))
 
     @jax.jit
-    def block(*members: jax.Array) -> Any:
+    def block(*members: jax.Array) -> PyTree:
         if program.lanes > 1:
             return jax.vmap(one)(*members)
         return jax.tree.map(lambda part: jnp.asarray(part)[None], one(*(member[0] for member in members)))
@@ -138,20 +89,20 @@ def _over_chunk(program: Program, count: jax.Array, shared: list[jax.Array], chu
     if program.lanes == program.capacity:
         return block(*chunk)
 
-    def at(start: Any) -> Any:
+    def block_at(start: jax.Array) -> PyTree:
         return block(*(lax.dynamic_slice_in_dim(part, start, program.lanes) for part in chunk))
 
-    def store(index: jax.Array, results: Any) -> Any:
+    def store(index: jax.Array, results: PyTree) -> PyTree:
         start = index * program.lanes
+        found = block_at(start)
         return jax.tree.map(
-            lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, start, 0), results, at(start)
+            lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, start, 0), results, found
         )
 
-    empty = jax.tree.map(
-        lambda s: jnp.zeros((program.capacity, *s.shape[1:]), s.dtype), jax.eval_shape(at, 0)
-    )
+    shapes = jax.eval_shape(block_at, 0)
+    empty = jax.tree.map(lambda part: jnp.zeros((program.capacity, *part.shape[1:]), part.dtype), shapes)
     return lax.fori_loop(0, -(-count // program.lanes), store, empty)
 
 
-def _is_derived(node: Any) -> bool:
-    return isinstance(node, Derived)
+def _evaluated(node: Derived | jax.Array) -> PyTree:
+    return node.function(*node.args) if isinstance(node, Derived) else node

@@ -4,13 +4,13 @@ import sys
 import time
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
+from typing import Self
 
 ProgressLike = bool | Callable[[int, int], None] | None
 
 _WIDTH = 24
 _QUIET = 1.0  # seconds before a bar that nobody asked for appears
-_PAUSE = 0.1
+_PAUSE = 0.1  # seconds between redraws
 
 
 class Progress:
@@ -21,39 +21,48 @@ class Progress:
             raise ValueError(f"progress must be True, False, None or a function, not {show!r}.")
         notebook = "ipykernel" in sys.modules
         self.stream = sys.stdout if notebook else sys.stderr  # a notebook shows stderr as an error
-        self.show = notebook or bool(self.stream and self.stream.isatty()) if show is None else show
-        self.total, self.done, self.resumed, self.drawn = total, done, done, False
-        self.start = time.monotonic()
-        self.next = self.start + _QUIET * (show is None)
-        self.first: tuple[float, int] | None = None
+        self.started = time.monotonic()
+        self.next_draw = self.started
+        if show is None:
+            show = notebook or bool(self.stream and self.stream.isatty())
+            self.next_draw += _QUIET
+        self.show = show
+        self.total = total
+        self.done = self.resumed = done
+        self.drawn = False
+        self.first: tuple[float, int] | None = None  # the time and the count when the first piece finished
 
     def advance(self, count: int) -> None:
-        self.done, now = self.done + count, time.monotonic()
+        self.done += count
+        now = time.monotonic()
         self.first = self.first or (now, self.done)
         if callable(self.show):
             self.show(self.done, self.total)
-        elif self.show and now >= self.next:
+        elif self.show and now >= self.next_draw:
             self._draw(now)
 
     def _left(self, now: float) -> float:
-        """The first pieces pay for compiling, so the rate leaves them out as soon as it can."""
+        """The seconds left. The first pieces pay for compiling, so the rate soon leaves them out."""
         since, before = self.first or (now, self.done)
         if self.done - before < 3 * (before - self.resumed):
-            since, before = self.start, self.resumed
+            since, before = self.started, self.resumed
         return (now - since) * (self.total - self.done) / max(self.done - before, 1)
 
     def _draw(self, now: float) -> None:
         share = self.done / max(self.total, 1)
-        spent, left = (timedelta(seconds=round(s)) for s in (now - self.start, self._left(now)))
-        ending = f"in {spent}" if self.done >= self.total else f"about {left} left"
+        if self.done >= self.total:
+            ending = f"in {timedelta(seconds=round(now - self.started))}"
+        else:
+            ending = f"about {timedelta(seconds=round(self._left(now)))} left"
         line = f"[{'#' * int(_WIDTH * share):<{_WIDTH}}] {self.done:,} of {self.total:,}, {ending}"
         print(f"\r{line:<78}", end="", file=self.stream, flush=True)
-        self.drawn, self.next = True, now + _PAUSE
+        self.drawn = True
+        self.next_draw = now + _PAUSE
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         if self.drawn:
             self._draw(time.monotonic())
             print(file=self.stream)

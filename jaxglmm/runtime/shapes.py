@@ -1,9 +1,10 @@
 """Shape buckets: nearby sizes are padded to one, and so share compiled code."""
 
 import math
-from typing import Any
+from bisect import bisect_left
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 
 def bucket(size: int, least: int = 128) -> int:
@@ -11,7 +12,8 @@ def bucket(size: int, least: int = 128) -> int:
     if size <= least:
         return least
     octave = 1 << (int(size - 1).bit_length() - 1)
-    step = max(octave // (1 if size <= 256 else 2 if size <= 1024 else 4 if size <= 8192 else 8), 1)
+    steps_in_octave = 2 ** bisect_left((256, 1024, 8192), size)
+    step = max(octave // steps_in_octave, 1)
     return int(-(-size // step) * step)
 
 
@@ -30,19 +32,20 @@ def chunks(count: int, entries_each: int, most_entries: int) -> list[slice]:
     return [slice(count * k // runs, count * (k + 1) // runs) for k in range(runs)]
 
 
-def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """An empty array that a CPU device can use without copying it."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
 
 
-def pad(array: np.ndarray, shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+def pad(array: np.ndarray, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
     """An aligned copy with zeros appended."""
     return fill(aligned(shape, dtype), array)
 
 
 def fill(padded: np.ndarray, array: np.ndarray) -> np.ndarray:
+    """Copy `array` into the leading corner of `padded`, and zero the rest."""
     filled = tuple(slice(length) for length in array.shape)
     padded[filled] = array
     for axis, length in enumerate(array.shape):

@@ -8,7 +8,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import cached_property, partial
 from queue import SimpleQueue
 from threading import RLock
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 from uuid import UUID, uuid4
 
 import jax
@@ -35,7 +35,7 @@ class Task(Generic[R]):
 
         return cloudpickle.dumps((STAMP, self.call))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Executors that merge equal tasks must not, or cancelling one would cancel another.
         return partial, (_run_pickled, self.pickled, _IMPORT, os.getpid(), uuid4())
 
