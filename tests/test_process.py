@@ -24,6 +24,7 @@ import jaxglmm as jg
 from jaxglmm import version
 from jaxglmm.atomic import write_atomically
 from jaxglmm.io.findings import Findings
+from jaxglmm.io.tables.files import write_csv
 from jaxglmm.model.messages import warn_caller
 from jaxglmm.numerics import settings
 from jaxglmm.runtime import Batched, compiler, loaded, run, standard_settings, while_compiling
@@ -282,7 +283,7 @@ def test_a_failed_write_leaves_the_old_files_whole(tmp_path, monkeypatch):
 def test_write_csv_replaces_a_file_whole(tmp_path, name):
     (tmp_path / name).write_text("old")
     with (tmp_path / name).open() as reader:
-        jg.design.write_csv(TABLE, tmp_path / name)
+        write_csv(TABLE, tmp_path / name)
         assert reader.read() == "old"
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name), TABLE)
 

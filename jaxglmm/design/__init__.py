@@ -5,15 +5,3 @@ from .matrix import Term
 from .shared import SharedCoding
 from .spec import Frame, Predictor, Spec
 from .training import build, build_together
-
-__all__ = [
-    "Frame",
-    "Grouping",
-    "GroupingSpec",
-    "Predictor",
-    "SharedCoding",
-    "Spec",
-    "Term",
-    "build",
-    "build_together",
-]

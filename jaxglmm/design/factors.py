@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,8 +21,8 @@ _PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 _COLLATION = {ord(mark): rank for rank, mark in enumerate(_PUNCTUATION)} | dict.fromkeys(range(0x300, 0x370))
 
 
-class Factor(NamedTuple):
-    """Codes into distinct labels.
+class CodedColumn(NamedTuple):
+    """A factor: codes into distinct labels.
 
     A "declared" factor has its own order. The other kinds are yet to be sorted: "text" and "dates" as they
     came from the table, and "wanted" once the formula has asked for them as categories.
@@ -32,6 +33,7 @@ class Factor(NamedTuple):
     kind: str = "declared"
 
     def labels(self) -> np.ndarray:
+        """Each row's label."""
         return np.array(self.levels, dtype=object)[self.codes]
 
     def recode(self, levels: Sequence[str]) -> np.ndarray:
@@ -39,21 +41,23 @@ class Factor(NamedTuple):
         place = dict(zip(levels, range(len(levels)), strict=True))
         return np.array([place.get(level, -1) for level in self.levels], np.int32)[self.codes]
 
-    def used(self) -> "Factor":
+    def used(self) -> "CodedColumn":
+        """Without the levels that no row has."""
         present = np.bincount(self.codes, minlength=len(self.levels)) > 0
         if present.all():
             return self
-        levels = tuple(level for level, kept in zip(self.levels, present.tolist(), strict=True) if kept)
-        return Factor((np.cumsum(present) - 1)[self.codes], levels, self.kind)
+        levels = tuple(compress(self.levels, present.tolist()))
+        return CodedColumn((np.cumsum(present) - 1)[self.codes], levels, self.kind)
 
-    def ordered(self) -> "Factor":
+    def ordered(self) -> "CodedColumn":
+        """With its levels in their declared order, or else sorted as R sorts them."""
         if self.kind == "declared":
             return self
-        levels = tuple(sorted(self.levels, key=_collation_key))
-        return Factor(self.recode(levels), levels)
+        levels = tuple(sorted(self.levels, key=collation_key))
+        return CodedColumn(self.recode(levels), levels)
 
 
-def label(value: Any) -> str:
+def label(value: object) -> str:
     """A value's level name. 2 and 2.0 are one level, so a column's type may change between tables."""
     if isinstance(value, str):
         return str(value)
@@ -64,22 +68,24 @@ def label(value: Any) -> str:
     return str(value).removesuffix(" 00:00:00")
 
 
-def from_labels(codes: np.ndarray, labels: Sequence[str], kind: str = "declared") -> Factor:
+def from_labels(codes: np.ndarray, labels: Sequence[str], kind: str = "declared") -> CodedColumn:
     """A factor in which equal labels are one level."""
-    factor, levels = Factor(codes, tuple(labels), kind), tuple(dict.fromkeys(labels))
-    return factor if len(levels) == len(labels) else Factor(factor.recode(levels), levels, kind)
+    factor = CodedColumn(codes, tuple(labels), kind)
+    levels = tuple(dict.fromkeys(labels))
+    return factor if len(levels) == len(labels) else CodedColumn(factor.recode(levels), levels, kind)
 
 
-def as_factor(values: np.ndarray | Factor) -> Factor:
-    if isinstance(values, Factor):
+def as_factor(values: object) -> CodedColumn:
+    """A column as categories. Numbers become levels in rising order."""
+    if isinstance(values, CodedColumn):
         return values
     if not isinstance(values, np.ndarray) or values.ndim != 1:
         raise ValueError("levels can be made only from a single column")
     if values.dtype == bool:
-        return Factor(values.astype(np.int32), TRUTH_LEVELS)
+        return CodedColumn(values.astype(np.int32), TRUTH_LEVELS)
     codes, distinct = distinct_values(values)
     if values.dtype.kind in "iu":
-        return Factor(codes, tuple(map(str, distinct.tolist())))
+        return CodedColumn(codes, tuple(map(str, distinct.tolist())))
     return from_labels(codes, [label(value) for value in distinct])
 
 
@@ -92,18 +98,25 @@ def distinct_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def listing(items: Iterable[object], limit: int = 5) -> str:
-    shown = [repr(item) for item in items]
-    return ", ".join(shown[:limit]) + (f" and {len(shown) - limit:,} more" if len(shown) > limit else "")
+    """The first few items, for a message, with a count of the rest."""
+    texts = [repr(item) for item in items]
+    return ", ".join(texts[:limit]) + _and_more(len(texts) - limit)
 
 
-def refuse_spoiled_numbers(factor: Factor, name: str, index: pd.Index) -> None:
+def _and_more(count: int) -> str:
+    """The end of a list in a message, of which `count` items are left out."""
+    return f" and {count:,} more" if count > 0 else ""
+
+
+def refuse_spoiled_numbers(factor: CodedColumn, name: str, index: pd.Index) -> None:
     """Refuse text that is mostly numbers, naming the cells that are not, even in rows that were dropped."""
     numeric = np.array([bool(_NUMBER_LIKE.fullmatch(level.strip())) for level in factor.levels], bool)
     text_rows = np.flatnonzero(~numeric[factor.codes])
     if 2 * len(text_rows) >= len(factor.codes):
         return
     words = {factor.levels[code].strip() for code in np.flatnonzero(~numeric)} - {""}
-    if numeric.sum() <= MAX_NUMERIC_LABELS and not (words and words <= {*MISSING_MARKS, ".", "-"}):
+    words_mean_missing = words and words <= {*MISSING_MARKS, ".", "-"}
+    if numeric.sum() <= MAX_NUMERIC_LABELS and not words_mean_missing:
         return
     escape = f"If they are categories, write factor({name})."
     if not (len(text_rows) or words):
@@ -113,17 +126,16 @@ def refuse_spoiled_numbers(factor: Factor, name: str, index: pd.Index) -> None:
         f"{factor.levels[factor.codes[row]]!r} in row {index[row]}" for row in text_rows[:5].tolist()
     )
     cells = cells or f"{listing(sorted(words))} in an incomplete row, perhaps one of units or notes"
-    more = f" and {len(text_rows) - 5:,} more" if len(text_rows) > 5 else ""
+    more = _and_more(len(text_rows) - 5)
     raise ValueError(f"{name} holds numbers except for {cells}{more}. Correct or empty those cells. {escape}")
 
 
-def refuse_lookalikes(factor: Factor, name: str) -> None:
+def refuse_lookalikes(factor: CodedColumn, name: str) -> None:
     """Refuse labels that differ only in case, spaces, a final full stop or Unicode form."""
     seen: dict[str, str] = {}
     for level in factor.levels:
-        twin = seen.setdefault(
-            "".join(unicodedata.normalize("NFKD", level).casefold().split()).rstrip("."), level
-        )
+        folded = "".join(unicodedata.normalize("NFKD", level).casefold().split()).rstrip(".")
+        twin = seen.setdefault(folded, level)
         if twin != level:
             raise ValueError(
                 f"{name} has labels that differ only in case, spaces or form: {twin!r} and {level!r}. "
@@ -131,7 +143,8 @@ def refuse_lookalikes(factor: Factor, name: str) -> None:
             )
 
 
-def _collation_key(level: str) -> tuple[str, str, str]:
+def collation_key(level: str) -> tuple[str, str, str]:
+    """Sorts labels as R usually does."""
     plain = unicodedata.normalize("NFD", level)
     folded = plain.casefold()
     return folded.translate(_COLLATION), folded, plain.swapcase()

@@ -1,6 +1,6 @@
 """What a formula means: R's term algebra, with lme4's bar terms."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -33,14 +33,13 @@ class Terms:
     @cached_property
     def categorised(self) -> tuple[str, ...]:
         """The columns that go straight into factor() or its like."""
-        calls = (
-            node for tree in self.variables.values() for node in tree.walk() if node.calls(*FACTOR_MAKERS)
-        )
-        return column_names(arg for call in calls for arg in call.args if arg.kind == "name")
+        nodes = (node for tree in self.variables.values() for node in tree.walk())
+        args = (arg for node in nodes if node.calls(*FACTOR_MAKERS) for arg in node.args)
+        return column_names(arg for arg in args if arg.kind == "name")
 
 
 @dataclass(frozen=True)
-class Group:
+class GroupingTerms:
     """All bar terms on one grouping factor, each with whether its effects are correlated."""
 
     name: str
@@ -50,11 +49,13 @@ class Group:
 
 @dataclass(frozen=True)
 class Formula:
+    """A formula's parts. Its properties that end in `names` are the data columns that a part reads."""
+
     response: Node
     fixed: Terms
     offsets: tuple[Node, ...]
     bars: tuple[Node, ...]
-    groups: tuple[Group, ...]
+    groups: tuple[GroupingTerms, ...]
     removed: tuple[str, ...]  # columns named only to be taken out, which must still be spelt right
     has_dot: bool
 
@@ -84,6 +85,11 @@ class Formula:
     def effect_names(self) -> tuple[str, ...]:
         return tuple(name for group in self.groups for terms, _ in group.bars for name in terms.names)
 
+    def dot_columns(self, names: Iterable[str], reserved: Collection[str | None] = ()) -> tuple[str, ...]:
+        """What `.` stands for among a table's columns: each that has no other role, and is not `reserved`."""
+        taken = {*reserved, *self.response_names, *self.grouping_names}
+        return tuple(name for name in names if name not in taken) if self.has_dot else ()
+
     def expressions(self, *, response: bool = True, effects: bool = True, groups: bool = True) -> list[Node]:
         """What the fixed terms and offsets compute from a table, with the other parts that are wanted."""
         found = [self.response] if response else []
@@ -96,6 +102,7 @@ class Formula:
 
 
 def column_names(nodes: Iterable[Node]) -> tuple[str, ...]:
+    """The data columns that these expressions read, each once."""
     return tuple(dict.fromkeys(name for node in nodes for name in node.names()))
 
 
@@ -103,15 +110,17 @@ def column_names(nodes: Iterable[Node]) -> tuple[str, ...]:
 def read_formula(text: str, dot: tuple[str, ...] = ()) -> Formula:
     """Interpret `text`, with `.` standing for the columns in `dot`."""
     tree = parse(text)
-    if tree.kind != "binary" or tree.value != "~":
+    if not tree.joins_by("~"):
         raise ValueError(f"A formula needs a response, ~ and terms, as in 'y ~ x1 + x2'; got {text[:60]!r}.")
-    response, side = tree.args[0], _Side(dot)
+    response, right = tree.args
     _check_response(response)
-    fixed = side.terms(tree.args[1])
+    side = _Side(dot)
+    fixed = side.terms(right)
     if response.text in fixed.variables:
         raise ValueError(f"The response {response.text} is also on the right of the formula.")
     removed = column_names(node for label, node in side.variables.items() if label not in fixed.variables)
-    offsets, bars = tuple(side.offsets.values()), tuple(side.bars)
+    offsets = tuple(side.offsets.values())
+    bars = tuple(side.bars)
     return Formula(response, fixed, offsets, bars, _merge_bars(bars), removed, side.has_dot)
 
 
@@ -132,7 +141,8 @@ class _Side:
         self.variables: dict[str, Node] = {}
         self.offsets: dict[str, Node] = {}
         self.bars: list[Node] = []
-        self.intercept, self.has_dot = True, False
+        self.intercept = True
+        self.has_dot = False
 
     def terms(self, node: Node) -> Terms:
         products = sorted(self.expand(node, "+"), key=len)
@@ -146,13 +156,12 @@ class _Side:
         """`sign` says whether the node is added or removed; it is "" inside an interaction."""
         if node.kind == "(":
             inner = node.args[0]
-            is_bar = inner.kind == "binary" and inner.value in ("|", "||")
-            return self.set_aside(inner, sign) if is_bar else self.expand(inner, sign)
+            return self.set_aside(inner, sign) if inner.joins_by("|", "||") else self.expand(inner, sign)
         if node.kind == "sum":
             return self.sum(zip(node.tags, node.args, strict=True), sign)
         if node.kind == "unary" and node.value in ("+", "-"):
             return self.sum([(str(node.value), node.args[0])], sign)
-        if node.kind == "binary" and node.value in (":", "*", "/", "%in%", "^"):
+        if node.joins_by(":", "*", "/", "%in%", "^"):
             return self.combine(node)
         if node.calls("offset"):
             return self.set_aside(node, sign)
@@ -167,7 +176,8 @@ class _Side:
     def sum(self, parts: Iterable[tuple[str, Node]], sign: str) -> list[Product]:
         kept: dict[Product, None] = {}
         for op, part in parts:
-            products = self.expand(part, sign and ("+" if op == sign else "-"))
+            net_sign = "+" if op == sign else "-"
+            products = self.expand(part, net_sign if sign else "")
             if op == "+":
                 kept.update(dict.fromkeys(products))
             else:
@@ -198,7 +208,7 @@ class _Side:
         return []
 
     def variable(self, node: Node) -> Product:
-        if node.kind == "binary" and node.value in ("|", "||"):
+        if node.joins_by("|", "||"):
             raise ValueError(f"Put each random-effect term in parentheses, as in (1 | g): '{node.text}'.")
         check_expression(node)
         if not node.names():
@@ -225,21 +235,23 @@ def _power(base: list[Product], node: Node) -> list[Product]:
     return products
 
 
-def _merge_bars(bars: Iterable[Node]) -> tuple[Group, ...]:
-    groups: dict[Product, Group] = {}
+def _merge_bars(bars: Iterable[Node]) -> tuple[GroupingTerms, ...]:
+    """Bar terms gathered by their grouping factor, where a/b is two factors."""
+    groups: dict[Product, GroupingTerms] = {}
     for bar in bars:
         effects = _Side().terms(bar.args[0])
         factors = _Side().terms(bar.args[1])
         if not (effects.intercept or effects.products) or not factors.products:
             raise ValueError(f"({bar.text}) needs an effect before the bar and a grouping column after it.")
-        step = -1 if any(node.kind == "binary" and node.value == "/" for node in bar.args[1].walk()) else 1
-        for product in factors.products[::step]:  # lme4 names nested factors innermost first
+        nested = any(node.joins_by("/") for node in bar.args[1].walk())
+        step = -1 if nested else 1  # lme4 names nested factors innermost first
+        for product in factors.products[::step]:
             labels = product[::step]
             nodes = tuple(factors.variables[label] for label in labels)
             name = ":".join(str(node.value) if node.kind == "name" else node.text for node in nodes)
-            known = groups.get(frozenset(labels), Group(name, nodes, ()))
+            known = groups.get(frozenset(labels), GroupingTerms(name, nodes, ()))
             merged = (*known.bars, (effects, bar.value == "|"))
-            groups[frozenset(labels)] = Group(known.name, known.variables, merged)
+            groups[frozenset(labels)] = GroupingTerms(known.name, known.variables, merged)
     if len({group.name for group in groups.values()}) < len(groups):
         raise ValueError("Two grouping factors have the same name. Rename the column with ':' in its name.")
     return tuple(groups.values())

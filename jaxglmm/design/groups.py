@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .factors import Factor, distinct_values
-from .formula import Group
-from .matrix import Coding, Layout, lay_out
+from .factors import CodedColumn, distinct_values
+from .formula import GroupingTerms
+from .matrix import Coding, MatrixLayout, lay_out
 
 
 class GroupingSpec(NamedTuple):
@@ -33,11 +33,13 @@ class Grouping:
     Z: np.ndarray
 
 
-def bar_layouts(group: Group, codings: Mapping[str, Coding]) -> list[Layout]:
+def bar_layouts(group: GroupingTerms, codings: Mapping[str, Coding]) -> list[MatrixLayout]:
+    """The columns of each of a factor's bar terms."""
     return [lay_out(terms.products, terms.intercept, codings) for terms, _ in group.bars]
 
 
-def describe(group: Group, levels: tuple[str, ...], layouts: Sequence[Layout]) -> GroupingSpec:
+def describe(group: GroupingTerms, levels: tuple[str, ...], layouts: Sequence[MatrixLayout]) -> GroupingSpec:
+    """A factor's effects and blocks, from the layouts of its bar terms."""
     effects: dict[str, None] = {}
     blocks: list[int] = []
     for layout, (_, correlated) in zip(layouts, group.bars, strict=True):
@@ -52,16 +54,17 @@ def describe(group: Group, levels: tuple[str, ...], layouts: Sequence[Layout]) -
     return GroupingSpec(group.name, levels, tuple(effects), tuple(blocks))
 
 
-def interact(factors: Sequence[Factor]) -> Factor:
+def interact(factors: Sequence[CodedColumn]) -> CodedColumn:
     """The combinations that occur, the first factor varying slowest."""
     if len(factors) == 1:
         return factors[0]
-    codes, labels = factors[0].codes, _unambiguous(factors[0].levels)
+    codes = factors[0].codes
+    labels = _unambiguous(factors[0].levels)
     for factor in factors[1:]:
         inner = _unambiguous(factor.levels)
         codes, pairs = distinct_values(codes.astype(np.int64) * len(inner) + factor.codes)
         labels = [f"{labels[pair // len(inner)]}:{inner[pair % len(inner)]}" for pair in pairs.tolist()]
-    return Factor(codes, tuple(labels))
+    return CodedColumn(codes, tuple(labels))
 
 
 def _unambiguous(levels: Sequence[str]) -> list[str]:

@@ -5,12 +5,15 @@ What has labels (a pandas object) is matched by them or refused. Anything else g
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from .factors import listing
+
+_Labelled = pd.Series | pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +30,7 @@ class RowLabels:
         """The number of rows in use."""
         return self.size if self.positions is None else len(self.positions)
 
-    def or_those_of(self, arguments: Mapping[str, Any]) -> "RowLabels":
+    def or_those_of(self, arguments: Mapping[str, ArrayLike]) -> "RowLabels":
         """Rows without labels take those of the first pandas object among `arguments` that has their length.
 
         Any other labelled argument must then have the same order, since nothing tells which of two orders
@@ -42,7 +45,7 @@ class RowLabels:
                 return replace(self, index=values.index[self.positions], lender=name)
         return self
 
-    def match(self, values: Any, name: str) -> Any:
+    def match(self, values: ArrayLike, name: str) -> ArrayLike:
         """`values` for the rows in use, in their order, with the rows on the last axis.
 
         Args:
@@ -62,16 +65,17 @@ class RowLabels:
             return np.asanyarray(values)[..., self.positions]
         return values
 
-    def match_matrix(self, values: Any, name: str) -> Any:
+    def match_matrix(self, values: ArrayLike, name: str) -> ArrayLike:
         """`match` for a matrix such as Z: a DataFrame or Series is matched by its index."""
-        if not isinstance(values, pd.Series | pd.DataFrame):
+        if not isinstance(values, _Labelled):
             return values
         places = self._places(values.index, name)
         return values if places is None else values.iloc[places]
 
     def _has_member_columns(self, batch: pd.DataFrame) -> bool:
         """Whether a batch has a column for each member, and not a row as an array has."""
-        down, across = (length in (self.count, self.size) for length in batch.shape)
+        down = len(batch) in (self.count, self.size)
+        across = len(batch.columns) in (self.count, self.size)
         if down != across or self.index is None:
             return down and not across
         return not self.index.isin(batch.columns).all()
@@ -101,11 +105,9 @@ class RowLabels:
         return places
 
 
-def _runs_down(values: Any, size: int) -> bool:
+def _runs_down(values: ArrayLike, size: int) -> bool:
     """Whether the index of a pandas object is certain to label `size` rows."""
-    return (
-        isinstance(values, pd.Series | pd.DataFrame) and len(values) == size and values.shape[1:] != (size,)
-    )
+    return isinstance(values, _Labelled) and len(values) == size and values.shape[1:] != (size,)
 
 
 def _are_numbered(labels: pd.Index, size: int) -> bool:
@@ -119,7 +121,7 @@ def _refuse(name: str, reason: str) -> NoReturn:
     )
 
 
-def labels_of(leader: Any, size: int, others: Mapping[str, Any]) -> RowLabels:
+def labels_of(leader: ArrayLike, size: int, others: Mapping[str, ArrayLike]) -> RowLabels:
     """The rows of an array call.
 
     Args:
@@ -127,25 +129,23 @@ def labels_of(leader: Any, size: int, others: Mapping[str, Any]) -> RowLabels:
         size: The number of rows.
         others: The call's other arguments by name, which lend their labels if `leader` has none.
     """
-    index = leader.index if isinstance(leader, pd.Series | pd.DataFrame) else None
+    index = leader.index if isinstance(leader, _Labelled) else None
     return RowLabels(index, size).or_those_of(others)
 
 
-def require_one_order(arguments: Mapping[str, Any]) -> None:
+def require_one_order(arguments: Mapping[str, ArrayLike]) -> None:
     """For an interface that must go by position: refuse the same labels in two orders."""
-    indexes = {name: v.index for name, v in arguments.items() if isinstance(v, pd.Series | pd.DataFrame)}
-    names = list(indexes)
-    for name in names[1:]:
-        first = indexes[names[0]]
-        other = indexes[name]
+    indexes = {name: given.index for name, given in arguments.items() if isinstance(given, _Labelled)}
+    for name, other in indexes.items():
+        leader, first = next(iter(indexes.items()))
         if not other.equals(first) and other.isin(first).all() and first.isin(other).all():
             raise ValueError(
-                f"{name} has the row labels of {names[0]} in another order. Align them first, or pass its "
+                f"{name} has the row labels of {leader} in another order. Align them first, or pass its "
                 ".to_numpy() to pair them by position."
             )
 
 
-def match_columns(matrix: Any, names: Sequence[str], what: str = "X", letter: str = "x") -> Any:
+def match_columns(matrix: ArrayLike, names: Sequence[str], what: str = "X", letter: str = "x") -> ArrayLike:
     """A pandas or polars DataFrame's columns of these names, in this order. An array comes back as it is.
 
     A model of arrays names its columns by a `letter`: x0, x1, ... A DataFrame that lacks those names goes
@@ -163,7 +163,7 @@ def match_columns(matrix: Any, names: Sequence[str], what: str = "X", letter: st
     return matrix.iloc[:, places] if isinstance(matrix, pd.DataFrame) else matrix[:, places]
 
 
-def match_names(values: Any, names: Sequence[str], what: str) -> Any:
+def match_names(values: ArrayLike, names: Sequence[str], what: str) -> ArrayLike:
     """Parameters in the order of `names`. An array, or a pandas object numbered from 0, goes by position.
 
     Args:
@@ -171,7 +171,7 @@ def match_names(values: Any, names: Sequence[str], what: str) -> Any:
         names: The parameters' names. Any other label is refused.
         what: What to call the values in an error.
     """
-    if not isinstance(values, pd.Series | pd.DataFrame):
+    if not isinstance(values, _Labelled):
         return values
     for axis, labels in enumerate(values.axes):
         given = [str(label) for label in labels]

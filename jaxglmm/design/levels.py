@@ -2,34 +2,31 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
 
-import numpy as np
-
-from .expressions import Scope
-from .factors import Factor
+from .expressions import RowScope
+from .factors import CodedColumn, collation_key
 from .formula import read_formula
 from .shared import SharedCoding
 from .syntax import Node
-from .table import Table
+from .table import Table, TableLike
 
 
-def factors_in(formula: str, table: Any) -> list[Node]:
+def factors_in(formula: str, table: TableLike) -> list[Node]:
     """The formula's predictors, and any response, that are categories in this table."""
     parsed = read_formula(formula)
     if parsed.has_dot:
-        taken = {*parsed.response_names, *parsed.grouping_names}
-        parsed = read_formula(formula, tuple(name for name in Table(table).keys if name not in taken))
+        parsed = read_formula(formula, parsed.dot_columns(Table(table).keys))
     response = [] if parsed.response.calls("cbind") else [parsed.response]
     return [node for node in (*response, *parsed.variables.values()) if _factor(node, table) is not None]
 
 
-def common_levels(node: Node, tables: Iterable[Any]) -> tuple[str, ...]:
+def common_levels(node: Node, tables: Iterable[TableLike]) -> tuple[str, ...]:
     """Every level that occurs in some table, in the order that the tables give them."""
     orders: dict[tuple[str, ...], None] = {}
     occurring: set[str] = set()
     for table in tables:
-        if (factor := _factor(node, table)) is not None:
+        factor = _factor(node, table)
+        if factor is not None:
             orders[factor.ordered().levels] = None
             occurring.update(factor.used().levels)
     return tuple(level for level in _merged(list(orders)) if level in occurring)
@@ -40,12 +37,12 @@ def trusted_relevels(node: Node) -> dict[str, tuple[float, ...]]:
     return {part.text: () for part in node.walk() if part.calls("relevel")}
 
 
-def _factor(node: Node, table: Any) -> Factor | None:
+def _factor(node: Node, table: TableLike) -> CodedColumn | None:
     """None for numbers, and for a table that cannot be read, which is reported when it is fitted."""
     trusting = SharedCoding(learned=trusted_relevels(node))
     with suppress(ValueError):
-        value = Scope.of(Table(table), [node], shared=trusting).value(node)
-        return value if isinstance(value, Factor) else None
+        value = RowScope.of(Table(table), [node], shared=trusting).value(node)
+        return value if isinstance(value, CodedColumn) else None
     return None
 
 
@@ -67,6 +64,7 @@ def _merged(orders: Sequence[tuple[str, ...]]) -> list[str]:
 
 
 def _sorted(levels: set[str]) -> list[str]:
+    """As numbers if all are, and otherwise as text."""
     with suppress(ValueError):
         return sorted(levels, key=lambda level: (float(level), level))
-    return list(Factor(np.zeros(0, int), tuple(levels), "text").ordered().levels)
+    return sorted(levels, key=collation_key)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .table import Rows
+from .table import TableRows
 
 INTERCEPT = "(Intercept)"
 MAX_TERM_COLUMNS = 5_000
@@ -16,6 +16,8 @@ MAX_BYTES = 4 * 2**30
 _CHUNK_ROWS = 8192  # rows are filled a chunk at a time, which stays in cache and bounds temporaries
 
 Coding = int | tuple[str, ...]  # a numeric variable's number of columns, or a factor's levels
+# A term's variables: each one's label, and for a factor the codes that get a column.
+TermParts = tuple[tuple[str, range | None], ...]
 
 
 class Term(NamedTuple):
@@ -26,22 +28,25 @@ class Term(NamedTuple):
     columns: tuple[int, ...]
 
 
-class Layout(NamedTuple):
+class MatrixLayout(NamedTuple):
+    """A model matrix without its rows."""
+
     columns: tuple[str, ...]
     terms: tuple[Term, ...]
-    # Per term and variable: its label, and for a factor the codes that get a column.
-    parts: tuple[tuple[tuple[str, range | None], ...], ...]
+    parts: tuple[TermParts, ...]
     intercept: bool
 
 
 def check_size(n: int, widths: Mapping[str, int]) -> None:
     """Refuse a matrix too large to fit, naming its widest term."""
     widest = max(widths, key=widths.__getitem__, default="")
+    total = sum(widths.values())
+    size = 8 * n * total
     if widths.get(widest, 0) > MAX_TERM_COLUMNS:
         problem = f"the limit for one term is {MAX_TERM_COLUMNS:,}"
-    elif sum(widths.values()) > MAX_COLUMNS:
-        problem = f"the model has {sum(widths.values()):,} in all, and the limit is {MAX_COLUMNS:,}"
-    elif (size := 8 * n * sum(widths.values())) > MAX_BYTES:
+    elif total > MAX_COLUMNS:
+        problem = f"the model has {total:,} in all, and the limit is {MAX_COLUMNS:,}"
+    elif size > MAX_BYTES:
         problem = (
             f"with {n:,} rows the model needs {size / 2**30:.1f} GiB, and the limit is {MAX_BYTES >> 30}"
         )
@@ -53,39 +58,46 @@ def check_size(n: int, widths: Mapping[str, int]) -> None:
     )
 
 
-def lay_out(products: Sequence[tuple[str, ...]], intercept: bool, codings: Mapping[str, Coding]) -> Layout:
+def lay_out(
+    products: Sequence[tuple[str, ...]], intercept: bool, codings: Mapping[str, Coding]
+) -> MatrixLayout:
+    """The columns of some terms, each given as its variables' labels."""
     parts = _choose_contrasts(products, intercept, codings)
     suffixes = [[_suffixes(codings[label], codes) for label, codes in part] for part in parts]
     labels = [":".join(product) for product in products]
     widths = {label: math.prod(map(len, ends)) for label, ends in zip(labels, suffixes, strict=True)}
     check_size(0, widths)
-    columns, terms = [INTERCEPT] * intercept, []
+    columns = [INTERCEPT] if intercept else []
+    terms = []
     for label, product, ends in zip(labels, products, suffixes, strict=True):
         start = len(columns)
         for choice in itertools.product(*ends[::-1]):  # the first variable varies fastest
             columns.append(":".join(map(str.__add__, product, choice[::-1])))
         terms.append(Term(label, frozenset(product), tuple(range(start, len(columns)))))
-    return Layout(tuple(columns), tuple(terms), parts, intercept)
+    return MatrixLayout(tuple(columns), tuple(terms), parts, intercept)
 
 
 def _choose_contrasts(
     products: Sequence[tuple[str, ...]], intercept: bool, codings: Mapping[str, Coding]
-) -> tuple[tuple[tuple[str, range | None], ...], ...]:
+) -> tuple[TermParts, ...]:
     """R's rule: a factor drops its first level where an earlier term holds the rest of its term.
 
     Without an intercept, the first factor to appear keeps every level.
     """
     holders: dict[str, set[int]] = {}  # the earlier terms that hold each variable
-    parts, needs_constant = [], not intercept
+    parts = []
+    needs_constant = not intercept
     for at, product in enumerate(products):
         part: list[tuple[str, range | None]] = []
         for label in product:
-            if isinstance(levels := codings[label], int):
+            levels = codings[label]
+            if isinstance(levels, int):
                 part.append((label, None))
                 continue
             rest = [holders.get(other, set()) for other in product if other != label]
             has_margin = not rest or bool(set.intersection(*rest))
-            part.append((label, range(has_margin and not needs_constant, len(levels))))
+            first = 1 if has_margin and not needs_constant else 0
+            part.append((label, range(first, len(levels))))
             needs_constant = False
         parts.append(tuple(part))
         for label in product:
@@ -94,12 +106,13 @@ def _choose_contrasts(
 
 
 def _suffixes(coding: Coding, codes: range | None) -> Sequence[str]:
+    """What follows a variable's label in the name of each of its columns."""
     if isinstance(coding, int):
         return [""] if coding == 1 else [str(k + 1) for k in range(coding)]
     return coding[codes.start :] if codes else coding
 
 
-def fill(layout: Layout, values: Mapping[str, np.ndarray], rows: Rows) -> np.ndarray:
+def fill(layout: MatrixLayout, values: Mapping[str, np.ndarray], rows: TableRows) -> np.ndarray:
     """The matrix, from each numeric variable's columns and each factor's codes."""
     n = len(rows.positions)
     if 8 * n * len(layout.columns) > MAX_BYTES:
@@ -120,9 +133,8 @@ def fill(layout: Layout, values: Mapping[str, np.ndarray], rows: Rows) -> np.nda
     return matrix
 
 
-def _product(
-    part: Sequence[tuple[str, range | None]], values: Mapping[str, np.ndarray], chunk: slice
-) -> np.ndarray:
+def _product(part: TermParts, values: Mapping[str, np.ndarray], chunk: slice) -> np.ndarray:
+    """One term's columns, for a chunk of the rows."""
     blocks = []
     for label, codes in part:
         block = values[label][chunk]

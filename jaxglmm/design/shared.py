@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .factors import Factor
+from .factors import CodedColumn
 
 
 @dataclass(frozen=True)
@@ -14,10 +14,10 @@ class SharedCoding:
     learned: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by transform
     response_labels: tuple[str, ...] | None = None
 
-    def recoded(self, label: str, factor: Factor) -> Factor:
+    def recoded(self, label: str, factor: CodedColumn) -> CodedColumn:
         """A variable on the shared levels, followed by any others that it has."""
         levels = tuple(dict.fromkeys([*self.levels[label], *factor.used().ordered().levels]))
-        return Factor(factor.recode(levels), levels)
+        return CodedColumn(factor.recode(levels), levels)
 
 
 UNSHARED = SharedCoding()

@@ -3,27 +3,27 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from .expressions import Learned, Scope
-from .factors import Factor, listing
-from .formula import Formula, Group, read_formula
+from .expressions import Learned, RowScope
+from .factors import CodedColumn, listing
+from .formula import Formula, GroupingTerms, read_formula
 from .groups import Grouping, GroupingSpec, bar_layouts, describe, interact
 from .labels import RowLabels
-from .matrix import Coding, Layout, Term, fill, lay_out
-from .outcome import Response, read_offset, read_response, read_weights
-from .stored import fields_from_json, fields_to_json
-from .table import Rows, Table
+from .matrix import Coding, MatrixLayout, Term, fill, lay_out
+from .outcome import Outcome, read_offset, read_response, read_weights
+from .stored import Json, fields_from_json, fields_to_json
+from .table import Column, ColumnSource, Table, TableLike, TableRows
 
 
 class Predictor(NamedTuple):
     """A data column that the fixed terms read. `levels` are values it can be set to; None if numeric."""
 
     name: str
-    levels: tuple[Any, ...] | None
+    levels: tuple[str | float | bool, ...] | None
 
     @property
     def categorical(self) -> bool:
@@ -32,7 +32,21 @@ class Predictor(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """A table's complete rows as arrays. `rows` are their positions in the table and `index` their labels."""
+    """A table's complete rows as arrays.
+
+    Attributes:
+        spec: The formula and what it learnt, which gives the same columns for new rows.
+        X: The fixed effects' matrix, whose columns `spec.columns` names.
+        y: The response, or its successes. It and the next three are None where the model has none.
+        trials: The successes and failures of a cbind() together.
+        weights: Each row's weight.
+        offset: The sum of each row's offsets.
+        random: Each grouping factor, with its codes and its matrix Z.
+        rows: The rows' positions in the table.
+        index: The rows' labels.
+        n_dropped: How many of the table's rows are left out.
+        extra: The values of the columns that `build` was asked to carry along.
+    """
 
     spec: "Spec"
     X: np.ndarray
@@ -45,7 +59,7 @@ class Frame:
     index: pd.Index
     n_dropped: int
     extra: dict[str, np.ndarray]
-    _source: Rows = field(repr=False)
+    _source: TableRows = field(repr=False)
 
     @cached_property
     def data(self) -> pd.DataFrame:
@@ -86,11 +100,11 @@ class Spec:
         return read_formula(self.formula, self.dot)
 
     @cached_property
-    def _layout(self) -> Layout:
+    def _layout(self) -> MatrixLayout:
         return lay_out(self._parsed.fixed.products, self.has_intercept, self.codings)
 
     @cached_property
-    def _bar_layouts(self) -> list[list[Layout]]:
+    def _bar_layouts(self) -> list[list[MatrixLayout]]:
         return [bar_layouts(group, self.codings) for group in self._parsed.groups]
 
     @cached_property
@@ -115,23 +129,45 @@ class Spec:
         return self._parsed.response.text
 
     def with_terms(self, labels: Iterable[str]) -> str:
-        """The formula with only these fixed terms. The response, intercept, offsets and bars stay."""
-        wanted, known = set(labels), [term.label for term in self.terms]
+        """The formula with only some of its fixed terms. The response, intercept, offsets and bars stay.
+
+        Args:
+            labels: The labels of the terms to keep.
+
+        Returns:
+            The new formula's text.
+        """
+        wanted = set(labels)
+        known = [term.label for term in self.terms]
         if unknown := wanted.difference(known):
             raise ValueError(
                 f"The model has no term {listing(sorted(unknown))}; it has {listing(known, 12)}."
             )
         fixed = self._parsed.fixed
         kept = [fixed.text(product) for product in fixed.products if ":".join(product) in wanted]
-        start = ["0"] if not self.has_intercept else [] if kept else ["1"]
+        if not self.has_intercept:
+            kept.insert(0, "0")
         rest = [node.text for node in self._parsed.offsets] + [f"({bar.text})" for bar in self._parsed.bars]
-        return f"{self.response} ~ {' + '.join(start + kept + rest)}"
+        return f"{self.response} ~ {' + '.join((kept or ['1']) + rest)}"
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Json]:
+        """The spec as plain JSON values.
+
+        Returns:
+            What `from_json` reads.
+        """
         return fields_to_json(self) | {"columns": list(self.columns)}
 
     @classmethod
-    def from_json(cls, stored: Any) -> "Spec":
+    def from_json(cls, stored: Json) -> "Spec":
+        """Read a spec back, and refuse one that is damaged.
+
+        Args:
+            stored: What `to_json` gave.
+
+        Returns:
+            The spec.
+        """
         fields = fields_from_json(stored)
         fields["predictors"] = tuple(Predictor(*pair) for pair in fields["predictors"])
         spec = cls(**fields)
@@ -141,48 +177,61 @@ class Spec:
 
     def apply(
         self,
-        new_data: Any,
+        new_data: TableLike,
         *,
         groups: str = "known",
         response: bool = False,
-        weights: Any = None,
-        offset: Any = None,
+        weights: ColumnSource = None,
+        offset: ColumnSource = None,
     ) -> Frame:
         """Arrays for new rows, with the training levels and transforms.
 
-        `groups`: "known" refuses new groups, "allow" codes them -1, "own" takes the table's levels as they
-        come, "none" codes every row -1 without reading the groups, and "ignore" leaves out the random part.
-        `weights` and `offset` (a column name or an array) replace those arguments of `build`.
+        Args:
+            new_data: A pandas or polars DataFrame, or a dict of columns.
+            groups: "known" refuses new groups, "allow" codes them -1, "own" takes the table's levels as they
+                come, "none" codes every row -1 without reading them, and "ignore" drops the random part.
+            response: Whether to read the response and the weights too.
+            weights: A column's name or a value for each row, in place of the training column.
+            offset: The same. It is needed if the training offset was an array.
+
+        Returns:
+            The frame of the rows that are complete.
         """
         if groups not in ("known", "allow", "own", "none", "ignore"):
             raise ValueError(f"groups must be 'known', 'allow', 'own', 'none' or 'ignore', not {groups!r}.")
         if offset is None and self.needs_offset:
             raise ValueError("The model was fitted with an offset array, so new data needs offset= too.")
-        offset = self.offset_column if offset is None else offset
-        weights = (self.weights_column if weights is None else weights) if response else None
-        parsed, random = self._parsed, groups != "ignore"
+        if offset is None:
+            offset = self.offset_column
+        if not response:
+            weights = None
+        elif weights is None:
+            weights = self.weights_column
+        parsed = self._parsed
+        random = groups != "ignore"
         expressions = parsed.expressions(
             response=response, effects=random, groups=random and groups != "none"
         )
         table = Table(new_data, weights=weights, offset=offset)
-        scope = Scope.of(table, expressions, self.learned, weights=weights, offset=offset)
+        scope = RowScope.of(table, expressions, self.learned, weights=weights, offset=offset)
         variables = parsed.variables if random else parsed.fixed.variables
         values = {label: self._encode(label, scope.value(node), scope) for label, node in variables.items()}
         codes = [self._group_codes(scope, group, groups) for group in parsed.groups] if random else []
-        outcome = read_response(parsed.response, scope, self.response_labels) if response else Response()
+        outcome = read_response(parsed.response, scope, self.response_labels) if response else Outcome()
         return assemble(self, scope, values, codes, outcome, weights, offset)
 
-    def _encode(self, label: str, value: Any, scope: Scope) -> np.ndarray:
+    def _encode(self, label: str, value: Column, scope: RowScope) -> np.ndarray:
+        """A variable's numbers or codes, by its coding in training."""
         coding = self.codings[label]
         if not isinstance(coding, int):
             return scope.codes(value, coding, label)
-        if isinstance(value, Factor):
+        if isinstance(value, CodedColumn):
             value = scope.numbers(value, label)
         if (value.shape[1] if value.ndim > 1 else 1) != coding:
             raise ValueError(f"The stored design is damaged: {label} does not have {coding} columns.")
         return value
 
-    def _group_codes(self, scope: Scope, group: Group, mode: str) -> np.ndarray:
+    def _group_codes(self, scope: RowScope, group: GroupingTerms, mode: str) -> np.ndarray:
         if mode == "none":
             return np.full(len(scope.rows.positions), -1)
         factor = interact([scope.categories(scope.value(node), node.text) for node in group.variables])
@@ -195,16 +244,17 @@ class Spec:
 
 def assemble(
     spec: Spec,
-    scope: Scope,
+    scope: RowScope,
     values: Mapping[str, np.ndarray],
     group_codes: list[np.ndarray],
-    outcome: Response,
-    weights: Any,
-    offset: Any,
+    outcome: Outcome,
+    weights: ColumnSource,
+    offset: ColumnSource,
     extra: Iterable[str] = (),
 ) -> Frame:
     """The frame, from encoded variables and one array of codes per grouping factor (or none at all)."""
-    rows, random = scope.rows, []
+    rows = scope.rows
+    random = []
     for codes, grouping, layouts in zip(group_codes, spec.groupings, spec._bar_layouts, strict=False):
         Z = np.concatenate([fill(layout, values, rows) for layout in layouts], axis=1)
         random.append(Grouping(*grouping, codes.astype(np.int32, copy=False), Z))

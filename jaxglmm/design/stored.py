@@ -3,13 +3,14 @@
 import math
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from .formula import read_formula
 from .functions import LEARNING
 from .matrix import MAX_TERM_COLUMNS
 
-Check = Callable[[Any], bool]
+Json: TypeAlias = Any  # parsed, and of any shape until it is checked
+Check = Callable[[Json], bool]
 
 
 def _is(*kinds: type) -> Check:
@@ -24,15 +25,15 @@ def _dict_of(check: Check) -> Check:
     return lambda value: type(value) is dict and all(type(key) is str and check(value[key]) for key in value)
 
 
-def _is_levels(value: Any, least: int = 1) -> bool:
+def _is_levels(value: Json, least: int = 1) -> bool:
     return _list_of(_is(str))(value) and len(set(value)) == len(value) >= least
 
 
-def _is_coding(value: Any) -> bool:
+def _is_coding(value: Json) -> bool:
     return 1 <= value <= MAX_TERM_COLUMNS if type(value) is int else _is_levels(value, 2)
 
 
-def _is_predictor(value: Any) -> bool:
+def _is_predictor(value: Json) -> bool:
     if type(value) is not list or len(value) != 2:
         return False
     return type(value[0]) is str and (value[1] is None or _list_of(_is(str, int, float, bool))(value[1]))
@@ -52,11 +53,11 @@ _FIELDS: dict[str, Check] = {
 }
 
 
-def fields_to_json(spec: Any) -> dict[str, Any]:
+def fields_to_json(spec: object) -> dict[str, Json]:
     return {name: _convert(getattr(spec, name), list) for name in _FIELDS}
 
 
-def fields_from_json(stored: Any) -> dict[str, Any]:
+def fields_from_json(stored: Json) -> dict[str, Json]:
     if type(stored) is not dict:
         raise ValueError("The stored design is damaged: it is not a JSON object.")
     if odd := stored.keys() ^ {*_FIELDS, "columns"}:
@@ -69,7 +70,7 @@ def fields_from_json(stored: Any) -> dict[str, Any]:
     return fields
 
 
-def _check_against_formula(fields: dict[str, Any]) -> None:
+def _check_against_formula(fields: dict[str, Json]) -> None:
     formula = read_formula(fields["formula"], fields["dot"])
     trees = formula.expressions()
     expected = {
@@ -83,7 +84,8 @@ def _check_against_formula(fields: dict[str, Any]) -> None:
             raise ValueError(f"The stored design is damaged: {name!r} does not match its formula.")
 
 
-def _convert(value: Any, sequence: type) -> Any:
+def _convert(value: Json, sequence: type) -> Json:
+    """With every list and tuple within it made a `sequence`."""
     if isinstance(value, dict):
         return {key: _convert(item, sequence) for key, item in value.items()}
     return sequence(_convert(item, sequence) for item in value) if isinstance(value, list | tuple) else value

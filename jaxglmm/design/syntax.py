@@ -35,6 +35,7 @@ class Node(NamedTuple):
     depth: int = 0
 
     def walk(self) -> Iterator["Node"]:
+        """This piece and every piece within it."""
         yield self
         for arg in self.args:
             yield from arg.walk()
@@ -46,8 +47,13 @@ class Node(NamedTuple):
     def calls(self, *functions: str) -> bool:
         return self.kind == "call" and self.value in functions
 
+    def joins_by(self, *operators: str) -> bool:
+        """Whether this piece is two others with one of these operators between them."""
+        return self.kind == "binary" and self.value in operators
+
 
 def name_node(name: str) -> Node:
+    """A column as a formula would name it, in backticks if need be."""
     plain = re.fullmatch(_NAME, name) and name not in _TRUTHS and name != "."
     return Node("name", name if plain else _quote(name, "`"), name)
 
@@ -69,19 +75,26 @@ def _number_text(number: float) -> str:
     return min(fixed, np.format_float_scientific(number, trim="-"), key=len)
 
 
+class _Token(NamedTuple):
+    kind: str  # a group of `_TOKEN`, or "end"
+    text: str
+    start: int
+
+
 class _Parser:
     """Precedence climbing. Sums are flat, so thousands of terms need no recursion."""
 
     def __init__(self, text: str) -> None:
+        self.text = text
         self.tokens = [
-            (str(found.lastgroup), found.group(), found.start()) for found in _TOKEN.finditer(text)
+            _Token(str(found.lastgroup), found[0], found.start()) for found in _TOKEN.finditer(text)
         ]
-        self.tokens.append(("end", "", len(text)))
-        self.text, self.at = text, 0
+        self.tokens.append(_Token("end", "", len(text)))
+        self.at = 0
 
     def whole(self) -> Node:
         node = self.expression(0, 0)
-        if self.tokens[self.at][0] != "end":
+        if self.tokens[self.at].kind != "end":
             self.fail("an operator such as +", " (a name with spaces or symbols goes in `backticks`)")
         return node
 
@@ -92,25 +105,30 @@ class _Parser:
         raise ValueError(f"Cannot read the formula: expected {wanted} {place}, found {found}{hint}.")
 
     def peek(self, ahead: int = 0) -> str:
+        """The next token if it is a symbol, or else empty text."""
         kind, token, _ = self.tokens[min(self.at + ahead, len(self.tokens) - 1)]
         return token.replace("**", "^") if kind == "symbol" else ""
 
     def take(self, *symbols: str) -> str:
+        """Pass over the next token and return it, if it is one of these."""
         symbol = self.peek()
-        self.at += symbol in symbols
-        return symbol if symbol in symbols else ""
+        if symbol not in symbols:
+            return ""
+        self.at += 1
+        return symbol
 
     def branch(self, kind: str, text: str, value: str, args: list[Node], tags: tuple[str, ...] = ()) -> Node:
-        depth = self.shallow(1 + max((arg.depth for arg in args), default=0))
+        depth = self.checked_depth(1 + max((arg.depth for arg in args), default=0))
         return Node(kind, text, value, tuple(args), tags, depth)
 
-    def shallow(self, depth: int) -> int:
+    def checked_depth(self, depth: int) -> int:
         if depth > MAX_DEPTH:
             raise ValueError(f"The formula nests or chains more than {MAX_DEPTH} operations.")
         return depth
 
     def expression(self, floor: int, depth: int) -> Node:
-        left = self.operand(self.shallow(depth) + 1)
+        """Read as far as the operators bind more tightly than `floor`."""
+        left = self.operand(self.checked_depth(depth) + 1)
         while (op := self.peek()) != "!" and _POWER.get(op, 0) > floor:
             if op in ("+", "-"):
                 left = self.sum(left, depth + 1)
@@ -122,7 +140,9 @@ class _Parser:
         return left
 
     def sum(self, first: Node, depth: int) -> Node:
-        args, signs, pieces = [first], ["+"], [first.text]
+        args = [first]
+        signs = ["+"]
+        pieces = [first.text]
         while sign := self.take("+", "-"):
             args.append(self.expression(_POWER["+"], depth))
             signs.append(sign)
@@ -150,12 +170,15 @@ class _Parser:
         while not self.take(")"):
             if args and not self.take(","):
                 self.fail("',' or ')'")
-            named = self.tokens[self.at][0] == "name" and self.peek(1) == "="
-            keywords.append(self.tokens[self.at][1] if named else "")
-            self.at += 2 * named
+            token = self.tokens[self.at]
+            keyword = ""
+            if token.kind == "name" and self.peek(1) == "=":
+                keyword = token.text
+                self.at += 2
+            keywords.append(keyword)
             args.append(self.expression(0, depth))
-        shown = (f"{key} = {arg.text}" if key else arg.text for key, arg in zip(keywords, args, strict=True))
-        return self.branch("call", f"{function}({', '.join(shown)})", function, args, tuple(keywords))
+        texts = (f"{key} = {arg.text}" if key else arg.text for key, arg in zip(keywords, args, strict=True))
+        return self.branch("call", f"{function}({', '.join(texts)})", function, args, tuple(keywords))
 
 
 def _leaf(kind: str, token: str) -> Node:

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Integral, Real
@@ -11,18 +11,23 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import ArrayLike
+from pandas.api.extensions import ExtensionArray
 
-from .factors import UNCOMPUTED, Factor, from_labels, label, listing
+from .factors import UNCOMPUTED, CodedColumn, from_labels, label, listing
 from .labels import RowLabels
 
+# A pandas or polars DataFrame, or a dict of columns. polars is optional, so its types cannot be named.
+TableLike: TypeAlias = Any
+ColumnSource: TypeAlias = str | ArrayLike | None  # a column's name, a value for each row, or neither
 # Numbers and booleans keep their own dtype: large ids must stay exact.
-Column: TypeAlias = np.ndarray | Factor
-Gaps: TypeAlias = np.ndarray | None
+Column: TypeAlias = np.ndarray | CodedColumn
+Gaps: TypeAlias = np.ndarray | None  # a mask of the missing values, if there are any
 _DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{2,4}([ T].*)?")
 
 
 @dataclass(frozen=True)
-class Rows:
+class TableRows:
     """Some rows of the columns that a model reads, copied out of the user's table."""
 
     columns: dict[str, Column]
@@ -33,10 +38,10 @@ class Rows:
     labelled: bool = True  # whether `index` holds the table's own labels, and not just positions
     gaps: dict[str, np.ndarray] = field(default_factory=dict)  # where a column's value is only a stand-in
 
-    def where(self, kept: np.ndarray) -> "Rows":
+    def where(self, kept: np.ndarray) -> "TableRows":
         """The rows that a mask marks."""
         places = np.flatnonzero(kept)
-        return Rows(
+        return TableRows(
             {name: _take(column, places) for name, column in self.columns.items()},
             {name: _take(column, places) for name, column in self.arrays.items()},
             self.positions[places],
@@ -47,18 +52,21 @@ class Rows:
         )
 
     def refuse(self, bad: np.ndarray, values: np.ndarray, what: str, rule: str) -> NoReturn:
+        """Say that `what` breaks a `rule`, naming the first row that `bad` marks and its value."""
         rows = np.flatnonzero(bad)
         more = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
         raise ValueError(f"{what} is {values[rows[0]]:g} in row {self.index[int(rows[0])]}{more}: {rule}.")
 
     def finite(self, values: np.ndarray, what: str) -> np.ndarray:
-        if not (good := np.isfinite(values)).all():
+        """`values`, which are refused unless all are finite."""
+        good = np.isfinite(values)
+        if not good.all():
             self.refuse(~good, values, what, "values must be finite")
         return values
 
     def values(self, name: str) -> np.ndarray:
         column = self.columns[name]
-        return column.labels() if isinstance(column, Factor) else column
+        return column.labels() if isinstance(column, CodedColumn) else column
 
     def to_pandas(self) -> pd.DataFrame:
         columns = {name: _pandas_values(column, self.gaps.get(name)) for name, column in self.columns.items()}
@@ -68,7 +76,7 @@ class Rows:
 class Table:
     """A user's table. `beside` are the call's other arguments, which may lend it their row labels."""
 
-    def __init__(self, data: Any, **beside: Any) -> None:
+    def __init__(self, data: TableLike, **beside: ColumnSource) -> None:
         if isinstance(data, pd.DataFrame):
             keys = data.columns.tolist()
             labels = RowLabels(data.index, len(data))
@@ -112,14 +120,14 @@ class Table:
         *,
         optional: Collection[str] = (),
         need_rows: bool = False,
-        only: Any = None,
-        **arguments: Any,
-    ) -> Rows:
+        only: ArrayLike | None = None,
+        **arguments: ColumnSource,
+    ) -> TableRows:
         """The rows that have a value in every column and argument.
 
         Args:
             names: The columns to read.
-            optional: Those among them whose gaps drop no row, and are marked in `Rows.gaps` instead.
+            optional: Those among them whose gaps drop no row, and are marked in `TableRows.gaps` instead.
             need_rows: Whether to refuse a table that has no such row.
             only: The positions of the rows to consider; by default all.
             arguments: Each a column's name, a value for each row, or None.
@@ -137,7 +145,7 @@ class Table:
         if need_rows and not len(kept):
             refuse_incomplete(self.n, gaps)
         take = kept if gaps else None
-        return Rows(
+        return TableRows(
             {name: _take(values, take) for name, (values, _) in columns.items()},
             {name: _take(values, take) for name, (values, _) in beside.items()},
             kept,
@@ -147,7 +155,7 @@ class Table:
             _gaps_at(allowed, kept),
         )
 
-    def values(self, key: Any) -> Any:
+    def values(self, key: Hashable) -> ArrayLike:
         """A column as the user gave it, in the order of the rows."""
         if isinstance(self.data, Mapping):
             return self.labels.match(self.data[key], f"column {key!r}")
@@ -157,19 +165,20 @@ class Table:
         self.require(name)
         return self._read(self.values(self.keys[name]), f"Column {name!r}")
 
-    def _read(self, values: Any, what: str) -> tuple[Column, Gaps]:
-        if (length := _length(values, what)) != self.n:
+    def _read(self, values: ArrayLike, what: str) -> tuple[Column, Gaps]:
+        length = _length(values, what)
+        if length != self.n:
             raise ValueError(f"{what} has {length:,} values, but the data has {self.n:,} rows.")
         try:
-            column, gaps = _read_array(_unwrap(values))
+            column, gaps = _read_array(_as_array(values))
         except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
             raise ValueError(f"{what} must hold one number, boolean or label a row.") from error
-        if isinstance(column, Factor) and column.kind == "text":
+        if isinstance(column, CodedColumn) and column.kind == "text":
             _refuse_uncomputed(column, what)
         return column, gaps if gaps is not None and np.count_nonzero(gaps) else None
 
 
-def _labels_of_columns(columns: Mapping[Any, Any]) -> RowLabels:
+def _labels_of_columns(columns: Mapping[Hashable, ArrayLike]) -> RowLabels:
     """A dict of Series has the labels of its first. Beside unlabelled columns, they must all agree."""
     if not columns:
         return RowLabels(None, 0)
@@ -187,8 +196,9 @@ def refuse_incomplete(n: int, gaps: Mapping[str, np.ndarray]) -> NoReturn:
     raise ValueError(f"No row of {n:,} is complete: {worst}." if gaps else "The data has no rows.")
 
 
-def _refuse_uncomputed(column: Factor, what: str) -> None:
-    if cells := [level.removeprefix(UNCOMPUTED) for level in column.levels if level.startswith(UNCOMPUTED)]:
+def _refuse_uncomputed(column: CodedColumn, what: str) -> None:
+    cells = [level.removeprefix(UNCOMPUTED) for level in column.levels if level.startswith(UNCOMPUTED)]
+    if cells:
         raise ValueError(
             f"{what} has formulas without stored values, in cells {listing(cells)}. "
             "Open the workbook in a spreadsheet program and save it."
@@ -199,48 +209,51 @@ def _gaps_at(gaps: Mapping[str, np.ndarray], places: np.ndarray) -> dict[str, np
     return {name: gap[places] for name, gap in gaps.items() if gap[places].any()}
 
 
-def _length(values: Any, what: str) -> int:
+def _length(values: ArrayLike, what: str) -> int:
     if isinstance(values, str) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) != 1:
         raise ValueError(f"{what} must be one-dimensional, with one value a row.")
     return len(values)
 
 
-def _is_polars(value: Any) -> bool:
+def _is_polars(value: object) -> bool:
     return type(value).__module__.startswith("polars")
 
 
-def _is_arrow_dictionary(dtype: Any) -> bool:
+def _is_arrow_dictionary(dtype: object) -> bool:
     """Such a column declares its levels' order, as a pandas categorical does."""
     return isinstance(dtype, pd.ArrowDtype) and pa.types.is_dictionary(dtype.pyarrow_dtype)
 
 
-def _as_text_if_unordered(column: Any) -> Any:
+def _as_text_if_unordered(column: ArrayLike) -> ArrayLike:
     """A polars Categorical, unlike an Enum, lists its levels as it happened to meet them."""
     return column.cast(str) if str(column.dtype).startswith("Categorical") else column
 
 
-def _unwrap(values: Any) -> Any:
-    """A NumPy or pandas array of the same values."""
-    if isinstance(values, pd.Series | pd.Index):
-        values = values.values
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        values = pd.arrays.ArrowExtensionArray(values)
-    if _is_arrow_dictionary(getattr(values, "dtype", None)):
-        return pa.array(values).to_pandas().values
-    if isinstance(values, np.ma.MaskedArray):
-        return pd.Series(values).values
+def _for_pandas(values: ArrayLike) -> ArrayLike:
+    """A polars or Arrow column as an array that pandas reads exactly. Any other comes back as it is."""
     if _is_polars(values):
         if (values.dtype.is_integer() or values.dtype.is_float()) and not values.null_count():
             return values.to_numpy()
         if str(values.dtype).startswith("Enum"):
             return pd.Categorical(values.to_numpy(), values.dtype.categories.to_list())
-        return pd.arrays.ArrowExtensionArray(_as_text_if_unordered(values).to_arrow())
-    if isinstance(values, pd.api.extensions.ExtensionArray):
+        values = _as_text_if_unordered(values).to_arrow()
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        values = pd.arrays.ArrowExtensionArray(values)
+    if _is_arrow_dictionary(getattr(values, "dtype", None)):
+        return pa.array(values).to_pandas().values
+    return values
+
+
+def _as_array(values: ArrayLike) -> np.ndarray | ExtensionArray:
+    values = _for_pandas(values.values if isinstance(values, pd.Series | pd.Index) else values)
+    if isinstance(values, ExtensionArray):
         return values
-    return np.asarray(values) if hasattr(values, "dtype") else pd.Series(values).values
+    if isinstance(values, np.ma.MaskedArray) or not hasattr(values, "dtype"):
+        return pd.Series(values).values  # which finds the gaps and the type
+    return np.asarray(values)
 
 
-def _read_array(array: Any) -> tuple[Column, Gaps]:
+def _read_array(array: np.ndarray | ExtensionArray) -> tuple[Column, Gaps]:
     if isinstance(array, np.ndarray) and array.dtype.kind in "biuf":
         return array, np.isnan(array) if array.dtype.kind == "f" else None
     if isinstance(array, pd.Categorical):
@@ -258,26 +271,26 @@ def _read_array(array: Any) -> tuple[Column, Gaps]:
             return np.array([*items, 0], dtype)[codes], codes < 0
     if isinstance(items[0], complex | tuple):
         raise TypeError
-    dated = hasattr(items[0], "isoformat") or all(
-        isinstance(item, str) and _DATE.fullmatch(item) for item in items
-    )
-    return _labelled(codes, items, "dates" if dated else "text")
+    is_date = hasattr(items[0], "isoformat")
+    reads_as_dates = all(isinstance(item, str) and _DATE.fullmatch(item) for item in items)
+    return _labelled(codes, items, "dates" if is_date or reads_as_dates else "text")
 
 
-def _labelled(codes: np.ndarray, items: list[Any], kind: str) -> tuple[Factor, Gaps]:
+def _labelled(codes: np.ndarray, items: list[object], kind: str) -> tuple[CodedColumn, Gaps]:
     labels = [str(item) if type(item) in (str, int) else label(item) for item in items]
     blank = np.array([*(not text.strip() for text in labels), True])  # the last entry is for code -1
     return from_labels(codes, labels, kind), blank[codes]
 
 
 def _take(column: Column, rows: np.ndarray | None) -> Column:
-    if isinstance(column, Factor):
-        return Factor(column.codes.copy() if rows is None else column.codes[rows], column.levels, column.kind)
+    """A copy of some rows, or of all."""
+    if isinstance(column, CodedColumn):
+        return column._replace(codes=_take(column.codes, rows))
     return column.copy() if rows is None else column[rows]
 
 
-def _pandas_values(column: Column, gaps: Gaps) -> Any:
-    if isinstance(column, Factor):
+def _pandas_values(column: Column, gaps: Gaps) -> np.ndarray | ExtensionArray:
+    if isinstance(column, CodedColumn):
         codes = column.codes if gaps is None else np.where(gaps, -1, column.codes)
         if column.kind == "declared":
             return pd.Categorical.from_codes(codes, pd.Index(column.levels))
@@ -291,11 +304,16 @@ def _pandas_values(column: Column, gaps: Gaps) -> Any:
     return nullable
 
 
-def as_pandas(data: Any) -> pd.DataFrame:
+def as_pandas(data: TableLike) -> pd.DataFrame:
     """Any table as a DataFrame that gives a model the same rows, and the same levels in the same order."""
     table = Table(data)
     if isinstance(data, Mapping):
-        return pd.DataFrame({key: _plain_column(table.values(key)) for key in data}, table.index)
+        columns = {}
+        for key in data:
+            values = table.values(key)
+            # A Series sheds its row labels, which pandas would align by its own rules.
+            columns[key] = _for_pandas(values.array if isinstance(values, pd.Series) else values)
+        return pd.DataFrame(columns, table.index)
     if _is_polars(data):
         return data.with_columns(list(map(_as_text_if_unordered, data.get_columns()))).to_pandas()
     dictionaries = [place for place, dtype in enumerate(data.dtypes) if _is_arrow_dictionary(dtype)]
@@ -303,16 +321,5 @@ def as_pandas(data: Any) -> pd.DataFrame:
         return data
     converted = data.copy(deep=False)
     for place in dictionaries:
-        converted.isetitem(place, _unwrap(data.iloc[:, place]))
+        converted.isetitem(place, _as_array(data.iloc[:, place]))
     return converted
-
-
-def _plain_column(values: Any) -> Any:
-    """Without row labels, which pandas would align by its own rules."""
-    if _is_polars(values):
-        return _as_text_if_unordered(values).to_pandas().array
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return values.to_pandas().array
-    if _is_arrow_dictionary(getattr(values, "dtype", None)):
-        return _unwrap(values)
-    return values.array if isinstance(values, pd.Series) else values

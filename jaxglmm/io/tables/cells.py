@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,6 +25,7 @@ _LOOKALIKES = str.maketrans(
 
 
 def trimmed(cells: pd.Series) -> pd.Series:
+    """`plain_text` of each cell, without the cost of a call for each."""
     buffers = (chunk.buffers()[2] for chunk in pa.table([cells], [""])[0].chunks)
     if all(np.frombuffer(buffer or b"", np.int8).min(initial=127) > ord(" ") for buffer in buffers):
         return cells  # all ASCII, and no space among it
@@ -37,6 +37,7 @@ def trimmed(cells: pd.Series) -> pd.Series:
 
 
 def plain_text(text: str) -> str:
+    """Without outer spaces, and with ordinary characters for those that only look like them."""
     return unicodedata.normalize("NFC", text).translate(_LOOKALIKES).strip()
 
 
@@ -48,16 +49,22 @@ def typed_columns(
     *,
     dot_is_usual: bool,
 ) -> pd.DataFrame:
-    """A column with any cell that is not a number stays text, for `build` to name that cell."""
+    """Columns of text cells as numbers, booleans or labels.
+
+    A column with any cell that is not a number stays text, for `build` to name that cell.
+    """
     columns = [_with_gaps(cells, missing) for _, cells in table.items()]
     typed = {}  # by position, since names may repeat
-    marks = {}
-    evident = set()
+    marks = {}  # the decimal marks that each unsettled column could have
+    evident = set()  # the marks that some column must have
     for place, cells in enumerate(columns):
-        typed[place] = _text(cells) if cells.name in text else _plain(cells, decimal)
-        if typed[place] is None:
+        if cells.name in text:
+            typed[place] = _text(cells)
+            continue
+        typed[place] = numbers = _plain_numbers(cells, decimal)
+        if numbers is None:
             marks[place] = _possible_marks(cells, decimal or ".,")
-        elif cells.name not in text and typed[place].dtype.kind == "f":
+        elif numbers.dtype.kind == "f":
             evident.add(".")
     evident |= {mark for mark in marks.values() if len(mark) == 1}
     for place, mark in marks.items():
@@ -93,9 +100,10 @@ def _with_gaps(cells: pd.Series, missing: tuple[str, ...]) -> pd.Series:
     return cells.mask(gaps) if gaps.any() else cells
 
 
-def _plain(cells: pd.Series, decimal: str | None) -> Any:
+def _plain_numbers(cells: pd.Series, decimal: str | None) -> pd.Series | None:
     """Numbers as programs write them, which need no pattern matched cell by cell; or else None."""
-    text, head = pa.array(cells), cells.head(_HEAD).dropna()
+    text = pa.array(cells)
+    head = cells.head(_HEAD).dropna()
     with suppress(pa.ArrowInvalid):
         if head.str.fullmatch("-?[0-9]+").all():
             whole = text.cast(pa.int64())
@@ -110,9 +118,8 @@ def _plain(cells: pd.Series, decimal: str | None) -> Any:
 
 def _possible_marks(cells: pd.Series, marks: str) -> str:
     """The decimal marks under which every cell is a number."""
-    return "".join(
-        mark for mark in marks if _all_numbers(cells.head(_HEAD), mark) and _all_numbers(cells, mark)
-    )
+    head = cells.head(_HEAD)
+    return "".join(mark for mark in marks if _all_numbers(head, mark) and _all_numbers(cells, mark))
 
 
 def _all_numbers(cells: pd.Series, mark: str) -> bool:

@@ -10,7 +10,7 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,9 @@ from ...atomic import write_atomically
 from ...design.factors import MISSING_MARKS, label, listing
 from .cells import NUMBER, plain_text, refuse_units, trimmed, typed_columns
 from .sheets import sheet_rows
+
+if TYPE_CHECKING:
+    from pyarrow.csv import InvalidRow
 
 _SEPARATORS = "\t;,|"  # ties go to the earlier: decimal commas also split rows evenly
 _SAMPLE_ROWS = 100
@@ -40,27 +43,40 @@ def read_table(
 ) -> pd.DataFrame:
     """A table from a file, without its title rows, blank rows and stray spaces.
 
-    The separator, decimal mark and header row (counted from 1) are found from the contents unless given.
-    Text is UTF-8 unless `encoding` says otherwise. Cells equal to one of `missing` are missing.
-    The columns named in `text` are kept as written, so that 007 does not become 7.
+    Where a file can be read in two ways, the error names the option that settles it.
+
+    Args:
+        path: A CSV, TSV, .xlsx or Parquet file.
+        sheet: A workbook's sheet, by name or by position from 0. By default the only one that holds a table.
+        sep: The separator. By default whichever of tab, ";", "," and "|" splits the rows evenly.
+        decimal: The decimal mark, "." or ",". By default what the file's numbers show.
+        encoding: A text file's encoding. By default UTF-8.
+        header_row: The row of names, counted from 1. By default the first that names every column.
+        missing: The cells that stand for a missing value, as an empty one always does.
+        text: The columns to keep as written, so that 007 does not become 7.
+
+    Returns:
+        The table, with each column as numbers, booleans or text.
     """
     path = Path(path)
+    suffix = path.suffix.lower()
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
     if header_row is not None and header_row < 1:
         raise ValueError(f"header_row counts from 1, so it cannot be {header_row}.")
     try:
-        if path.suffix.lower() in (".parquet", ".pq"):
+        if suffix in (".parquet", ".pq"):
             return _read_parquet(path)
-        if path.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers"):
+        if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
             raise ValueError("this spreadsheet format is not supported; save it as .xlsx or CSV")
-        if path.suffix.lower() in (".xlsx", ".xlsm"):
+        if suffix in (".xlsx", ".xlsm"):
             names, cells = _excel_cells(path, sheet, header_row, decimal or ".")
         else:
             names, cells, sep = _text_cells(_text(path, encoding), sep, header_row)
-        table, missing = _tidy(names, cells), _each(missing)
+        table = _tidy(names, cells)
+        missing = _as_tuple(missing)
         refuse_units(table, missing)
-        return typed_columns(table, decimal, missing, _each(text), dot_is_usual=sep != ";")
+        return typed_columns(table, decimal, missing, _as_tuple(text), dot_is_usual=sep != ";")
     except OSError as error:
         raise ValueError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (ValueError, csv.Error) as error:
@@ -87,14 +103,22 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     return table.reset_index(drop=not any(table.index.names), allow_duplicates=True)
 
 
-def _each(given: Iterable[str]) -> tuple[str, ...]:
+def _as_tuple(given: Iterable[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
 
 
-def write_csv(frame: pd.DataFrame, path: Any = None, *, index: bool | None = None) -> str | None:
-    """Write CSV to a path or stream, or return it. Text that a spreadsheet would run gets a leading '.
+def write_csv(
+    frame: pd.DataFrame, path: str | PathLike[str] | TextIO | None = None, *, index: bool | None = None
+) -> str | None:
+    """Write a table as CSV that is safe to open: text that a spreadsheet would run gets a leading '.
 
-    The index is written unless it is unnamed row numbers.
+    Args:
+        frame: The table.
+        path: A file, which is replaced whole and compressed if its name ends in .gz or the like, or a stream.
+        index: Whether to write the index. By default it is written unless it is unnamed row numbers.
+
+    Returns:
+        The text if there is no `path`, and otherwise None.
     """
     safe = with_labels(frame, index)
     for at, dtype in enumerate(safe.dtypes):
@@ -121,9 +145,10 @@ def with_labels(frame: pd.DataFrame, index: bool | None = None) -> pd.DataFrame:
     return frame.reset_index(allow_duplicates=True) if index else frame.copy()
 
 
-def _inert(value: Any) -> Any:
+def _inert(value: object) -> object:
+    """A cell that a spreadsheet will not take for a formula."""
     runs = isinstance(value, str) and re.match(r"[\t\r]|\s*[-=+@]", value)
-    return "'" + value if runs else value
+    return f"'{value}" if runs else value
 
 
 def _text(path: Path, encoding: str | None) -> str:
@@ -140,8 +165,11 @@ def _text(path: Path, encoding: str | None) -> str:
 
 
 def _text_cells(text: str, sep: str | None, header_row: int | None) -> tuple[list[str], pd.DataFrame, str]:
-    if sep is not None and len(sep := sep.replace("\\t", "\t")) != 1:
-        raise ValueError(f"sep must be one character, not {sep!r}")
+    """The header's names, the cells below it, and the separator."""
+    if sep is not None:
+        sep = sep.replace("\\t", "\t")
+        if len(sep) != 1:
+            raise ValueError(f"sep must be one character, not {sep!r}")
     stream = io.StringIO(_head(text, (header_row or 1) + _HEAD_LINES))
     for _ in itertools.islice(stream, (header_row or 1) - 1):
         pass
@@ -166,7 +194,7 @@ def _split_body(text: str, start: int, sep: str, width: int) -> pd.DataFrame:
 
     ragged = []
 
-    def on_ragged(row: Any) -> str:
+    def on_ragged(row: "InvalidRow") -> str:
         if row.text.replace(sep, "").strip():
             ragged.append(row)
         return "skip"
@@ -190,9 +218,8 @@ def _split_body(text: str, start: int, sep: str, width: int) -> pd.DataFrame:
 def _sample(stream: io.StringIO, start: int, sep: str) -> list[tuple[list[str], int]]:
     """The first rows that are not blank, each with the place where it ends."""
     stream.seek(start)
-    rows = (
-        [cell.strip() for cell in row] for row in csv.reader(stream, delimiter=sep, skipinitialspace=True)
-    )
+    reader = csv.reader(stream, delimiter=sep, skipinitialspace=True)
+    rows = ([cell.strip() for cell in row] for row in reader)
     return [(row, stream.tell()) for row in itertools.islice(filter(any, rows), _SAMPLE_ROWS)]
 
 
@@ -202,6 +229,7 @@ def _usual_width(rows: Sequence[list[str]]) -> tuple[int, int]:
 
 
 def _evenness(rows: Sequence[list[str]]) -> int:
+    """How many rows a separator splits into the usual number of cells, if it splits them at all."""
     width, count = _usual_width(rows)
     return count if width > 1 else 0
 
@@ -227,13 +255,14 @@ def _find_header(rows: Sequence[list[str]]) -> int:
 def _excel_cells(
     path: Path, sheet: str | int | None, header_row: int | None, decimal: str
 ) -> tuple[list[str], pd.DataFrame]:
-    def text(value: Any) -> str:
+    def text(value: object) -> str:
         if isinstance(value, float) and not (value.is_integer() and abs(value) < 1e15):
             return repr(value).replace(".", decimal)
         return "" if value is None else label(value)
 
     rows = [[*map(text, row)] for row in sheet_rows(path, sheet)[(header_row or 1) - 1 :]]
-    rows, width = [row for row in rows if "".join(row).strip()], max(map(len, rows), default=0)
+    width = max(map(len, rows), default=0)
+    rows = [row for row in rows if "".join(row).strip()]
     grid = pd.DataFrame([row + [""] * (width - len(row)) for row in rows], dtype=object)
     top = grid.head(_SAMPLE_ROWS).map(str.strip).to_numpy().tolist()
     header = 0 if header_row and top else _find_header(top)
@@ -243,8 +272,8 @@ def _excel_cells(
 def _tidy(names: list[str], cells: pd.DataFrame) -> pd.DataFrame:
     """Trim the cells, and drop blank rows and the columns that have neither name nor contents."""
     columns = []
-    for at, (name, (_, column)) in enumerate(zip(map(plain_text, names), cells.items(), strict=True)):
-        text = trimmed(column.astype(pd.ArrowDtype(pa.string())))
+    for at, name in enumerate(map(plain_text, names)):
+        text = trimmed(cells.iloc[:, at].astype(pd.ArrowDtype(pa.string())))
         if name or text.ne("").any():
             columns.append(text.rename(name or f"Unnamed: {at}"))
     table = pd.concat(columns, axis=1) if columns else pd.DataFrame()
@@ -254,6 +283,7 @@ def _tidy(names: list[str], cells: pd.DataFrame) -> pd.DataFrame:
     if table.empty:
         raise ValueError("it has no rows below the header")
     first = table.iloc[:, 0]
-    if _TOTAL.fullmatch(last := first.iloc[-1]) and first.eq(last).sum() == 1:
+    last = first.iloc[-1]
+    if _TOTAL.fullmatch(last) and first.eq(last).sum() == 1:
         raise ValueError(f"the last row is a {last!r} row, not an observation; delete it")
     return table

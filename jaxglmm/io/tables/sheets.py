@@ -7,15 +7,18 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...design.factors import UNCOMPUTED, listing
+
+if TYPE_CHECKING:
+    from openpyxl.worksheet.worksheet import Worksheet
 
 _TOP_ROWS = 100
 
 
-def sheet_rows(path: Path, sheet: str | int | None) -> list[list[Any]]:
-    """Straight from openpyxl, since pandas would turn an error such as #DIV/0! into a missing value.
+def sheet_rows(path: Path, sheet: str | int | None) -> list[list[object]]:
+    """A sheet's values, straight from openpyxl: pandas would make an error such as #DIV/0! a missing value.
 
     A formula without a stored value becomes a mark that names its cell, which no model accepts.
     """
@@ -38,7 +41,7 @@ def sheet_rows(path: Path, sheet: str | int | None) -> list[list[Any]]:
     return rows
 
 
-def _mark_formulas(path: Path, title: str, rows: list[list[Any]], blanks: set[str]) -> None:
+def _mark_formulas(path: Path, title: str, rows: list[list[object]], blanks: set[str]) -> None:
     """openpyxl gives a workbook's values or its formulas, so telling them from blanks takes a second pass."""
     marked = []
     with _opened(path, data_only=False) as sheets:
@@ -55,24 +58,24 @@ def _mark_formulas(path: Path, title: str, rows: list[list[Any]], blanks: set[st
 
 
 @contextmanager
-def _opened(path: Path, data_only: bool) -> Iterator[dict[str, Any]]:
+def _opened(path: Path, data_only: bool) -> Iterator[dict[str, "Worksheet"]]:
     """A workbook's sheets by title."""
     import openpyxl
 
     try:
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=data_only)) as book:
-            for each in book.worksheets:
-                each.reset_dimensions()  # some programs record too small a size
-            yield {each.title: each for each in book.worksheets}
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # some programs record too small a size
+            yield {sheet.title: sheet for sheet in book.worksheets}
     except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError) as error:
         raise ValueError("it is not an Excel workbook, or is damaged or password-protected") from error
 
 
-def _only_table(sheets: dict[str, Any]) -> str | int:
+def _only_table(sheets: dict[str, "Worksheet"]) -> str | int:
     """The one sheet that holds a table, and not just lines of notes."""
     widths = {
-        name: [sum(cell is not None for cell in row) for row in itertools.islice(each.values, _TOP_ROWS)]
-        for name, each in sheets.items()
+        name: [sum(cell is not None for cell in row) for row in itertools.islice(sheet.values, _TOP_ROWS)]
+        for name, sheet in sheets.items()
     }
     tables = [name for name in sheets if sum(width > 1 for width in widths[name]) > 1]
     found = tables or [name for name in sheets if any(widths[name])]
