@@ -19,6 +19,7 @@ class Ranking(NamedTuple):
 
 
 def rank(positives: np.ndarray, negatives: np.ndarray, score: np.ndarray) -> Ranking:
+    """Sort rows by score, and total their positive and negative weights in that order."""
     score = np.where(positives + negatives > 0, score, np.nan)
     order = np.argsort(score, axis=-1)
     score = np.take_along_axis(score, order, -1)
@@ -33,7 +34,7 @@ def rank(positives: np.ndarray, negatives: np.ndarray, score: np.ndarray) -> Ran
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """NaN where the whole is empty."""
+    """part / whole, and NaN where the whole is empty."""
     return part / np.where(whole > 0, whole, np.nan)
 
 
@@ -45,28 +46,23 @@ def area(ranking: Ranking) -> np.ndarray:
     return ratio(pairs, positives[..., -1] * negatives[..., -1])
 
 
-def counts(
-    positives: np.ndarray, negatives: np.ndarray, called: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def counts(positives: np.ndarray, negatives: np.ndarray, called: np.ndarray) -> tuple[np.ndarray, ...]:
     """True and false positives, then false and true negatives."""
-    return (
-        (positives * called).sum(-1),
-        (negatives * called).sum(-1),
-        (positives * ~called).sum(-1),
-        (negatives * ~called).sum(-1),
-    )
+    return tuple((weights * rows).sum(-1) for rows in (called, ~called) for weights in (positives, negatives))
 
 
 def best_cutoff(ranking: Ranking) -> np.ndarray:
     """Of the midpoints with the fewest errors the nearest to 0.5, unless calling one class is better."""
     score, positives, negatives = ranking
-    all_positives, all_negatives = positives[..., -1], negatives[..., -1]
+    all_positives = positives[..., -1]
+    all_negatives = negatives[..., -1]
     following = np.concatenate([score[..., 1:], np.full_like(score[..., :1], np.nan)], -1)
     with np.errstate(invalid="ignore"):
         middle = score / 2 + following / 2
     middle = np.where(middle < following, middle, score)  # neighbouring floats have nothing between them
     errors = np.where(score < following, positives + all_negatives[..., None] - negatives, np.inf)
-    fewest, slack = errors.min(-1), _TIED_ERRORS * (all_positives + all_negatives)
+    fewest = errors.min(-1)
+    slack = _TIED_ERRORS * (all_positives + all_negatives)
     distance = np.minimum(np.abs(middle - 0.5), np.finfo(float).max)
     best = np.where(errors <= (fewest + slack)[..., None], distance, np.inf).argmin(-1)
     one_class = np.where(

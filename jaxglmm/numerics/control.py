@@ -1,21 +1,24 @@
 """Control flow that stays cheap under `vmap`."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+PyTree: TypeAlias = Any
 T = TypeVar("T")
 
 
 def when(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
     """Like `lax.cond`, but a batch skips `compute` unless a member needs it, where `cond` never would."""
-    return lax.while_loop(lambda s: s[0], lambda _: (jnp.array(False), compute()), (condition, otherwise))[1]
+    start = condition, otherwise
+    return lax.while_loop(lambda state: state[0], lambda _: (jnp.array(False), compute()), start)[1]
 
 
 def choose(condition: Array, this: T, that: T) -> T:
+    """`jnp.where` over each leaf of two pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), this, that)
 
 
@@ -30,5 +33,6 @@ def stored(x: Array) -> Array:
 
 
 def require_float64() -> None:
+    """Refuse to trace a kernel in JAX's default float32."""
     if not jax.enable_x64.value:
         raise ValueError("jaxglmm.core computes in float64: call it inside `with jax.enable_x64():`.")

@@ -40,6 +40,7 @@ def _(coefficients: tuple[float, ...], primals: tuple[Array], tangents: tuple[Ar
 
 
 def _log(x: Array, x_minus_one: Array | None = None) -> Array:
+    """The exponent's bits, and a series for the rest. `x_minus_one` has the digits that x loses near 1."""
     bits = lax.bitcast_convert_type(x, jnp.int64)
     exponent = (bits - _SQRT_HALF_BITS) >> 52
     fraction = lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64) - 1
@@ -92,7 +93,8 @@ def log1p_series(x: Array) -> Array:
 def expm1_ratio(x: Array) -> Array:
     """(exp(x) - 1) / x, smooth through zero."""
     small = jnp.abs(x) < 1
-    series, away = polynomial(_EXPM1, jnp.where(small, x, 0.0)), jnp.where(small, 1.0, x)
+    series = polynomial(_EXPM1, jnp.where(small, x, 0.0))
+    away = jnp.where(small, 1.0, x)
     return jnp.where(small, series, (jnp.exp(away) - 1) / away)
 
 

@@ -36,7 +36,7 @@ class Elimination(NamedTuple):
 
 
 def diagonal(matrix: Array) -> Array:
-    """Of the first two axes. It and `apply` fuse with their neighbours, unlike a gather or a dot."""
+    """The first two axes' diagonal. It and `apply` fuse with their neighbours, unlike a gather or a dot."""
     on = np.eye(len(matrix), dtype=bool).reshape(matrix.shape[:2] + (1,) * (matrix.ndim - 2))
     return jnp.where(on, matrix, 0.0).sum(0) if len(matrix) < _LAPACK_FROM else jnp.diagonal(matrix).T
 
@@ -47,10 +47,12 @@ def added(terms: Iterable[Array]) -> Array:
 
 
 def apply(matrix: Array, vector: Array) -> Array:
+    """matrix @ vector."""
     return (matrix * vector).sum(-1)
 
 
 def eliminate(matrix: Array) -> Elimination:
+    """Factorise a symmetric matrix. Only a large, positive definite one goes to LAPACK."""
     if len(matrix) < _LAPACK_FROM:
         return _eliminate_small(matrix)
     lower = jnp.linalg.cholesky(matrix)
@@ -61,8 +63,9 @@ def eliminate(matrix: Array) -> Elimination:
 
 def _eliminate_stack(matrix: Array) -> Elimination:
     """Any trailing axes are a batch, so that vector instructions run across it."""
-    size, stack = len(matrix), (1,) * (matrix.ndim - 2)
-    row, column = (lax.broadcasted_iota(np.int32, (size, size, *stack), axis) for axis in (0, 1))
+    size = len(matrix)
+    shape = (size, size) + (1,) * (matrix.ndim - 2)
+    row, column = (lax.broadcasted_iota(np.int32, shape, axis) for axis in (0, 1))
     floor = _SMALLEST_PIVOT * jnp.abs(diagonal(matrix)) + 1e-150
 
     def step(j: Array, work: Array) -> Array:
@@ -89,6 +92,7 @@ def _(_size: int, _batched: list[bool], matrix: Array) -> tuple[Elimination, Eli
 
 
 def inverse_from_cholesky(lower: Array) -> Array:
+    """The inverse of `lower @ lower.T`."""
     return _triangle_gram(_triangle_inverse(lower))
 
 
@@ -97,19 +101,21 @@ def _triangle_inverse(lower: Array) -> Array:
     half = len(lower) // 2
     if half < _SMALLEST_HALF:
         return solve_triangular(lower, jnp.eye(len(lower)), lower=True)
-    top, bottom = _triangle_inverse(lower[:half, :half]), _triangle_inverse(lower[half:, half:])
+    top = _triangle_inverse(lower[:half, :half])
+    bottom = _triangle_inverse(lower[half:, half:])
     return jnp.block([[top, jnp.zeros((half, len(bottom)))], [-bottom @ (lower[half:, :half] @ top), bottom]])
 
 
 def _triangle_gram(lower: Array) -> Array:
+    """`lower.T @ lower`, also by halves."""
     half = len(lower) // 2
     if half < 2 * _SMALLEST_HALF:
         return lower.T @ lower
-    side, bottom = lower[half:, :half], lower[half:, half:]
+    side = lower[half:, :half]
+    bottom = lower[half:, half:]
     mixed = bottom.T @ side
-    return jnp.block(
-        [[_triangle_gram(lower[:half, :half]) + side.T @ side, mixed.T], [mixed, _triangle_gram(bottom)]]
-    )
+    top = _triangle_gram(lower[:half, :half]) + side.T @ side
+    return jnp.block([[top, mixed.T], [mixed, _triangle_gram(bottom)]])
 
 
 def small_product(left: Array, right: Array) -> Array:

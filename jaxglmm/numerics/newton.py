@@ -1,4 +1,4 @@
-"""The safeguarded Newton loop that drives every smooth fit.
+"""A safeguarded Newton loop, for minimising a smooth function within bounds.
 
 With only an exact Hessian it is Newton's method with step halving. Given a cheap approximate one too, it
 takes a few steps on that, goes on by BFGS, and turns to the exact Hessian near the optimum. Convergence is
@@ -8,13 +8,13 @@ its approximate one `trusted`.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from .control import blank, choose, when
+from .control import PyTree, blank, choose, when
 from .linalg import apply, eliminate
 
 _APPROXIMATE_STEPS = 3
@@ -22,19 +22,21 @@ _QUASI_NEWTON_STEPS = 16
 _MAX_STEPS = 200
 _MAX_HALVINGS = 60
 _FLAT = 1e-6  # curvature less negative than this is rounding error along a flat direction
-_SLIGHT = 1e-3
+_SLIGHT = 1e-3  # negative curvature weaker than this is followed only once the gradient has vanished
 
 
 class Point(NamedTuple):
+    """The objective's value and gradient at `x`."""
+
     x: Array
     value: Array
     gradient: Array
-    warm: Any = None  # what speeds up the next evaluation, kept from accepted points only
-    local: Any = None  # what the Hessian reuses from this one
-    noise: Any = None  # the rounding error of `value`, where its size does not tell
+    warm: PyTree = None  # what speeds up the next evaluation, kept from accepted points only
+    local: PyTree = None  # what the Hessian reuses from this one
+    noise: Array | None = None  # the rounding error of `value`, where its size does not tell
 
 
-Curvature = Callable[[Point], tuple[Array, Any]]
+Curvature = Callable[[Point], tuple[Array, PyTree]]
 
 
 class Objective(NamedTuple):
@@ -43,7 +45,7 @@ class Objective(NamedTuple):
     Where `trusted` is true, the approximate curvature is close enough to judge convergence by.
     """
 
-    evaluate: Callable[[Array, Any], Point]
+    evaluate: Callable[[Array, PyTree], Point]
     hessian: Curvature
     approximate: Curvature | None = None
     trusted: Array | None = None
@@ -58,10 +60,12 @@ class Limits(NamedTuple):
 
 
 class Optimum(NamedTuple):
+    """Where the search ended."""
+
     x: Array
     value: Array
     covariance: Array  # the inverse Hessian; zero for variables held at a bound
-    warm: Any
+    warm: PyTree
     converged: Array
     evaluations: Array
 
@@ -69,16 +73,16 @@ class Optimum(NamedTuple):
 class _State(NamedTuple):
     point: Point
     step: Array
-    inverse: Array
-    decrement: Array
+    inverse: Array  # of the Hessian in use
+    decrement: Array  # infinite unless `exact`
     steps: Array
     evaluations: Array
-    exact: Array
-    stalled: Array
+    exact: Array  # whether that Hessian is the exact one
+    stalled: Array  # whether the last search made no progress
     converged: Array
 
 
-def minimize(objective: Objective, x: Array, warm: Any, limits: Limits, tolerance: float) -> Optimum:
+def minimize(objective: Objective, x: Array, warm: PyTree, limits: Limits, tolerance: float) -> Optimum:
     """Minimise until the Newton decrement, the squared distance left in standard errors, is `tolerance`."""
     evaluate = jax.jit(objective.evaluate)  # traced once, for its shapes and for the loop
 
@@ -94,15 +98,15 @@ def minimize(objective: Objective, x: Array, warm: Any, limits: Limits, toleranc
         stalled = state.stalled & state.exact
         stalled |= ~jnp.isfinite(point.value) | (exact & ~jnp.isfinite(decrement))
         decrement = jnp.where(exact, decrement, jnp.inf)
-        return _State(
-            point, step, inverse, decrement, state.steps, state.evaluations, exact, stalled, converged
-        )
+        state = state._replace(point=point, step=step, inverse=inverse, decrement=decrement)
+        return state._replace(exact=exact, stalled=stalled, converged=converged)
 
     def unfinished(state: _State) -> Array:
         return ~state.converged & ~state.stalled & (state.steps < _MAX_STEPS)
 
     x = jnp.clip(x, limits.lower, limits.upper)
-    zero, no = jnp.zeros_like(x), jnp.array(False)
+    zero = jnp.zeros_like(x)
+    no = jnp.array(False)
     start = Point(x, jnp.array(jnp.inf, x.dtype), zero, warm)
     first = _State(start, zero, jnp.outer(zero, zero), start.value, jnp.int32(0), jnp.int32(0), no, no, no)
     end = lax.while_loop(unfinished, iterate, first)
@@ -120,11 +124,12 @@ def minimize(objective: Objective, x: Array, warm: Any, limits: Limits, toleranc
 def plus(objective: Objective, term: Callable[[Array], Array]) -> Objective:
     """The objective with a smooth term added."""
 
-    def evaluate(x: Array, warm: Any) -> Point:
-        point, (value, gradient) = objective.evaluate(x, warm), jax.value_and_grad(term)(x)
+    def evaluate(x: Array, warm: PyTree) -> Point:
+        point = objective.evaluate(x, warm)
+        value, gradient = jax.value_and_grad(term)(x)
         return point._replace(value=point.value + value, gradient=point.gradient + gradient)
 
-    def bent(curvature: Curvature, point: Point) -> tuple[Array, Any]:
+    def bent(curvature: Curvature, point: Point) -> tuple[Array, PyTree]:
         matrix, warm = curvature(point)
         return matrix + jax.hessian(term)(point.x), warm
 
@@ -132,8 +137,10 @@ def plus(objective: Objective, term: Callable[[Array], Array]) -> Objective:
     return Objective(evaluate, partial(bent, objective.hessian), approximate, objective.trusted)
 
 
-def _curvature(objective: Objective, state: _State) -> tuple[Array, Any, Array]:
-    point, approximate = state.point, objective.approximate
+def _curvature(objective: Objective, state: _State) -> tuple[Array, PyTree, Array]:
+    """The matrix for the next step, the point's new `warm`, and whether the matrix is exact."""
+    point = state.point
+    approximate = objective.approximate
     if approximate is None:
         return *objective.hessian(point), jnp.array(True)
     exact = (state.steps > _APPROXIMATE_STEPS) | state.stalled
@@ -144,11 +151,14 @@ def _curvature(objective: Objective, state: _State) -> tuple[Array, Any, Array]:
 
 
 def _held(point: Point, limits: Limits) -> Array:
-    at_lower, at_upper = point.x <= limits.lower, point.x >= limits.upper
+    """The variables that the gradient presses against a bound."""
+    at_lower = point.x <= limits.lower
+    at_upper = point.x >= limits.upper
     return (at_lower & (point.gradient >= 0)) | (at_upper & (point.gradient <= 0))
 
 
 def _newton_step(matrix: Array, point: Point, limits: Limits) -> tuple[Array, Array, Array]:
+    """The step in the free variables, the matrix's inverse, and whether it has no negative curvature."""
     free = ~_held(point, limits)
     elimination = eliminate(jnp.where(free[:, None] & free, matrix, jnp.eye(len(matrix))))
     root = jnp.where(free, elimination.root(), 0.0)
@@ -163,7 +173,7 @@ def _newton_step(matrix: Array, point: Point, limits: Limits) -> tuple[Array, Ar
 
 
 def _descend(
-    evaluate: Callable[[Array, Any], Point], state: _State, limits: Limits, tolerance: float, quasi: bool
+    evaluate: Callable[[Array, PyTree], Point], state: _State, limits: Limits, tolerance: float, quasi: bool
 ) -> _State:
     """Search along the step, and along BFGS steps after it, until a new Hessian is needed."""
 
@@ -180,10 +190,10 @@ def _descend(
         better = (new.value <= old.value + 1e-4 * slope + noise) & jnp.isfinite(new.gradient).all()
         new = new._replace(noise=None)
         accepted = better | stalled | (state.steps == 0)
+        # `local` is the last trial's, since the search only ends on one that it accepts.
+        point = choose(accepted, new._replace(local=None), old._replace(local=None))
         state = state._replace(
-            point=choose(accepted, new._replace(local=None), old._replace(local=None))._replace(
-                local=new.local
-            ),
+            point=point._replace(local=new.local),
             steps=state.steps + accepted,
             evaluations=state.evaluations + 1,
             stalled=stalled | (accepted & (halvings > 0) & (-slope < noise)),
@@ -206,13 +216,15 @@ def _quasi_newton(
 ) -> tuple[_State, Array]:
     """The BFGS step from a newly accepted point, and whether to take it."""
     new = state.point
-    s, y = new.x - old.x, new.gradient - old.gradient
-    sy, hy = s @ y, apply(state.inverse, y)
-    v = (s * (1 + y @ hy / sy) / 2 - hy) / sy
-    inverse = state.inverse + jnp.outer(s, v) + jnp.outer(v, s)
+    move = new.x - old.x
+    change = new.gradient - old.gradient
+    bend = move @ change
+    predicted = apply(state.inverse, change)
+    correction = (move * (1 + change @ predicted / bend) / 2 - predicted) / bend
+    inverse = state.inverse + jnp.outer(move, correction) + jnp.outer(correction, move)
     step = -apply(inverse, new.gradient)
     in_phase = ~state.exact & (state.steps > _APPROXIMATE_STEPS) & (state.steps < _QUASI_NEWTON_STEPS)
-    sound = (sy > 0) & (_held(new, limits) == _held(old, limits)).all() & ~state.stalled
+    sound = (bend > 0) & (_held(new, limits) == _held(old, limits)).all() & ~state.stalled
     more = accepted & in_phase & sound & (-new.gradient @ step > tolerance / 3)
     step, inverse = choose(more, (step, inverse), (state.step, state.inverse))
     return state._replace(step=step, inverse=inverse), more

@@ -1,7 +1,7 @@
 """Rules for expectations under the standard normal distribution."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,16 +11,17 @@ MAX_NODES = 2048
 class Rule(NamedTuple):
     """Padded to one length, so that every rule runs through the same compiled code."""
 
-    nodes: Any
-    log_weights: Any
-    count: Any
+    nodes: np.ndarray
+    log_weights: np.ndarray
+    count: np.int32
 
 
 def _rule(nodes: np.ndarray, log_weights: np.ndarray) -> Rule:
     # Centre first: a running mean that began in a far tail would carry its huge values as rounding error.
-    padding, order = (0, MAX_NODES - len(nodes)), np.argsort(np.abs(nodes), kind="stable")
-    nodes, log_weights = nodes[order], log_weights[order] - np.logaddexp.reduce(log_weights)
-    return Rule(np.pad(nodes, padding), np.pad(log_weights, padding), np.int32(len(nodes)))
+    order = np.argsort(np.abs(nodes), kind="stable")
+    normalised = log_weights[order] - np.logaddexp.reduce(log_weights)
+    padding = (0, MAX_NODES - len(nodes))
+    return Rule(np.pad(nodes[order], padding), np.pad(normalised, padding), np.int32(len(nodes)))
 
 
 @cache

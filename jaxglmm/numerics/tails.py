@@ -28,6 +28,7 @@ _LOG_SINHC = (
 
 
 def _by_side(x: Array, body: Array, tail: Array) -> Pair:
+    """(F, 1 - F), from the larger of the two and the smaller."""
     return jnp.where(x > 0, body, tail), jnp.where(x > 0, tail, body)
 
 
@@ -64,6 +65,7 @@ def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Pair, Pair]:
 
 
 def _normal_hazard(z: Array) -> Array:
+    """The normal density over its upper tail, for z >= 0."""
     t = 1 / (3.5 + z)
     return z + t * polynomial(_NORMAL_HAZARD, 6.5 * t - 1)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,9 @@ from jax import lax
 from jax.stages import Lowered
 
 from ..collector import collector_paused
+from ..numerics.control import PyTree
 from .devices import single_device
 
-PyTree: TypeAlias = Any
 Kernel: TypeAlias = Callable[..., PyTree]
 
 

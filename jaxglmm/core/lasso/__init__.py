@@ -5,5 +5,3 @@ from .null import NullFit, fit_null
 from .path import Path, Schedule, follow
 from .pivoting import Pivoting
 from .spectral import Spectral
-
-__all__ = ["Lanes", "NullFit", "Path", "Pivoting", "Schedule", "Spectral", "fit_null", "follow", "inspect"]

@@ -16,7 +16,8 @@ UNROLLED = 64  # the longest sum that is written out term by term
 
 def product(left: Array, right: Array, transpose: bool = False) -> Array:
     """A matrix, or a stack of one a lane, times a column a lane. It runs in `left`'s precision."""
-    matrix, narrow = "ba" if transpose else "ab", right.astype(left.dtype)
+    matrix = "ba" if transpose else "ab"
+    narrow = right.astype(left.dtype)
     # A GPU does not lower the precision of a matrix-vector product, and asking a CPU for more slows it down.
     if left.ndim == 3:
         result = jnp.einsum(f"l{matrix},bl->al", left, narrow)
@@ -27,7 +28,7 @@ def product(left: Array, right: Array, transpose: bool = False) -> Array:
     return result.astype(right.dtype)
 
 
-def across(operation: Any, values: Array) -> Array:
+def across(operation: "jnp.BinaryUfunc", values: Array) -> Array:
     """Each lane's sum or maximum. Left to itself, XLA fuses such a reduction into scalar code."""
     values = lax.optimization_barrier(values)
     if len(values) > UNROLLED or values.shape[1] == 1:
@@ -40,7 +41,7 @@ def unit_extras(likelihood: Likelihood) -> Array:
     return jnp.zeros(len(likelihood.extras))
 
 
-class Point(NamedTuple):
+class LanePoint(NamedTuple):
     """Coefficients with the loss and its gradient there, the penalty left out."""
 
     coef: Array
@@ -69,16 +70,18 @@ class Lanes(NamedTuple):
         return self._replace(response=self.likelihood.family.prepare(self.response))
 
     def predictor(self, coef: Array) -> Array:
+        """Each row's eta, (n, lanes)."""
         # The intercept can dwarf the rest, so it never passes through a float32 product.
         slopes = jnp.where(jnp.arange(len(coef))[:, None] > 0, coef, 0.0)
-        eta = (
-            product(self.columns, slopes, transpose=True) if self.rows is None else product(self.rows, slopes)
-        )
+        if self.rows is None:
+            eta = product(self.columns, slopes, transpose=True)
+        else:
+            eta = product(self.rows, slopes)
         return eta + (coef[0] if self.offset is None else coef[0] + self.offset)
 
-    def evaluate(self, coef: Array) -> Point:
+    def evaluate(self, coef: Array) -> LanePoint:
         losses, slopes = with_slope(self._losses, self.predictor(coef))
-        return Point(coef, product(self.columns, slopes), across(jnp.add, losses))
+        return LanePoint(coef, product(self.columns, slopes), across(jnp.add, losses))
 
     def curvature(self, coef: Array) -> Array:
         """Each row's second derivative, kept positive by a share of its expectation if it need not be."""
@@ -88,7 +91,8 @@ class Lanes(NamedTuple):
             return observed
         return jnp.fmax(observed, likelihood.information(eta, unit_extras(likelihood), self.response) / 10)
 
-    def objective(self, point: Point, strength: Array) -> Array:
+    def objective(self, point: LanePoint, strength: Array) -> Array:
+        """The loss plus the penalty, at lambda = `strength`."""
         size = jnp.abs(point.coef)
         return point.loss + strength * across(jnp.add, size * (self.l1 + self.l2 * size / 2))
 
@@ -96,7 +100,7 @@ class Lanes(NamedTuple):
         """The gradient as if the columns were centred on the lane's own rows."""
         return gradient - self.mean * gradient[0]
 
-    def violations(self, point: Point, strength: Array) -> Array:
+    def violations(self, point: LanePoint, strength: Array) -> Array:
         """How far each standardised coefficient is from the Karush-Kuhn-Tucker conditions."""
         smooth = self.centred(point.gradient) + strength * self.l2 * point.coef
         bound = strength * self.l1
@@ -111,7 +115,7 @@ class Lanes(NamedTuple):
         return -self.likelihood.kernel(eta, unit_extras(self.likelihood), self.response)
 
 
-def inspect(lanes: Lanes, coef: Array, strengths: Array) -> tuple[Point, Array]:
+def inspect(lanes: Lanes, coef: Array, strengths: Array) -> tuple[LanePoint, Array]:
     """The points (points, p, lanes) at these lambdas, with their violations."""
     points = jax.vmap(lanes.prepared().evaluate)(coef)
     return points, jax.vmap(lanes.violations)(points, strengths)

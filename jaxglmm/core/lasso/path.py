@@ -5,14 +5,14 @@ and moves to its next lambda. Its next step then leaves from a forecast, which e
 solutions together with their gradients and so costs no evaluation.
 """
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ...numerics.control import choose, require_float64
-from .lanes import AnyArray, Lanes, Point, across
+from ...numerics.control import PyTree, choose, require_float64
+from .lanes import AnyArray, LanePoint, Lanes, across
 
 
 class Schedule(NamedTuple):
@@ -39,17 +39,17 @@ class Path(NamedTuple):
 class Turn(NamedTuple):
     """What a method is told before it steps."""
 
-    origin: Point  # where the step leaves from: `base`, or a forecast
-    base: Point  # the last accepted point
-    previous: Point  # the accepted point before the trial
-    trial: Point
+    origin: LanePoint  # where the step leaves from: `base`, or a forecast
+    base: LanePoint  # the last accepted point
+    previous: LanePoint  # the accepted point before the trial
+    trial: LanePoint
     strength: Array
     tolerance: Array
     accepted: Array
     forecasted: Array  # whether the trial had left from a forecast
 
 
-class Method(Protocol):
+class Stepper(Protocol):
     """A way to step. It is hashable, since compiled code depends on it."""
 
     @property
@@ -63,32 +63,33 @@ class Method(Protocol):
     def patience(self, p: int) -> int:
         """The iterations after which a lane gives up on a point."""
 
-    def start(self, lanes: Lanes, coef: Array) -> Any: ...
+    def start(self, lanes: Lanes, coef: Array) -> PyTree: ...
 
-    def refresh(self, lanes: Lanes, memory: Any, base: Point, strength: Array) -> Any: ...
+    def refresh(self, lanes: Lanes, memory: PyTree, base: LanePoint, strength: Array) -> PyTree: ...
 
-    def step(self, lanes: Lanes, memory: Any, turn: Turn) -> tuple[Array, Any]: ...
+    def step(self, lanes: Lanes, memory: PyTree, turn: Turn) -> tuple[Array, PyTree]: ...
 
 
-class _State(NamedTuple):
-    trial: Array
-    base: Point
-    ceiling: Array
-    history: tuple[Point, Point]
-    tries: Array
+class _PathState(NamedTuple):
+    trial: Array  # the coefficients to evaluate next
+    base: LanePoint  # the last accepted point
+    ceiling: Array  # the objective that a trial must beat
+    history: tuple[LanePoint, LanePoint]  # the last two solutions, latest first
+    tries: Array  # at the current lambda
     running: Array
-    memory: Any
+    memory: PyTree  # the method's own
     path: Path
 
 
-def follow(lanes: Lanes, schedule: Schedule, coef: Array, *, method: Method) -> Path:
+def follow(lanes: Lanes, schedule: Schedule, coef: Array, *, method: Stepper) -> Path:
     """Solve each lane at each of its lambdas, starting from `coef` (p, lanes)."""
     require_float64()
     lanes = lanes.prepared()
     if lanes.columns.ndim == 2 and coef.shape[1] > 1:
         lanes = lanes._replace(rows=lax.optimization_barrier(lanes.columns.T))
 
-    def stretch(state: _State) -> _State:
+    def stretch(state: _PathState) -> _PathState:
+        """One refresh, and the iterations until the next is due."""
         strength = _at(schedule.strengths, state.path.length)
         state = state._replace(memory=method.refresh(lanes, state.memory, state.base, strength))
         return lax.while_loop(
@@ -98,20 +99,26 @@ def follow(lanes: Lanes, schedule: Schedule, coef: Array, *, method: Method) -> 
         )[1]
 
     p, width = coef.shape
-    count, values = jnp.zeros(width, jnp.int32), jnp.zeros((width, len(schedule.strengths)))
+    count = jnp.zeros(width, jnp.int32)
+    values = jnp.zeros((width, len(schedule.strengths)))
     path = Path(jnp.zeros((*values.shape, p)), values, values, count, count > 0, count)
-    point, unknown = Point(coef, jnp.zeros_like(coef), jnp.zeros(width)), jnp.full(width, jnp.inf)
-    base, memory = point._replace(loss=unknown), method.start(lanes, coef)
-    first = _State(coef, base, unknown, (point, point), count, schedule.length > 0, memory, path)
+    point = LanePoint(coef, jnp.zeros_like(coef), jnp.zeros(width))
+    unknown = jnp.full(width, jnp.inf)
+    base = point._replace(loss=unknown)
+    memory = method.start(lanes, coef)
+    first = _PathState(coef, base, unknown, (point, point), count, schedule.length > 0, memory, path)
     return lax.while_loop(lambda state: state.running.any(), stretch, first).path
 
 
 def _at(table: Array, position: Array, *lane: Array) -> Array:
+    """A table's entry at each lane's position along its path."""
     return table.at[position, *lane].get(mode="clip", wrap_negative_indices=False)
 
 
-def _iterate(lanes: Lanes, schedule: Schedule, method: Method, state: _State) -> _State:
-    path, lane = state.path, jnp.arange(len(state.tries), dtype=jnp.int32)
+def _iterate(lanes: Lanes, schedule: Schedule, method: Stepper, state: _PathState) -> _PathState:
+    """Judge each lane's trial, record it if it solves its point, and propose the next."""
+    path = state.path
+    lane = jnp.arange(len(state.tries), dtype=jnp.int32)
     strength = _at(schedule.strengths, path.length)
     trial = lanes.evaluate(state.trial)
     value = lanes.objective(trial, strength)
@@ -123,37 +130,28 @@ def _iterate(lanes: Lanes, schedule: Schedule, method: Method, state: _State) ->
     solved = state.running & (base.loss < jnp.inf) & (residual <= _at(schedule.tolerance, path.length, lane))
 
     failed = state.running & ~solved & (state.tries >= method.patience(len(base.coef)))
-    path = _record(path, base, residual, solved)._replace(
-        failed=path.failed | failed, iterations=path.iterations + state.running
-    )
-    running = (
-        state.running & ~failed & (path.length < schedule.length) & ~(solved & (base.loss < schedule.floor))
-    )
+    path = _record(path, base, residual, solved)
+    path = path._replace(failed=path.failed | failed, iterations=path.iterations + state.running)
+    running = state.running & ~failed & (path.length < schedule.length)
+    running &= ~(solved & (base.loss < schedule.floor))
 
-    strength, weights = _at(schedule.strengths, path.length), _at(schedule.forecast, path.length).T
+    strength = _at(schedule.strengths, path.length)
+    weights = _at(schedule.forecast, path.length).T
     recent = (base, *state.history)
     forecast = jax.tree.map(lambda a, b, c: weights[0] * a + weights[1] * b + weights[2] * c, *recent)
     tolerance = _at(schedule.tolerance, path.length, lane)
-    turn = Turn(
-        choose(solved, forecast, base),
-        base,
-        state.base,
-        trial,
-        strength,
-        tolerance,
-        accepted,
-        state.tries == 0,
-    )
+    origin = choose(solved, forecast, base)
+    turn = Turn(origin, base, state.base, trial, strength, tolerance, accepted, forecasted=state.tries == 0)
     coef, memory = method.step(lanes, state.memory, turn)
     current = lanes.objective(base, strength)
     stale = solved | (state.ceiling == jnp.inf)
     ceiling = jnp.where(stale, current, current + method.lenience * (state.ceiling - current))
     history = choose(solved, recent[:2], state.history)
     tries = jnp.where(solved, 0, state.tries + 1)
-    return _State(coef, base, ceiling, history, tries, running, memory, path)
+    return _PathState(coef, base, ceiling, history, tries, running, memory, path)
 
 
-def _record(path: Path, point: Point, residual: Array, solved: Array) -> Path:
+def _record(path: Path, point: LanePoint, residual: Array, solved: Array) -> Path:
     """Every lane writes to its next slot, which it keeps only if it has solved the point."""
     lane = jnp.arange(len(solved), dtype=jnp.int32)
 

@@ -25,6 +25,7 @@ def outer_products(columns: Array, lanes: int) -> Array | None:
 
 
 def gram(columns: Array, pairs: Array | None, weights: Array) -> Array:
+    """Each lane's weighted products of the columns, from their `outer_products` if there are any."""
     if pairs is None:
         spec = "lin,jn->ijl" if columns.ndim == 2 else "lin,ljn->ijl"
         return jnp.einsum(spec, columns * weights.T[:, None], columns, precision=lax.Precision.HIGHEST)
@@ -34,6 +35,7 @@ def gram(columns: Array, pairs: Array | None, weights: Array) -> Array:
 
 
 def multiply(tableau: Array, vector: Array) -> Array:
+    """Each lane's tableau times its vector."""
     narrow = vector.astype(tableau.dtype)
     if len(vector) > UNROLLED or vector.shape[1] == 1:
         return (tableau * narrow).sum(1).astype(vector.dtype)
@@ -52,15 +54,15 @@ def sweep(matrix: Array, active: Array) -> Array:
     """The tableau for A = `active`, (p, lanes)."""
     p = len(matrix)
     size = max(size for size in range(1, _BLOCK + 1) if p % size == 0)
-    index, identity = np.arange(p)[:, None], np.eye(size, dtype=matrix.dtype)[:, :, None]
+    index = np.arange(p)[:, None]
+    identity = np.eye(size, dtype=matrix.dtype)[:, :, None]
 
     def block(number: Array, tableau: Array) -> Array:
         def cut(array: Array, axis: int = 0) -> Array:
             return lax.dynamic_slice_in_dim(array, number * size, size, axis, allow_negative_indices=False)
 
-        swept, rows, wanted = lax.optimization_barrier(
-            (active & (index // size == number), cut(tableau), cut(active))
-        )
+        swept = active & (index // size == number)
+        swept, rows, wanted = lax.optimization_barrier((swept, cut(tableau), cut(active)))
         corner = jnp.where(wanted & wanted[:, None], cut(rows, 1), identity)
         root = jax.vmap(lambda corner: eliminate(corner).root(), -1, -1)(corner) * wanted
         unit = (index % size == np.arange(size)[:, None, None]).astype(rows.dtype)
