@@ -16,7 +16,7 @@ from . import devices
 from .executors import current_executor, mapped
 from .loaded import executable
 from .programs import ArrayType, Kernel, Program, PyTree
-from .shapes import aligned, fill
+from .shapes import aligned, chunks, fill
 
 _CPU_CHUNK_BYTES = 8 << 20
 _CPU_CHUNK_MEMBERS = 256
@@ -90,8 +90,7 @@ def run(kernel: Kernel, *args: PyTree, lanes: int = 1, work: int = 0, **options:
 
 def task_slices(size: int) -> list[slice]:
     """A batch in pieces for an executor: enough to keep its workers busy, and none of them huge."""
-    count = max(-(-size // _TASK_MEMBERS), min(size // 2, 8), 1)
-    return [slice(size * k // count, size * (k + 1) // count) for k in range(count)]
+    return chunks(size, 1, min(math.ceil(size / 8), _TASK_MEMBERS))
 
 
 def _on_executor(call: Kernel, args: tuple[PyTree, ...], size: int) -> PyTree:
