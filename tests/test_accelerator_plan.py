@@ -166,6 +166,8 @@ def stepwise():
 
 def scan(refit=False):
     X, y = simulated(1)
+    if not refit:
+        X[0, 1] = 1000 if y[0, 0] else -1000  # beyond the link's table, so that a kernel scores the rows
     data = {"y": y[0], "a": X[:, 1], "b": X[:, 2]}
     found = jg.scan_link("y ~ a + b", data, grid={"m": [1.5, 2, 2.5]}, splits=FEW, refit=refit)
     return dict(found.table.select_dtypes("number").items())
@@ -204,7 +206,7 @@ CASES = {
     lasso: "fit_null",
     wide_lasso: "fit_null",
     stepwise: "step",
-    scan: "glm.fit",
+    scan: "frozen",
     scan_with_refits: "refitted",
     simulation_study: "draw",
 }
