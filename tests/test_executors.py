@@ -16,7 +16,7 @@ import pytest
 from support import assert_close
 
 import jaxglmm as jg
-from jaxglmm.runtime import Batched, batch, in_threads, map_unordered, mapped, run, tasks
+from jaxglmm.runtime import Batched, batch, in_threads, mapped, run, tasks
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxglmm.FitWarning")
 rng = np.random.default_rng(0)
@@ -162,7 +162,7 @@ def test_an_executor_in_this_process_gets_tasks_as_they_are(kind):
 def test_no_task_starts_after_an_error():
     results = []
     with jg.on_executor(Inline()), pytest.raises(ZeroDivisionError):
-        map_unordered(lambda divisor: 6 // divisor, [3, 2, 0, 1], results.append)
+        mapped(lambda divisor: 6 // divisor, [3, 2, 0, 1], results.append)
     assert results == [2, 3]
 
 

@@ -215,10 +215,10 @@ class RowScope:
             test = _bound(node, values)["test"]
             if isinstance(test, np.ndarray) and test.ndim == 1:
                 self.rows.finite(test, _bound(node, node.args)["test"].text)
-        args, keywords = _arguments(node, values)
-        if name == "relevel" and self.training:
-            args, keywords = [], self._with_named_reference(node, values)
         memory = [partial(self._remember, node.text)] if name in LEARNING else []
+        if name == "relevel" and self.training:
+            return FUNCTIONS[name](*memory, **self._with_named_reference(node, values))
+        args, keywords = _arguments(node, values)
         return FUNCTIONS[name](*memory, *args, **keywords)
 
     def _with_named_reference(self, node: Node, values: list[Value]) -> dict[str, Value]:

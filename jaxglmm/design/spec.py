@@ -25,10 +25,6 @@ class Predictor(NamedTuple):
     name: str
     levels: tuple[str | float | bool, ...] | None
 
-    @property
-    def categorical(self) -> bool:
-        return self.levels is not None
-
 
 @dataclass(frozen=True, eq=False)
 class Frame:

@@ -100,18 +100,14 @@ class Table:
         """The rows' labels, or else their positions."""
         return pd.RangeIndex(self.n) if self.labels.index is None else self.labels.index
 
-    def require_some(self, name: str) -> None:
-        """Refuse a name that no column has."""
+    def require(self, name: str, unique: bool = True) -> None:
+        """Refuse a name that no column has, or that several have if it must be `unique`."""
         if name not in self.keys:
             folded = {known.casefold().strip(): known for known in self.names}
             near = difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.7)
             hint = f"Did you mean {folded[near[0]]!r}?" if near else f"It has {listing(self.names, 12)}."
             raise ValueError(f"The data has no column {name!r}. {hint}")
-
-    def require(self, name: str) -> None:
-        """Refuse a name unless exactly one column has it."""
-        self.require_some(name)
-        if len(self.keys) < len(self.names) and self.names.count(name) > 1:
+        if unique and len(self.keys) < len(self.names) and self.names.count(name) > 1:
             raise ValueError(f"The data has several columns named {name!r}.")
 
     def complete_rows(

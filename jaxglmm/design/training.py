@@ -53,7 +53,7 @@ def build(
     dot = read_formula(formula).dot_columns(table.keys, {weights_column, offset_column, *extra})
     parsed = read_formula(formula, dot)
     for name in parsed.removed:
-        table.require_some(name)
+        table.require(name, unique=False)
     expressions = [*parsed.expressions(), *map(name_node, extra)]
     scope = RowScope.of(table, expressions, shared=shared, weights=weights, offset=offset, only=rows)
 

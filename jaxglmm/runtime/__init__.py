@@ -3,7 +3,7 @@
 from ..numerics.settings import standard_settings
 from .batch import Batched, run, task_slices
 from .devices import in_threads, on_cpu
-from .executors import current_executor, map_unordered, mapped, on_executor, takes_executor
+from .executors import current_executor, mapped, on_executor, takes_executor
 from .loaded import while_compiling
 from .programs import Derived, PyTree
 from .progress import Progress, ProgressLike

@@ -10,8 +10,8 @@ import pickle
 import sys
 import warnings
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
@@ -44,36 +44,33 @@ def load_or_compile(program: Program, build: Callable[[str], Compiled]) -> Compi
     A fit does not need the cache, so nothing that goes wrong with it is an error. A missing, damaged or
     unwritable file is to be expected. Anything else means that JAX has changed, and brings a warning.
     """
-    try:
+    path = None
+    with _failure_warns_once("named"):
         path = _path(program)
-    except Exception as error:
-        _warn_once("named", error)
-        path = None
     if path is None:
         return build("kernel")
-    try:
-        with suppress(OSError, zlib.error):  # zlib's checksum finds any damage, and the file is written anew
-            return _load(path.read_bytes(), program.device)
-    except Exception as error:
-        _warn_once("loaded", error)
+    # zlib's checksum finds any damage to the file, which is then written anew.
+    with _failure_warns_once("loaded"), suppress(OSError, zlib.error):
+        return _load(path.read_bytes(), program.device)
     # Code out of JAX's cache cannot be saved again, so it gets a name that JAX has never seen.
     name = f"kernel_{uuid4().hex}"
     compiled = build(name)
-    try:
-        with suppress(OSError):
-            for copy in path.parent.glob(f"jit_{name}-*"):
-                copy.unlink()
-            write_atomically(path, zlib.compress(pickle.dumps(serialize_executable.serialize(compiled)), 1))
-    except Exception as error:
-        _warn_once("saved", error)
+    with _failure_warns_once("saved"), suppress(OSError):
+        for copy in path.parent.glob(f"jit_{name}-*"):
+            copy.unlink()
+        write_atomically(path, zlib.compress(pickle.dumps(serialize_executable.serialize(compiled)), 1))
     return compiled
 
 
-def _warn_once(step: str, error: Exception) -> None:
-    if step not in _warned:
-        _warned.add(step)
-        problem = f"Compiled code cannot be {step} under JAX {jax.__version__}"
-        warnings.warn(f"{problem}, so each process starts more slowly: {error!r}", stacklevel=2)
+@contextmanager
+def _failure_warns_once(step: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if step not in _warned:
+            _warned.add(step)
+            problem = f"Compiled code cannot be {step} under JAX {jax.__version__}"
+            warnings.warn(f"{problem}, so each process starts more slowly: {error!r}", stacklevel=3)
 
 
 def _load(content: bytes, device: jax.Device) -> Compiled:

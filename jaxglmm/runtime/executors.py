@@ -73,16 +73,21 @@ def takes_executor(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def map_unordered(
-    function: Callable[[T], R], items: Iterable[T], done: Callable[[R], None], threads: int = 2
-) -> None:
-    """Pass each `function(item)` to `done` as it finishes, on the current executor or else on `threads`.
+def mapped(
+    function: Callable[[T], R],
+    items: Iterable[T],
+    done: Callable[[R], object] = lambda _: None,
+    threads: int = 2,
+) -> list[R]:
+    """Each `function(item)` in order, from the current executor or else from `threads`.
 
-    After an error or an interrupt no more tasks start, and those that have finished are still passed on.
+    `done` gets each result as it finishes. After an error or an interrupt no more tasks start, and
+    those that have finished are still passed on.
     """
     given = _outbox.get()
     outbox = given or Outbox(ThreadPoolExecutor(threads))
     device = jax.default_device.value
+    futures = []
     pending: set[Future[R]] = set()
     finished: SimpleQueue[Future[R]] = SimpleQueue()
 
@@ -97,7 +102,8 @@ def map_unordered(
             while not finished.empty():
                 pass_on_next()
             task = Task(partial(_on_worker, function, item), device)
-            pending.add(outbox.submit(task, finished.put))
+            futures.append(outbox.submit(task, finished.put))
+            pending.add(futures[-1])
         while pending:
             pass_on_next()
     finally:
@@ -108,29 +114,9 @@ def map_unordered(
         for future in pending:
             if future.done() and not future.cancelled() and future.exception() is None:
                 done(future.result())
+    return [future.result() for future in futures]
 
 
 def _on_worker(function: Callable[[T], R], item: T) -> R:
     with _sending_to(None):  # a task that waited for further tasks could hold the last worker
         return function(item)
-
-
-def mapped(
-    function: Callable[[T], R], items: Iterable[T], done: Callable[[R], None] | None = None
-) -> list[R]:
-    """`map_unordered`, with the results kept in order."""
-    results: dict[int, R] = {}
-
-    def keep(numbered: tuple[int, R]) -> None:
-        place, result = numbered
-        results[place] = result
-        if done is not None:
-            done(result)
-
-    map_unordered(partial(_numbered, function), enumerate(items), keep)
-    return [results[place] for place in range(len(results))]
-
-
-def _numbered(function: Callable[[T], R], numbered: tuple[int, T]) -> tuple[int, R]:
-    place, item = numbered
-    return place, function(item)

@@ -93,6 +93,4 @@ def while_compiling(task: Callable[[], object]) -> Iterator[None]:
         if thread.ident is not None:
             thread.join()
     if failures:
-        warnings.warn(
-            f"Compiling in the background failed, which only costs time: {failures[0]!r}", stacklevel=3
-        )
+        warnings.warn(f"Compiling in the background failed, which costs time: {failures[0]!r}", stacklevel=3)

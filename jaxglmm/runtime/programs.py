@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 from jax.stages import Lowered
 
 from ..collector import collector_paused
@@ -51,37 +52,31 @@ class Program(NamedTuple):
 
     def lower(self, name: str) -> Lowered:
         """Trace a function of the count of members, the shared arrays and the batched ones."""
-        place = single_device(self.device)
-        count = jax.ShapeDtypeStruct((), np.int32, sharding=place)
-        shared, chunk = [], []
-        for leaf in self.leaves:
-            if leaf.batched:
-                chunk.append(jax.ShapeDtypeStruct((self.capacity, *leaf.shape), leaf.sent_as, sharding=place))
-            else:
-                shared.append(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=place))
+        typed = partial(jax.ShapeDtypeStruct, sharding=single_device(self.device))
+        shared = [typed(leaf.shape, leaf.dtype) for leaf in self.leaves if not leaf.batched]
+        chunk = [typed((self.capacity, *leaf.shape), leaf.sent_as) for leaf in self.leaves if leaf.batched]
 
-        def function(count: jax.Array, shared: list[jax.Array], chunk: list[jax.Array]) -> PyTree:
+        def function(count: Array, shared: list[Array], chunk: list[Array]) -> PyTree:
             return _over_chunk(self, count, shared, chunk)
 
         function.__name__ = name
         with collector_paused():
-            return jax.jit(function).lower(count, shared, chunk)
+            return jax.jit(function).lower(typed((), np.int32), shared, chunk)
 
 
-def _over_chunk(
-    program: Program, count: jax.Array, shared: list[jax.Array], chunk: list[jax.Array]
-) -> PyTree:
+def _over_chunk(program: Program, count: Array, shared: list[Array], chunk: list[Array]) -> PyTree:
     """The kernel for a chunk's first `count` members: a loop over blocks of `lanes`, each vectorised."""
 
-    def one(*member: jax.Array) -> PyTree:
-        own, common = iter(member), iter(shared)
+    def one(*member: Array) -> PyTree:
+        own = iter(member)
+        common = iter(shared)
         leaves = [next(own).astype(leaf.dtype) if leaf.batched else next(common) for leaf in program.leaves]
         args = jax.tree.unflatten(program.tree, leaves)
         args = jax.tree.map(_evaluated, args, is_leaf=lambda node: isinstance(node, Derived))
         return program.kernel(*args, **dict(program.options))
 
     @jax.jit
-    def block(*members: jax.Array) -> PyTree:
+    def block(*members: Array) -> PyTree:
         if program.lanes > 1:
             return jax.vmap(one)(*members)
         return jax.tree.map(lambda part: jnp.asarray(part)[None], one(*(member[0] for member in members)))
@@ -89,20 +84,18 @@ def _over_chunk(
     if program.lanes == program.capacity:
         return block(*chunk)
 
-    def block_at(start: jax.Array) -> PyTree:
+    def block_at(start: Array) -> PyTree:
         return block(*(lax.dynamic_slice_in_dim(part, start, program.lanes) for part in chunk))
 
-    def store(index: jax.Array, results: PyTree) -> PyTree:
+    def store(index: Array, results: PyTree) -> PyTree:
         start = index * program.lanes
-        found = block_at(start)
-        return jax.tree.map(
-            lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, start, 0), results, found
-        )
+        write = partial(lax.dynamic_update_slice_in_dim, start_index=start, axis=0)
+        return jax.tree.map(write, results, block_at(start))
 
     shapes = jax.eval_shape(block_at, 0)
     empty = jax.tree.map(lambda part: jnp.zeros((program.capacity, *part.shape[1:]), part.dtype), shapes)
     return lax.fori_loop(0, -(-count // program.lanes), store, empty)
 
 
-def _evaluated(node: Derived | jax.Array) -> PyTree:
+def _evaluated(node: Derived | Array) -> PyTree:
     return node.function(*node.args) if isinstance(node, Derived) else node

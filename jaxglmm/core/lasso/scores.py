@@ -14,7 +14,8 @@ _SUREST = 1e-5  # as in glmnet, no held-out probability counts as nearer than th
 
 def mean_loss(likelihood: Likelihood, eta: Array, response: Response, *, measure: str) -> Array:
     """For `eta` (points, rows, lanes) and weights that sum to 1; infinite outside the mean's range."""
-    y, weights = response.y, response.weights
+    y = response.y
+    weights = response.weights
     if measure == "deviance":
         losses = _deviance(likelihood, eta, likelihood.family.prepare(response))
     elif measure == "error":

@@ -15,7 +15,7 @@ from ...inference.simulation import require_draws
 from ...links import LinkLike
 from ...model import messages
 from ...model.checks import require_count
-from ...runtime import Progress, ProgressLike, bucket, current_executor, map_unordered, on_cpu, on_executor
+from ...runtime import Progress, ProgressLike, bucket, current_executor, mapped, on_cpu, on_executor
 from ...runtime.devices import cores
 from .analysis import checked_tests
 from .folder import Description, Folder
@@ -163,7 +163,7 @@ def _run(
                 bar.advance(len(chunk.replicates))
 
         # While one chunk is on the device, others are prepared and summarised.
-        map_unordered(operator.call, tasks, keep, threads=max(min(cores(), 4 if on_cpu() else 8), 2))
+        mapped(operator.call, tasks, keep, threads=max(min(cores(), 4 if on_cpu() else 8), 2))
     return in_order(chunks, share.stop)
 
 
