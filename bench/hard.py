@@ -20,7 +20,6 @@ from scipy.special import expit, ndtr
 import jaxglmm as jg
 from jaxglmm.core.laplace import Marginal
 from jaxglmm.core.model import to_coordinates
-from jaxglmm.fitting.solve import with_defaults
 
 MEANS = {
     "logit": expit,
@@ -71,7 +70,10 @@ def _value(model, x, method):
 
 def loglik_at(fits, estimates, concave):
     """Of rows holding two coefficients and a covariance's three entries."""
-    problem, unscale = with_defaults(fits.problem, concave), np.linalg.inv(fits.covariances.scalings[0])
+    problem, unscale = (
+        fits._estimates.training.with_defaults(concave),
+        np.linalg.inv(fits._estimates.model.covariances.scalings[0]),
+    )
     covariance = unscale @ estimates[:, [[2, 3], [3, 4]]] @ unscale.swapaxes(1, 2)
     first = np.sqrt(covariance[:, 0, 0] + 1e-30)
     second = covariance[:, 0, 1] / first

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from . import links as links
     from . import plots as plots
     from .experiments.bootstrap import bootstrap as bootstrap
+    from .experiments.family_check import check_family as check_family
     from .experiments.link_tools.check import check_link as check_link
     from .experiments.link_tools.goodness import goodness_of_link as goodness_of_link
     from .experiments.link_tools.learning import learn_link as learn_link
@@ -26,16 +27,18 @@ if TYPE_CHECKING:
     from .experiments.simulation import power_curve as power_curve
     from .experiments.simulation import read_study as read_study
     from .experiments.simulation import simulation_study as simulation_study
+    from .families import Family as Family
     from .inference import metrics as metrics
-    from .inference.ratio import anova as anova
     from .io.storage import load as load
     from .io.tables.files import read_table as read_table
     from .links import Link as Link
     from .links import Parameter as Parameter
     from .model.messages import FitWarning as FitWarning
+    from .results.comparison import anova as anova
     from .results.comparison import compare as compare
     from .results.comparison import grid as grid
     from .results.fit import Fit as Fit
+    from .results.fit import Model as Model
     from .results.regression import fit_glm as fit_glm
     from .results.regression import fit_glmm as fit_glmm
     from .results.regression import glm as glm
@@ -68,13 +71,14 @@ _HOMES = {
     "experiments.resplit.interface": ("resplit",),
     "experiments.scan.interface": ("scan_link",),
     "experiments.simulation": ("power_curve", "read_study", "simulation_study"),
-    "inference.ratio": ("anova",),
     "io.storage": ("load",),
     "io.tables.files": ("read_table",),
     "links": ("Link", "Parameter"),
     "model.messages": ("FitWarning",),
-    "results.comparison": ("compare", "grid"),
-    "results.fit": ("Fit",),
+    "results.comparison": ("anova", "compare", "grid"),
+    "results.fit": ("Fit", "Model"),
+    "families": ("Family",),
+    "experiments.family_check": ("check_family",),
     "results.regression": ("fit_glm", "fit_glmm", "glm", "glmm"),
     "runtime.cache": ("enable_cache",),
     "runtime.executors": ("on_executor",),

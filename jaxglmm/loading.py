@@ -13,7 +13,11 @@ from .selection.stepwise.result import Selections, StepwiseFit
 
 _KINDS: dict[str, tuple[type, Any, Any]] = {  # a subclass before its parent
     "stepwise": (StepwiseFit, searches.fit_to_json, searches.fit_from_json),
-    "fit": (Fit, fits.to_json, fits.from_json),
+    "fit": (
+        Fit,
+        lambda fit, rows: fits.to_json(fit._estimates, rows),
+        lambda *args: Fit(fits.from_json(*args)),
+    ),
     "selections": (Selections, searches.selections_to_json, searches.selections_from_json),
     "lasso": (LassoFit, paths.to_json, paths.from_json),
 }

@@ -8,7 +8,7 @@ import pickle
 import platform
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn, Self, TypeVar
+from typing import TypeVar
 
 from . import version
 
@@ -23,26 +23,16 @@ class _Stamp:
 STAMP = _Stamp()  # unpickling it raises an error under other versions
 
 
-def stamped(make: Callable[..., object], *args: object) -> tuple[Any, ...]:
+def stamped(make: Callable[..., object], *args: object) -> tuple[object, ...]:
     """What a `__reduce__` returns so that unpickling checks the versions, and then calls `make(*args)`."""
     return _after_stamp, (STAMP, make, *args)
 
 
 class Stamped:
-    """A class whose pickles begin with the stamp. Its constructor must need at least one argument."""
+    """A class whose pickles begin with the stamp."""
 
-    def __new__(cls, *args: object, **keywords: object) -> Self:
-        if not args and not keywords:  # as pickle calls it, when no stamp came first
-            refuse_unstamped()
-        return super().__new__(cls)
-
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return *stamped(object.__new__, type(self)), self.__getstate__()
-
-
-def refuse_unstamped(*_: object) -> NoReturn:
-    """For a pickle that does not say which versions wrote it."""
-    _refuse("jaxglmm 0.1.1 or earlier")
 
 
 def _versions() -> str:
@@ -52,15 +42,11 @@ def _versions() -> str:
 
 def _check(written_by: str) -> None:
     if written_by != _versions():
-        _refuse(written_by)
-
-
-def _refuse(written_by: str) -> NoReturn:
-    raise pickle.UnpicklingError(
-        f"This pickle was written by {written_by}, and this is {_versions()}. A pickle only carries objects "
-        "between processes of the same versions, such as an executor's workers. To keep a result, open it "
-        "where it was written and use its save method, or a study's output folder."
-    )
+        raise pickle.UnpicklingError(
+            f"This pickle was written by {written_by}, and this is {_versions()}. A pickle only carries "
+            "objects between processes of the same versions, such as an executor's workers. To keep a "
+            "result, open it where it was written and use its save method, or a study's output folder."
+        )
 
 
 def _after_stamp(_stamp: object, make: Callable[..., T], *args: object) -> T:

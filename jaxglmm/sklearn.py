@@ -124,8 +124,9 @@ class _GLM(_Estimator):
 
     def _mean(self, X: np.ndarray) -> np.ndarray:
         # scikit-learn needs a number even where the training rows do not determine one.
-        rows = prediction.rows_of(self.result_, np.insert(X, 0, 1.0, 1) if self.fit_intercept else X)
-        return prediction.means(self.result_, prediction.linear(self.result_, rows)).value[0]
+        fit = self.result_._estimates
+        rows = prediction.rows_of(fit.model, np.insert(X, 0, 1.0, 1) if self.fit_intercept else X)
+        return prediction.means(fit, prediction.linear(fit.raw, rows)).value[0]
 
 
 class _Lasso(_Estimator):

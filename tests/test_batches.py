@@ -115,12 +115,12 @@ def test_one_member_that_needs_restarts_compiles_nothing_more():
     rng, groups = np.random.default_rng(0), np.arange(240) // 8
     X = np.column_stack([np.ones(240), rng.normal(size=240)])
     y = rng.poisson(np.exp(1 + 0.5 * rng.normal(size=(3, 30))[:, groups]))
-    assert not jg.fit_glmm(X, y, groups, family="poisson", n_agq=1).solution.optima.size
+    assert not jg.fit_glmm(X, y, groups, family="poisson", n_agq=1)._estimates.solution.optima.size
     y[1] = np.isin(np.arange(240), [0, 1, 50, 90, 91, 200])
     with counting_traces() as traces:
         fits = jg.fit_glmm(X, y, groups, family="poisson", n_agq=1)
     assert not traces
-    assert np.isfinite(fits.solution.optima[:, 0, 0]).tolist() == [False, True, False]
+    assert np.isfinite(fits._estimates.solution.optima[:, 0, 0]).tolist() == [False, True, False]
 
 
 def _many_functions(x):

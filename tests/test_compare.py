@@ -38,7 +38,7 @@ def test_a_grid_uses_the_rows_that_every_model_has():
 
 @pytest.mark.parametrize("name", ["logit", "gamma"])
 def test_anova_is_rs(name):
-    small = jg.glm(data=DATA, **GLMS[name] | {"formula": glm(name).spec.with_terms(["log(z)"])})
+    small = jg.glm(data=DATA, **GLMS[name] | {"formula": glm(name)._estimates.spec.with_terms(["log(z)"])})
     table = jg.anova({"full": glm(name), "small": small})
     assert list(table.index) == ["small", "full"]
     assert table.test["full"] == ("F" if name == "gamma" else "chi-square")
@@ -78,7 +78,7 @@ def test_a_link_is_nested_in_its_family():
 def test_a_gamma_glm_is_tested_at_its_maximum():
     shape = R["gamma_shape"]
     close(
-        maximum_loglik(glm("gamma")),
+        maximum_loglik(glm("gamma")._estimates),
         [gamma.logpdf(DATA["size"], shape, scale=glm("gamma").fitted / shape).sum()],
     )
 

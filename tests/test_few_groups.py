@@ -103,7 +103,7 @@ def test_the_structures_algebra_equals_dense_matrices(family, random):
     z = data.y if family == "gaussian" else np.log(mean) + data.y / mean - 1
     dispersion = 0 if family == "poisson" else fit.dispersion
     found = []
-    for group in fit.frame.random:
+    for group in fit._estimates.model.frame.random:
         same, cov = np.equal.outer(group.codes, group.codes), fit.re_cov[group.name].to_numpy()
         unit = np.linalg.inv(group.Z.T / (fixed + dispersion) @ group.Z / len(group.levels))
         for a, b in zip(*np.tril_indices(len(cov)), strict=True):
@@ -112,7 +112,7 @@ def test_the_structures_algebra_equals_dense_matrices(family, random):
     if dispersion:  # both kinds add a multiple of the identity on the link's scale
         found.append((np.eye(100), dispersion, 0))
     inflation, df = dense_recipe(
-        fit.frame.X, z.to_numpy(), *map(np.array, zip(*found, strict=True)), np.diag(fixed)
+        fit.model.X, z.to_numpy(), *map(np.array, zip(*found, strict=True)), np.diag(fixed)
     )
     assert_close(fit.test_se / fit.se, inflation, 1e-5)
     assert_close(fit.df, df, 1e-5)

@@ -85,7 +85,7 @@ def test_icc_and_r2():
 
 def test_marginal_effects_pass_through_transforms_and_interactions():
     fit = jg.glm("y ~ x * arm + log(z)", DATA)
-    X, slope = fit.frame.X, DATA.arm.to_numpy()
+    X, slope = fit.model.X, DATA.arm.to_numpy()
 
     def effects(b):
         density, rest = expit(X @ b) * expit(-X @ b), b[0] + b[1] * DATA.x + b[3] * np.log(DATA.z)

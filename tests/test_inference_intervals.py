@@ -29,7 +29,7 @@ def test_limits_of_a_dispersion():
     for alpha in fit.confint(method="profile").loc["dispersion"]:
 
         def loss(b, alpha=alpha):
-            mean = DATA.time * np.exp(fit.frame.X @ b)
+            mean = DATA.time * np.exp(fit.model.X @ b)
             return -nbinom.logpmf(DATA["count"], 1 / alpha, 1 / (1 + alpha * mean)).sum()
 
         close(minimize(loss, fit.coef).fun + fit.loglik, RISE, 1e-5)
@@ -38,7 +38,7 @@ def test_limits_of_a_dispersion():
 @pytest.mark.filterwarnings("ignore:Separation")
 def test_a_separated_coefficient_has_one_limit():
     fit = jg.glm(GLMS["logit"]["formula"], DATA.assign(y=DATA.y.where(DATA.a != "lo", 1)))
-    X, signs = fit.frame.X, 2 * fit.frame.y - 1
+    X, signs = fit.model.X, 2 * fit.model.y - 1
 
     def excess(value, j):
         found = minimize(
@@ -53,7 +53,7 @@ def test_a_separated_coefficient_has_one_limit():
 
 def test_a_firth_fit_profiles_its_penalised_likelihood():
     fit = jg.glm(GLMS["logit"]["formula"], DATA.assign(y=DATA.y.where(DATA.a != "lo", 1)), firth=True)
-    X, signs = fit.frame.X, 2 * fit.frame.y - 1
+    X, signs = fit.model.X, 2 * fit.model.y - 1
 
     def loss(b):
         weights = np.exp(log_expit(X @ b) + log_expit(-X @ b))
@@ -103,13 +103,13 @@ def test_wald_limits_of_variances_are_the_delta_methods():
     fit = lmm()
 
     def transformed(x):
-        root = fit.covariances.roots(x[None, 3:6])[0][0]
+        root = fit._estimates.model.covariances.roots(x[None, 3:6])[0][0]
         sds = np.linalg.norm(root, axis=1)
         return np.array([*np.log(sds), np.arctanh(root[0] @ root[1] / sds.prod()), x[6] / 2])
 
-    x = fit.solution.x[0]
+    x = fit._estimates.solution.x[0]
     jacobian = np.array([transformed(x + step) - transformed(x - step) for step in 1e-6 * np.eye(7)]).T / 2e-6
-    se = np.sqrt(np.diag(jacobian @ fit.solution.covariance[0] @ jacobian.T))
+    se = np.sqrt(np.diag(jacobian @ fit._estimates.solution.covariance[0] @ jacobian.T))
     ends = transformed(x)[:, None] + se[:, None] * [-1.959964, 1.959964]
     close(fit.confint(parameters="all")[3:], [*np.exp(ends[:2]), np.tanh(ends[2]), np.exp(ends[3])])
 

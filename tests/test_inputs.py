@@ -141,7 +141,7 @@ def test_a_fit_that_dropped_rows_takes_values_over_the_whole_table(saved, tmp_pa
     both = [least_squares(kept), least_squares(kept, "sick")]
     for batch in (DATA[["y", "sick"]], SHUFFLED[["y", "sick"]].T, [DATA.y, SHUFFLED.sick]):
         assert_allclose(fit.refit(batch).coef, both, rtol=1e-8)
-    assert_array_equal(cluster_codes(fit, DATA.g), pd.factorize(kept.g)[0])
+    assert_array_equal(cluster_codes(fit._estimates, DATA.g), pd.factorize(kept.g)[0])
     with unmatched("cluster"):
         fit.robust(cluster=kept.g.reset_index(drop=True))
 
@@ -272,7 +272,7 @@ def test_an_array_too_large_to_copy_is_checked_before_it_is_read(name, monkeypat
     monkeypatch.setattr(ownership, "MOST_COPIED", 0)
     arrays = arrays_of_a_batch()
     fits = jg.fit_glm(family="gaussian", **arrays)
-    assert np.shares_memory(getattr(fits.training.inputs, name), arrays[name])
+    assert np.shares_memory(getattr(fits._estimates.training.inputs, name), arrays[name])
     assert_allclose(fits[1].deviance, squared_errors("sick"), rtol=1e-8)
     refits = fits.refit()
     arrays[name][...] = np.roll(arrays[name], 1, -1)

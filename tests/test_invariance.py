@@ -66,12 +66,12 @@ def test_every_route(family, random, seed, tmp_path, capsys):
     same(fit.refit(np.stack([study.data().y, data.y]))[1].to_frame(), want)
     same(jg.fit_many(fit.formula, [study.data(), data], family).to_frame().query("member == 1"), want)
 
-    groups = fit.frame.random
+    groups = fit._estimates.model.frame.random
     if groups:
         arrays = [group.codes for group in groups], [group.Z for group in groups]
-        same(jg.fit_glmm(fit.frame.X, data.y, *arrays, family, correlated="||" not in terms).to_frame(), want)
+        same(jg.fit_glmm(fit.model.X, data.y, *arrays, family, correlated="||" not in terms).to_frame(), want)
     else:
-        same(jg.fit_glm(fit.frame.X, data.y, family).to_frame(), want)
+        same(jg.fit_glm(fit.model.X, data.y, family).to_frame(), want)
 
     for rows in (False, True):
         fit.save(tmp_path / "fit.json", rows=rows)

@@ -10,12 +10,14 @@ from jax.scipy import stats
 from support import assert_allclose
 
 import jaxglmm as jg
-from jaxglmm.core import effects, hessians
+from jaxglmm import covariance
+from jaxglmm.core import hessians
 from jaxglmm.core.laplace import Marginal
 from jaxglmm.core.model import to_coordinates
 from jaxglmm.model import structure
 from jaxglmm.model.inputs import check_inputs, check_likelihood
-from jaxglmm.model.problem import Options, Problem
+from jaxglmm.model.options import Options
+from jaxglmm.model.problem import Problem
 from jaxglmm.numerics.control import blank
 from jaxglmm.numerics.linalg import inverse_from_cholesky
 from jaxglmm.numerics.rules import hermite
@@ -65,8 +67,8 @@ def random_problem(family, kind, blocks, seed):
         check_likelihood(family, link), covariates[:, :2], y, None, rng.normal(size=N) / 4, None, factors
     )
     problem = Problem.of(inputs, Options())
-    x = rng.uniform(0.3, 0.8, problem.n_parameters)
-    x[problem.theta] *= np.where(effects.identity(problem.layout.structure.blocks), 1, -0.5)
+    x = rng.uniform(0.3, 0.8, problem.parameters.size)
+    x[problem.theta] *= np.where(covariance.identity(problem.layout.structure.blocks), 1, -0.5)
     return problem, x
 
 

@@ -42,15 +42,15 @@ def test_the_fit_maximises_the_likelihood_and_reports_its_curvature(kind, n, rem
 
     def loglik(x):
         """In the optimiser's own parameters."""
-        covariances = [root[0] @ root[0].T for root in fit.covariances.roots(x[None, 3:-1])]
+        covariances = [root[0] @ root[0].T for root in fit._estimates.model.covariances.roots(x[None, 3:-1])]
         V, r = marginal(groups, Z, covariances, np.exp(x[-1]) / weights), y - offset - X @ x[:3]
         solved = np.linalg.solve(V, np.column_stack([r, X]))
         total = np.linalg.slogdet(2 * np.pi * V)[1] + r @ solved[:, 0]
         return -(total + reml * np.linalg.slogdet(X.T @ solved[:, 1:] / (2 * np.pi))[1]) / 2
 
     x, covariance = (
-        np.delete(fit.solution.x[0], 3),
-        np.delete(np.delete(fit.solution.covariance[0], 3, 0), 3, 1),
+        np.delete(fit._estimates.solution.x[0], 3),
+        np.delete(np.delete(fit._estimates.solution.covariance[0], 3, 0), 3, 1),
     )
     assert_close(fit.loglik, loglik(x), 1e-11)
     if reml:  # the coefficients' errors are then conditional on the variances

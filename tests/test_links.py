@@ -175,8 +175,8 @@ def log_density(name):
     def density(x, y, dispersion):
         trials = jnp.full_like(y, 1000) if name == "binomial" else None
         response = likelihood.family.prepare(Response(y, jnp.ones_like(y), trials))
-        return likelihood.kernel(x, dispersion[None], response) + likelihood.constant(
-            dispersion[None], response
+        return likelihood.kernel(x, dispersion[..., None], response) + likelihood.constant(
+            dispersion[..., None], response
         )
 
     return density

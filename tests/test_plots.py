@@ -77,7 +77,7 @@ def test_residuals(ax):
 def test_random_effects_have_their_conditional_sds(ax):
     fit = jg.load(DATA / "saved" / "slopes.json")
     jg.plots.random_effects(fit, ax, effect="x")
-    data, order = fit.frame.data, [label.get_text() for label in ax.get_yticklabels()]
+    data, order = fit._estimates.model.frame.data, [label.get_text() for label in ax.get_yticklabels()]
     sds = []
     for ward in order:
         Z = np.vander(data.x[data.ward == int(ward)], 2, increasing=True)
@@ -90,7 +90,7 @@ def test_random_effects_have_their_conditional_sds(ax):
 
 
 def test_plots_say_what_they_need(ax):
-    batch = fitted().take([0, 0])
+    batch = jg.Fit(fitted()._estimates.take([0, 0]))
     for plot, fit, options, words in (
         (jg.plots.coefficients, batch, {}, r"fit\[0\]"),
         (jg.plots.coefficients, "fit", {}, "not str"),
@@ -108,7 +108,7 @@ def test_every_name_loads():
 
 def test_tidy_tables():
     fit = jg.load(DATA / "saved" / "glmm.json")
-    table = fit.take([0]).to_frame(of="random")
+    table = jg.Fit(fit._estimates.take([0])).to_frame(of="random")
     assert list(table) == ["member", "group", "level", "effect", "estimate", "sd", "lower", "upper", "status"]
     assert table.set_index("level").estimate.to_dict() == fit.ranef["ward"]["(Intercept)"].to_dict()
     assert fit.to_frame(of="parameters").estimate.iloc[-1] == fit.re_sd["ward"].iloc[0]
@@ -117,7 +117,7 @@ def test_tidy_tables():
     assert rows.observed.tolist() == doses().y.tolist()
     selections = jg.load(DATA / "saved" / "selections.json")
     assert selections.to_frame().estimate.tolist() == selections.coef[selections.coef != 0].tolist()
-    predicted = fitted().take([0, 0]).predict(doses().head(3), se=True)
+    predicted = jg.Fit(fitted()._estimates.take([0, 0])).predict(doses().head(3), se=True)
     assert predicted.to_frame().set_index(["member", "row"]).se[1, 2] == predicted.se[1, 2]
     assert fitted().contrast("dose = 1").to_frame().contrast.tolist() == ["dose = 1"]
 

@@ -43,10 +43,10 @@ def test_averaged_predictions_integrate_over_the_effects():
     def mean(x):
         return quad(lambda u: expit(row @ x[:3] + x[3] * u) * norm.pdf(u), -9, 9, epsabs=1e-13)[0]
 
-    x = fit.solution.x[0]
+    x = fit._estimates.solution.x[0]
     slopes = np.array([mean(x + step) - mean(x - step) for step in 1e-4 * np.eye(4)]) / 2e-4
     found = fit.predict(NEW.drop(columns="g"), random="average", se=True).iloc[0]
-    close(found[["fit", "se"]], [mean(x), np.sqrt(slopes @ fit.solution.covariance[0] @ slopes)])
+    close(found[["fit", "se"]], [mean(x), np.sqrt(slopes @ fit._estimates.solution.covariance[0] @ slopes)])
 
 
 def test_unseen_levels_are_refused_by_name():
@@ -76,10 +76,10 @@ def test_matrices_take_groups_and_offsets():
     close(fit.predict(new, random="average"), glmm().predict(NEW, random="average"))
     with pytest.raises(ValueError, match="g99"):
         fit.predict(new, groups=["g99"] * 4)
-    counts = jg.fit_glm(glm("poisson").frame.X, DATA["count"], "poisson", offset=np.log(DATA.time))
+    counts = jg.fit_glm(glm("poisson").model.X, DATA["count"], "poisson", offset=np.log(DATA.time))
     with pytest.raises(ValueError, match="offset"):
-        counts.predict(glm("poisson").frame.X)
-    close(counts.predict(glm("poisson").frame.X, offset=np.log(DATA.time)), glm("poisson").fitted)
+        counts.predict(glm("poisson").model.X)
+    close(counts.predict(glm("poisson").model.X, offset=np.log(DATA.time)), glm("poisson").fitted)
 
 
 def test_predictions_that_need_an_aliased_column_are_missing():

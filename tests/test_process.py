@@ -321,7 +321,7 @@ def test_a_pickle_of_other_versions_is_refused_before_its_contents_load(fit, mon
     link = jg.links.resolve(lambda eta: 0.123 * eta)
     monkeypatch.setattr(link.inverse, "_source", pickle.dumps(Tripwire()))
     things = [
-        replace(fit, known={"code": Tripwire()}),
+        jg.Fit(replace(fit._estimates, robust=Tripwire())),
         Findings("Title", [], {}, {"plot": Tripwire()}),
         link,
         link.inverse,
@@ -337,16 +337,6 @@ def test_a_pickle_of_other_versions_is_refused_before_its_contents_load(fit, mon
     call = pickle.loads(task)  # an error here would break a process pool, and not only the task
     with pytest.raises(pickle.UnpicklingError, match="same versions"):
         call()
-
-
-def test_a_pickle_without_a_stamp_is_refused(fit, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.delattr(jg.pickling.Stamped, "__reduce__")
-        result = pickle.dumps(replace(fit, known={"code": Tripwire()}))
-    snapshot = b"cjaxglmm.links.snapshot\n_restore\n(NNNtR."
-    for content in (result, snapshot):
-        with pytest.raises(pickle.UnpicklingError, match=r"0\.1\.1 or earlier"):
-            pickle.loads(content)
 
 
 @pytest.mark.parametrize(

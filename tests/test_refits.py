@@ -105,7 +105,7 @@ def test_bootstraps_equal_fits_to_the_resampled_tables(formula, family, cluster)
     fit, units = fit_of(data), data.g if mixed else data.index if cluster is None else cluster.factorize()[0]
     found = jg.bootstrap(fit, 20, cluster, seed=3)
     for member in (0, 13):
-        drawn = _Resampler.of(fit, cluster, 3)[0].drawn(range(member, member + 1))[0]
+        drawn = _Resampler.of(fit._estimates, cluster, 3)[0].drawn(range(member, member + 1))[0]
         assert_close(found.estimates.loc[member], fit_of(resampled(data, units, drawn)).parameters, 1e-5, 1)
 
 

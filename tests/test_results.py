@@ -72,7 +72,7 @@ def test_polars_and_arrays_give_the_same_results():
     fit = glm("logit")
     other = jg.glm(GLMS["logit"]["formula"], pl.from_pandas(DATA))
     close(other.predict(pl.from_pandas(NEW), se=True), fit.predict(NEW, se=True), 1e-12)
-    arrays = jg.fit_glm(fit.frame.X, DATA.y)
+    arrays = jg.fit_glm(fit.model.X, DATA.y)
     assert isinstance(arrays.confint(), np.ndarray)
     close(arrays.confint(), fit.confint(), 1e-12)
     assert "Null deviance" in arrays.summary()

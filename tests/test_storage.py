@@ -91,7 +91,7 @@ def same(a, b):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_loaded_fit_predicts_and_prints_identically(name, rows, path):
     fit, link = fitted(name), cloglog if name == "custom" else None
-    new, loaded = arrays()[0] if fit.batched else patients(), reloaded(fit, path, rows, link)
+    new, loaded = arrays()[0] if fit._estimates.batched else patients(), reloaded(fit, path, rows, link)
     same(loaded.predict(new), fit.predict(new))
     got, want = (np.asarray(f.predict(new, se=True, random="zero")) for f in (loaded, fit))
     assert_allclose(got, want, rtol=1e-12, equal_nan=True)
@@ -189,7 +189,10 @@ def test_group_labels_keep_their_type(labels, path):
 def test_row_labels_keep_their_type(index, path):
     fit = jg.glm("y ~ x + arm", patients().set_axis(index))
     loaded = reloaded(fit, path, rows=True)
-    assert loaded.index.tolist() == fit.index.tolist() and loaded.index.names == fit.index.names
+    assert (
+        loaded.fitted.index.tolist() == fit.fitted.index.tolist()
+        and loaded.fitted.index.names == fit.fitted.index.names
+    )
 
 
 @pytest.mark.parametrize("link", [*jg.links.BUILTIN.values(), *(f() for f in jg.links.PARAMETRIC.values())])
@@ -215,7 +218,7 @@ def test_a_custom_link_is_checked(path):
     new = patients().dropna()
     assert_close(jg.load(path, "cloglog").predict(new), fitted("custom").predict(new), 1e-12)
     fitted("richards").save(path)
-    assert repr(jg.load(path, jg.links.richards(1.4)).likelihood.link) == "richards(m=1.4)"
+    assert repr(jg.load(path, jg.links.richards(1.4))._estimates.likelihood.link) == "richards(m=1.4)"
     for wrong in (jg.links.richards(2), "probit"):
         with pytest.raises(ValueError, match="passed"):
             jg.load(path, wrong)

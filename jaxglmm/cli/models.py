@@ -80,13 +80,13 @@ def fit(
 def _tables(model: "Fit", level: float) -> dict[str, "pd.DataFrame"]:
     import pandas as pd
 
-    facts = {"formula": model.formula, "family": model.family, "link": repr(model.likelihood.link)}
+    facts = {"formula": model.formula, "family": model.family, "link": repr(model._estimates.likelihood.link)}
     tables = {
         "coefficients": model.to_frame(level),
         "model": pd.DataFrame([facts]).join(model.criteria()).assign(n_dropped=model.n_dropped),
         "parameters": model.to_frame(level, of="parameters"),
     }
-    if (model.family, model.link) == ("binomial", "logit"):
+    if model._estimates.likelihood.family.models_probability and model.link == "logit":
         tables["odds_ratios"] = model.odds_ratios(level).rename_axis("term")
     if model.groups:
         tables["random_effects"] = model.to_frame(level, of="random")
@@ -98,7 +98,11 @@ def _plots(model: "Fit") -> dict[str, Any]:
 
     if model.status == "not_converged":
         return {}
-    names = ["coefficients", "residuals", *["roc", "calibration"] * (model.family == "binomial")]
+    names = [
+        "coefficients",
+        "residuals",
+        *["roc", "calibration"] * model._estimates.likelihood.family.models_probability,
+    ]
     plots = {name: partial(getattr(fits, name), model) for name in names}
     for number, group in enumerate(model.groups, 1):  # numbered, since a column's name is no safe file name
         suffix = f"_{number}" * (len(model.groups) > 1)

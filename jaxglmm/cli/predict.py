@@ -50,14 +50,16 @@ def predict(
     from ..io.findings import Findings
 
     fit, kept = load(model), list(dict.fromkeys(keep or ()))
-    if getattr(fit, "spec", None) is None or getattr(fit, "batched", False):
+    described = fit._estimates if isinstance(fit, Fit) else fit
+    spec = getattr(described, "spec", None)
+    if spec is None or getattr(described, "batched", False):
         raise ValueError(
             f"{model} holds a batch or a fit of arrays. This command needs one fit of a formula."
         )
     if se and not isinstance(fit, Fit):
         raise ValueError("--se needs a GLM or a mixed model: a penalised fit has no standard errors.")
-    wanted = [*o.columns_of(fit.spec.formula), *fit.spec.dot, fit.spec.offset_column, *kept]
-    data = reading.read(file, wanted, _labelled_columns(fit.spec))
+    wanted = [*o.columns_of(spec.formula), *spec.dot, spec.offset_column, *kept]
+    data = reading.read(file, wanted, _labelled_columns(spec))
     for name in kept:
         Table(data).require(name)
     settings = {"se": se, "level": level, "random": random, "allow_new_groups": allow_new_groups}
@@ -65,9 +67,9 @@ def predict(
     table = found.rename(columns={"fit": "prediction"}) if se else found.to_frame("prediction")
     if clash := next((name for name in kept if name in ("row", *table)), None):
         raise ValueError(f"--keep cannot copy {clash!r}: the output has a column of that name.")
-    facts = {"Formula": fit.spec.formula, "Rows": len(table)}
-    if fit.spec.response_labels is not None:
-        facts["Success"] = fit.spec.response_labels[-1]
+    facts = {"Formula": spec.formula, "Rows": len(table)}
+    if spec.response_labels is not None:
+        facts["Success"] = spec.response_labels[-1]
     if gaps := int(table.prediction.isna().sum()):
         facts["Rows"] = f"{len(table)} ({gaps} with a missing value, so without a prediction)"
     if kept:  # as written, so that 007 stays 007

@@ -9,9 +9,10 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
+from ..covariance import Blocks
 from ..numerics.linalg import added, inverse_from_cholesky
 from ..numerics.segments import spread, totals
-from .effects import Blocks, Effects
+from .effects import Effects
 from .nested import Nested, Steps
 
 

@@ -8,15 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..links import Parameter
+from ..families import Extra
 from ..numerics.control import choose
 from ..numerics.derivatives import derivatives, partials, with_slope
 from ..numerics.linalg import diagonal, eliminate
 from ..numerics.newton import Objective, Optimum, Point, minimize, plus
 from .firth import penalty
-from .model import Estimate, Model, flat_start, from_coordinates, limits, resume, starts
+from .model import Estimate, Model, flat_start, from_coordinates, limits, resume
 
 TOLERANCE = 1e-12
+_LOG_STEPS = np.array(sorted(range(-20, 21, 2), key=abs), float)
 
 
 class Optima(NamedTuple):
@@ -37,15 +38,17 @@ def fit(
     """The maximum-likelihood fit, with expected-information errors unless `observed`.
 
     `start` is like `Estimate.x`, with NaN for the default. With several starts the best optimum wins, and
-    all are returned too. A Gaussian or Gamma fit reports the log of the Pearson dispersion as its last
+    all are returned too. A Gaussian or Gamma fit reports the log of the Pearson dispersion as its scale
     parameter. With `firth` the penalty decides the estimates, but the log-likelihood leaves it out.
     """
-    model, likelihood = model.prepared(), model.likelihood
+    model = model.prepared()
+    likelihood = model.likelihood
     # The optimiser's own Hessian is also the expected information, where the two coincide.
-    observed |= likelihood.canonical and not firth
+    observed |= (likelihood.canonical and not firth) or not likelihood.family.exponential
     x = _default_start(model) if start is None else resume(model.basis, start, _default_start(model))
+    found = None
     if n_starts == 1:
-        best, found = optimise(model, x, firth), None
+        best = optimise(model, x, firth)
     else:
         best, found = _search(model, x, n_starts, firth)
     if firth:
@@ -62,29 +65,49 @@ def optimise(model: Model, x: Array | None = None, firth: bool = False) -> Optim
     if x is None:
         x = _default_start(model)
     target = plus(objective(model), partial(penalty, model)) if firth else objective(model)
-    return minimize(target, x, None, limits(model.basis, free_extras(model)), TOLERANCE)
+    return minimize(target, x, None, limits(model, free_extras(model)), TOLERANCE)
 
 
-def free_extras(model: Model) -> tuple[Parameter, ...]:
+def free_extras(model: Model) -> tuple[Extra, ...]:
     """A pure scale does not move the other estimates, so it is profiled out."""
     likelihood = model.likelihood
-    return likelihood.extras if likelihood.family.discrete else likelihood.link.free
+    return likelihood.extras[likelihood.of_link] if likelihood.family.has_scale else likelihood.extras
 
 
 def _default_start(model: Model) -> Array:
-    return jnp.concatenate([flat_start(model), starts(free_extras(model))])
+    coordinates = flat_start(model)
+    extra = jnp.asarray(model.likelihood.starts[: len(free_extras(model))])
+    if not model.likelihood.family.exponential:
+        extra = _on_scale_of_data(model, model.fixed(coordinates), extra)
+    return jnp.concatenate([coordinates, extra])
+
+
+def _on_scale_of_data(model: Model, eta: Array, extra: Array) -> Array:
+    """A user's starts may be off by orders of magnitude, so try each bounded parameter on a coarse grid."""
+    likelihood = model.likelihood
+    for position, parameter in enumerate(likelihood.family.extras, likelihood.of_family.start):
+        if parameter.transform.prefix:
+            trials = jnp.tile(extra, (len(_LOG_STEPS), 1)).at[:, position].add(_LOG_STEPS)
+            logliks = lax.map(lambda trial: likelihood.kernel(eta, trial, model.response).sum(), trials)
+            # Of those that are nearly the best, the nearest: a flat stretch is a poor place to start.
+            extra = trials[jnp.argmax(logliks > jnp.nanmax(logliks) - 0.1 * model.response.weights.sum())]
+    return extra
 
 
 def _split(model: Model, x: Array) -> tuple[Array, Array]:
     """The linear predictor, and the extra parameters with any scale at 1."""
-    p = len(model.basis.columns)
-    return model.fixed(x[:p]), x[p:] if model.likelihood.family.discrete else jnp.append(x[p:], 0.0)
+    coordinates, _, extra = model.layout.split(x)
+    if model.likelihood.family.has_scale:
+        extra = model.likelihood.with_scale(extra, 0.0)
+    return model.fixed(coordinates), extra
 
 
 def objective(model: Model) -> Objective:
-    likelihood, response, basis = model.likelihood, model.response, model.basis
+    """Minus the log-likelihood, to a constant, in the coordinates and `free_extras`."""
+    likelihood, response, basis, *_ = model
     m = len(free_extras(model))
-    density = likelihood.varying if likelihood.family.discrete else likelihood.kernel
+    has_scale = likelihood.family.has_scale
+    density = likelihood.kernel if has_scale else likelihood.varying
 
     def evaluate(x: Array, _: None) -> Point:
         eta, extra = _split(model, x)
@@ -99,23 +122,26 @@ def objective(model: Model) -> Objective:
             mixed, second = jax.tree.map(lambda part: -part[:m], partials(scores, extra))
             gradient = jnp.concatenate([gradient, -scores(extra)[1]])
             hessian = _bordered(hessian, mixed @ basis.columns.T, second)
-        if not likelihood.family.discrete:
+        if has_scale:
             scale = 2 * value / basis.rows + _least_scale(model)
             value, gradient, hessian = basis.rows * jnp.log(scale) / 2, gradient / scale, hessian / scale
         return Point(x, value, gradient, local=hessian)
 
     def fisher(point: Point) -> tuple[Array, None]:
-        scale = 1.0 if likelihood.family.discrete else jnp.exp(2 * point.value / basis.rows)
+        scale = jnp.exp(2 * point.value / basis.rows) if has_scale else 1.0
         return _information(model, point.x, m) / scale, None
 
     # Far from the optimum, an extra parameter's observed curvature is a poor guide.
-    return Objective(evaluate, lambda point: (point.local, None), fisher if m else None)
+    return Objective(
+        evaluate, lambda point: (point.local, None), fisher if m and likelihood.family.exponential else None
+    )
 
 
 def _least_scale(model: Model) -> Array:
     """Keeps the objective of a perfect fit finite and smooth."""
-    y, weights = model.response.y, model.response.weights
-    return 1e-22 * (weights @ (y * y / model.likelihood.family.variance(y + (y == 0), 0.0))) + 1e-200
+    y = model.response.y
+    variance = model.likelihood.variance(y + (y == 0), jnp.asarray(model.likelihood.starts))
+    return 1e-22 * (model.response.weights @ (y * y / variance)) + 1e-200
 
 
 def _bordered(block: Array, border: Array, corner: Array) -> Array:
@@ -158,7 +184,7 @@ def _search(model: Model, first: Array, n_starts: int, firth: bool) -> tuple[Opt
 def _loglik(model: Model, x: Array, value: Array) -> Array:
     likelihood, response = model.likelihood, model.response
     eta, extra = _split(model, x)
-    if likelihood.family.discrete:
+    if not likelihood.family.has_scale:
         return likelihood.remainder(extra, response) - value
     return loglik_at_deviance(model, extra, likelihood.deviance(eta, extra, response).sum())
 
@@ -166,8 +192,15 @@ def _loglik(model: Model, x: Array, value: Array) -> Array:
 def loglik_at_deviance(model: Model, extra: Array, deviance: Array) -> Array:
     """Of a Gaussian or Gamma GLM. As in R, the dispersion is the deviance per row (Gamma: per weight)."""
     likelihood, response = model.likelihood, model.response
-    rows = (response.weights > 0 if likelihood.family.name == "gaussian" else response.weights).sum()
-    return likelihood.constant(extra.at[-1].set(jnp.log(deviance / rows)), response).sum() - rows / 2
+    rows = (response.weights if likelihood.family.frequency_weights else response.weights > 0).sum()
+    return (
+        likelihood.constant(likelihood.with_scale(extra, jnp.log(deviance / rows)), response).sum() - rows / 2
+    )
+
+
+def natural_unit(model: Model, eta: Array, extra: Array) -> Array:
+    """The standard error with which an average row measures its eta."""
+    return jnp.sqrt(model.basis.rows / model.likelihood.information(eta, extra, model.response).sum())
 
 
 def _report(model: Model, optimum: Optimum, observed: bool) -> Estimate:
@@ -179,18 +212,22 @@ def _report(model: Model, optimum: Optimum, observed: bool) -> Estimate:
         mask = free[:, None] & free
         inverse = eliminate(jnp.where(mask, _information(model, x, size - p), jnp.eye(size))).inverse()
         covariance = (covariance * np.eye(len(x))).at[:size, :size].set(jnp.where(mask, inverse, 0.0))
-    elif not likelihood.family.discrete:
+    elif likelihood.family.has_scale:
         covariance /= jnp.exp(2 * optimum.value / basis.rows)
     unit = jnp.ones(())
-    if not likelihood.family.discrete:
+    if not likelihood.family.exponential:
+        unit = natural_unit(model, *_split(model, x))
+    if likelihood.family.has_scale:
         eta, extra = _split(model, x)
-        mean = likelihood.at(extra)[0].mean(eta)
-        squares = response.weights * (response.y - mean) ** 2 / likelihood.family.variance(mean, 0.0)
+        mean = likelihood.mean(eta, extra)
+        squares = response.weights * (response.y - mean) ** 2 / likelihood.variance(mean, extra)
         spare = (response.weights > 0).sum() - len(x) + basis.aliased.sum()
         pearson = jnp.where(spare > 0, jnp.where(response.weights > 0, squares, 0.0).sum() / spare, jnp.nan)
         x = jnp.append(x, jnp.log(pearson))
-        unit = jnp.sqrt(pearson * basis.rows / likelihood.information(eta, extra, response).sum())
-        covariance = jnp.pad(covariance * pearson, (0, 1)).at[-1, -1].set(2 / spare)
+        unit = jnp.sqrt(pearson) * natural_unit(model, eta, extra)
+        covariance = (
+            jnp.pad(covariance * pearson, (0, 1)).at[model.layout.scale, model.layout.scale].set(2 / spare)
+        )
     x, covariance, looseness = from_coordinates(basis, x, covariance)
     loglik = _loglik(model, optimum.x, optimum.value)
     return Estimate(

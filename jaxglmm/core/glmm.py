@@ -5,14 +5,15 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from ..links import Parameter
+from .. import covariance
 from ..numerics.derivatives import with_slope
+from ..numerics.linalg import diagonal
 from ..numerics.newton import Limits, minimize
 from ..numerics.rules import Rule
 from . import effects, glm, hessians, linear
 from .effects import Effects
 from .laplace import Marginal
-from .model import Estimate, Model, flat_start, from_coordinates, limits, resume, starts, to_coordinates
+from .model import Estimate, Model, flat_start, from_coordinates, limits, resume, to_coordinates
 from .quadrature import Expansion, integrate
 
 TOLERANCE = 1e-7
@@ -40,6 +41,7 @@ def fit(
     largest: Array | float = jnp.inf,
     *,
     method: Method = Method(),  # noqa: B008
+    tolerance: float = TOLERANCE,
 ) -> Estimate:
     """By Laplace's approximation, corrected by quadrature if there are `rules`.
 
@@ -53,7 +55,7 @@ def fit(
     if start is not None:
         x = resume(model.basis, start, x)
     bounds = limits_of(model, unit, jnp.minimum(largest, _RUNAWAY * unit))
-    optimum = minimize(hessians.objective(marginal), x, marginal.cold(x), bounds, TOLERANCE)
+    optimum = minimize(hessians.objective(marginal), x, marginal.cold(x), bounds, tolerance)
     converged = optimum.converged & (jnp.abs(marginal.split(optimum.x)[1]) < _RUNAWAY * unit).all()
     x, covariance, looseness = from_coordinates(model.basis, optimum.x, optimum.covariance)
     loglik = model.likelihood.remainder(marginal.split(x)[2], model.response) - optimum.value
@@ -64,29 +66,39 @@ def fit(
 
 
 def limits_of(model: Model, unit: Array, largest: Array | float) -> Limits:
-    p, n_theta = len(model.basis.columns), len(effects.identity(model.structure.blocks))
-    bounds = limits(model.basis, (Parameter("theta", 1.0),) * n_theta + model.likelihood.extras)
-    of_theta = zip(bounds, (-largest, largest, unit), strict=True)
-    return Limits(*(part.at[p : p + n_theta].set(value) for part, value in of_theta))
+    """The optimiser's limits, where no entry of theta exceeds `largest` in size."""
+    theta = model.layout.theta
+    lower, upper, reach, negligible = limits(model, model.likelihood.extras)
+    return Limits(
+        lower.at[theta].set(-largest), upper.at[theta].set(largest), reach.at[theta].set(unit), negligible
+    )
 
 
 def _default_start(model: Model) -> tuple[Array, Array]:
     """The start, and the natural unit of eta."""
-    likelihood, response, p = model.likelihood, model.response, len(model.basis.columns)
-    coordinates, extra, unit = flat_start(model), starts(likelihood.extras), jnp.ones(())
-    if not likelihood.family.discrete:
+    likelihood, response, *_ = model
+    coordinates = flat_start(model)
+    extra = jnp.asarray(likelihood.starts)
+    unit = jnp.ones(())
+    if likelihood.family.has_scale or not likelihood.family.exponential:
         # The fixed effects may explain nearly everything, so measure what they leave.
-        optimum = glm.optimise(model)
-        log_dispersion = 2 * optimum.value / model.basis.rows
-        coordinates, extra = optimum.x[:p], jnp.append(optimum.x[p:], log_dispersion)
-        unit = jnp.sqrt(
-            model.basis.rows / likelihood.information(model.fixed(coordinates), extra, response).sum()
-        )
-        extra = extra.at[-1].add(-0.5)
+        plain = model._replace(structure=None)
+        optimum = glm.optimise(plain)
+        coordinates, _, found = plain.layout.split(optimum.x)
+        if likelihood.family.has_scale:
+            log_dispersion = 2 * optimum.value / model.basis.rows
+            unit = glm.natural_unit(
+                model, model.fixed(coordinates), likelihood.with_scale(found, log_dispersion)
+            )
+            extra = likelihood.with_scale(found, log_dispersion - 0.5)
+        else:
+            unit = glm.natural_unit(model, model.fixed(coordinates), found)
+            # One that ran to its bound without the random effects might never come back from there.
+            extra = jnp.where(diagonal(optimum.covariance)[plain.layout.extra] == 0, extra, found)
     elif likelihood.link.name in ("identity", "inverse", "sqrt"):
-        mean, slope = with_slope(likelihood.at(extra)[0].mean, model.fixed(coordinates))
+        mean, slope = with_slope(likelihood.link.at(extra).mean, model.fixed(coordinates))
         unit = 0.3 * jnp.where(response.weights > 0, jnp.abs(mean / slope), 0.0).sum() / model.basis.rows
-    theta = 0.8 * unit * effects.identity(model.structure.blocks)
+    theta = 0.8 * unit * covariance.identity(model.random.blocks)
     return jnp.concatenate([coordinates, theta, extra]), unit
 
 
@@ -94,13 +106,16 @@ def assess(
     model: Model, x: Array, u: Effects, rules: tuple[Rule, ...], others: tuple[Rule, ...], *, method: Method
 ) -> Assessment:
     """The likelihood at an estimate and its modes by two sets of rules."""
-    model, structure, p = model.prepared(), model.structure, len(model.basis.columns)
-    marginal, x = Marginal(model, method.expected, method.concave, rules), to_coordinates(model.basis, x)
+    model = model.prepared()
+    p = model.layout.p
+    marginal = Marginal(model, method.expected, method.concave, rules)
+    x = to_coordinates(model.basis, x)
     _, theta, extra = marginal.split(x)
     value, gradient, local = marginal.at_modes(x, u)
-    roots, (density, _) = marginal.roots(theta), marginal.rows(local.eta, extra, 0)
-    at = Expansion(local.eta, extra, density[0], density[1], local.weights)
-    other = integrate(model, at, structure.loadings(roots, local.factored, len(rules)), others)[0]
+    density, _ = marginal.rows(local.eta, extra, 0)
+    at = Expansion(local.eta, density[0], density[1], local.weights)
+    loadings = model.random.loadings(marginal.roots(theta), local.factored, len(rules))
+    other, _ = integrate(model, extra, at, loadings, others)
     by_coefficient = (gradient[:p] @ model.basis.columns) @ model.basis.X / model.basis.rows
-    loglik = model.likelihood.remainder(at.extra, model.response) - value
+    loglik = model.likelihood.remainder(extra, model.response) - value
     return Assessment(loglik, gradient.at[:p].set(by_coefficient), jnp.abs(other - local.gain).sum())

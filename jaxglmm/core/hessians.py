@@ -9,25 +9,27 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from .. import covariance
 from ..numerics.control import stored
 from ..numerics.derivatives import partials
 from ..numerics.linalg import diagonal
 from ..numerics.newton import Objective, Point
-from . import effects
 from .effects import Effects, add, dot, pairing, times, transposed_times
 from .laplace import Marginal, Rows, Warm
 
 
 def objective(marginal: Marginal) -> Objective:
     exact = by_differentiating if marginal.rules else by_contracting
-    return Objective(marginal.evaluate, partial(exact, marginal), partial(average_information, marginal))
+    has_information = marginal.model.likelihood.family.exponential
+    approximate = partial(average_information, marginal) if has_information else None
+    return Objective(marginal.evaluate, partial(exact, marginal), approximate)
 
 
 class _At:
     """A point's parameters, and the linear maps between stacks of rows and of standardised effects."""
 
     def __init__(self, marginal: Marginal, point: Point) -> None:
-        self.structure, self.local, self.u = marginal.model.structure, point.local, point.warm.u
+        self.structure, self.local, self.u = marginal.model.random, point.local, point.warm.u
         self.columns = marginal.model.basis.columns
         _, self.theta, self.extra = marginal.split(point.x)
         self.sizes = len(self.columns), len(self.theta), len(self.extra)
@@ -86,11 +88,11 @@ def average_information(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
     solved = at.solve(at.local.factored, right)
     matrix = weighted @ directions.T - pairing(right, solved)
 
-    is_sd = np.pad(effects.identity(at.structure.blocks), at.sizes[::2]) > 0
+    is_sd = np.pad(covariance.identity(at.structure.blocks), at.sizes[::2]) > 0
     explained = at.among_all(jax.vmap(dot, (0, None))(pushed, at.u), 1)
     # The same solves give the modes' slopes, once the variances' directions get their factor back.
     is_variance = np.repeat([False, True, False], at.sizes)
-    is_variance[-1] |= likelihood.family.dispersion is not None
+    is_variance[marginal.model.layout.family] = True
     scale = np.where(is_variance, -np.sqrt(2), -1.0)[:, None, None]
     slopes = add(tuple(scale * part for part in solved), at.among_all(pushed, 1))
     return _scoring(matrix, point, explained, is_sd), point.warm._replace(slopes=slopes)

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from .. import covariance
 from ..numerics.derivatives import derivatives, partials
 from ..numerics.newton import Point
 from ..numerics.rules import Rule
@@ -62,19 +63,15 @@ class Marginal:
     rules: tuple[Rule, ...] = ()
 
     def cold(self, x: Array) -> Warm:
-        structure = self.model.structure
-        u = tuple(
-            jnp.zeros((sum(b), levels)) for b, levels in zip(structure.blocks, structure.levels, strict=True)
-        )
+        u = effects.zero_effects(self.model.random.blocks, self.model.random.levels)
         return Warm(x, u, tuple(jnp.zeros((len(x), *part.shape)) for part in u))
 
     def split(self, x: Array) -> tuple[Array, Array, Array]:
         """The coordinates, theta and the extra parameters."""
-        p, end = len(self.model.basis.columns), len(x) - len(self.model.likelihood.extras)
-        return x[:p], x[p:end], x[end:]
+        return self.model.layout.split(x)
 
     def roots(self, theta: Any) -> Effects:
-        return effects.roots(theta, self.model.structure.blocks)
+        return covariance.roots(theta, self.model.random.blocks)
 
     def rows(self, eta: Array, extra: Array, order: int) -> tuple[Rows, Rows]:
         """Each row's log-density with `order` + 1 derivatives or more, and its weight with `order`."""
@@ -93,13 +90,13 @@ class Marginal:
             return model.likelihood.kernel(eta, extra, model.response)
 
         fixed, guess = model.fixed(coordinates), warm.change(x)
-        u, found = modes.find(model.structure, self.roots(theta), kernel, fixed, warm.u, guess, self.concave)
+        u, found = modes.find(model.random, self.roots(theta), kernel, fixed, warm.u, guess, self.concave)
         value, gradient, local = self.at_modes(x, u)
         return Point(x, jnp.where(found, value, jnp.nan), gradient, Warm(x, u, warm.slopes), local)
 
     def at_modes(self, x: Array, u: Effects) -> tuple[Array, Array, Local]:
         """The value, its gradient, and the pieces of both."""
-        model, structure, (coordinates, theta, extra) = self.model, self.model.structure, self.split(x)
+        model, structure, (coordinates, theta, extra) = self.model, self.model.random, self.split(x)
         roots = self.roots(theta)
         eta = model.fixed(coordinates) + structure.Z(times(roots, u))
         (l0, l1, l2, *_), (w0, w1) = self.rows(eta, extra, 1)
@@ -117,7 +114,7 @@ class Marginal:
         value = dot(u, u) / 2 - l0.sum() + half_log_det
         score, shift, square, by_loading, gain = l1, jnp.zeros(()), jnp.zeros(()), None, None
         if self.rules:
-            gain, moments = integrate(model, Expansion(eta, extra, l0, l1, w0), loadings, self.rules)
+            gain, moments = integrate(model, extra, Expansion(eta, l0, l1, w0), loadings, self.rules)
             score, l0_extra, shift, square = moments[:4]
             value, by_loading = value - gain.sum(), -moments.by_loading
         by_theta, by_gram = pull_back((jnp.ones(()), by_loading))
@@ -141,7 +138,7 @@ class Marginal:
         return value, gradient, local
 
     def solve(self, roots: Effects, weights: Array, factored: Any, right: Effects) -> Effects:
-        structure = self.model.structure
+        structure = self.model.random
         if self.rules and structure.dense:  # differentiated in `hessians.by_differentiating`
             return modes.solve(structure, roots, weights, factored, right)
         return structure.solve(factored, right)

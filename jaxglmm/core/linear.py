@@ -15,12 +15,14 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve, solve_triangular
 
+from .. import covariance
 from ..numerics.elementary import LOG_2PI
 from ..numerics.linalg import added, diagonal, eliminate
 from ..numerics.newton import Limits, Objective, Optimum, Point, minimize
-from . import effects, modes
+from . import modes
 from .effects import Effects, dot, pairing, times, transposed_times
 from .model import Estimate, Model, from_coordinates
+from .structure import Structure
 
 TOLERANCE = 1e-9
 _RUNAWAY = 1e7  # a standard deviation, relative to the residual's, at which the latter has vanished
@@ -30,7 +32,7 @@ COSTLY = 256  # columns in a dense block, from which exact Hessians are worth sa
 class Sums(NamedTuple):
     """The columns are the basis and then the response, less its least-squares fit. Weights average 1."""
 
-    structure: Any
+    structure: Structure
     weights: Array
     gram: Array
     totals: Effects  # Z'W of each column
@@ -50,7 +52,7 @@ class Sums(NamedTuple):
         if centre is None:
             centre = eliminate(basis.gram(weights) + spare).inverse() @ (basis.columns @ (weights * y))
         columns = jnp.vstack([basis.columns, y - centre @ basis.columns])
-        weighted, structure = columns * weights, model.structure
+        weighted, structure = columns * weights, model.random
         return cls(
             structure,
             weights,
@@ -65,7 +67,7 @@ class Sums(NamedTuple):
 
     def roots(self, relative: Array) -> Effects:
         """Each factor's L, from its entries."""
-        return effects.roots(relative, self.structure.blocks)
+        return covariance.roots(relative, self.structure.blocks)
 
     def eliminated(self, roots: Effects, known: Any = None, whole: bool = True) -> tuple[Array, Array, Any]:
         """log det H, M, and H factored. Given that as `known`, each factor's log det is taken alone.
@@ -80,7 +82,7 @@ class Sums(NamedTuple):
             log_det, factored = added(f.factor((root,), f.gram(self.weights))[0] for f, root in alone), known
         right = jax.vmap(lambda totals: transposed_times(roots, totals))(self.totals)
         if not structure.dense:
-            whitened = jax.vmap(partial(structure.whiten, factored))(right)
+            whitened = jax.vmap(partial(structure.head.whiten, factored))(right)
             return log_det, self.squares - pairing(whitened, whitened), factored
         solve = partial(modes.solve, structure, roots, self.weights, factored)
         left = self.squares - pairing(jax.vmap(solve)(right), right)
@@ -97,8 +99,9 @@ class Sums(NamedTuple):
 
     def relative(self, variances: Array) -> tuple[Array, Array]:
         """From theta and the log dispersion: L's entries, and the log residual variance at weight 1."""
-        log_variance = variances[-1] - self.log_weight
-        return variances[:-1] * jnp.exp(-log_variance / 2), log_variance
+        theta, (log_dispersion,) = jnp.split(variances, [len(covariance.identity(self.structure.blocks))])
+        log_variance = log_dispersion - self.log_weight
+        return theta * jnp.exp(-log_variance / 2), log_variance
 
 
 class _Given(NamedTuple):
@@ -162,7 +165,7 @@ def _report(model: Model, sums: Sums, optimum: Optimum, reml: bool) -> Estimate:
     value, (given, root, factored) = _criterion(optimum.x, sums, reml)
 
     # The penalised sum of squares again, from the rows: M loses digits to a large variance.
-    roots, coordinates = effects.roots(optimum.x, structure.blocks), sums.centre + given.shift
+    roots, coordinates = covariance.roots(optimum.x, structure.blocks), sums.centre + given.shift
     totals = tuple(part[-1] - jnp.tensordot(given.shift, part[:-1], 1) for part in sums.totals)
     u = structure.solve(factored, transposed_times(roots, totals))
     residuals = model.response.y - model.fixed(coordinates) - structure.Z(times(roots, u))
@@ -176,10 +179,8 @@ def _report(model: Model, sums: Sums, optimum: Optimum, reml: bool) -> Estimate:
     by_relative = jnp.hstack([slopes.shift * (not reml), sd * jnp.eye(k), jnp.zeros((k, 1))])
     by_relative += jnp.outer(slopes.log_variance, by_variance)
     conditional = sd**2 * cho_solve((root[:-1, :-1], True), jnp.diag(1.0 - basis.aliased))
-    covariance = by_relative.T @ optimum.covariance @ by_relative + jnp.pad(conditional, (0, k + 1))
-    x, covariance, looseness = from_coordinates(
-        basis, x, covariance + 2 / spare * jnp.outer(by_variance, by_variance)
-    )
+    joint = by_relative.T @ optimum.covariance @ by_relative + jnp.pad(conditional, (0, k + 1))
+    x, joint, looseness = from_coordinates(basis, x, joint + 2 / spare * jnp.outer(by_variance, by_variance))
 
     log_weights = jnp.log(jnp.where(sums.weights > 0, sums.weights, 1.0)).sum()
     loglik = (log_weights - spare * (1 + LOG_2PI + log_variance - 2 * jnp.log(root[-1, -1]))) / 2 - value
@@ -189,7 +190,7 @@ def _report(model: Model, sums: Sums, optimum: Optimum, reml: bool) -> Estimate:
     least = 1e-13 * sums.squares[-1, -1] + 1e-26 * sums.weights @ model.response.y**2
     converged, unit = optimum.converged & (squares > least), jnp.sqrt(sums.squares[-1, -1] / sums.rows)
     u = tuple(part / sd for part in u)
-    return Estimate(x, covariance, loglik, converged, basis.aliased, looseness, optimum.evaluations, u, unit)
+    return Estimate(x, joint, loglik, converged, basis.aliased, looseness, optimum.evaluations, u, unit)
 
 
 def jacobian(function: Callable[[Array], Any], x: Array, dense: bool) -> tuple[Any, Any]:
@@ -217,7 +218,7 @@ def _by_moments(sums: Sums) -> Array:
     variance = jnp.maximum(total - explained, 0.02 * total) / jnp.maximum(sums.rows - levels, sums.rows / 4)
     sds = [jnp.sqrt(jnp.maximum(e / variance - count, 0.2 * count) / size) for e, count, size in parts]
     return jnp.concatenate(
-        [jnp.diag(sd)[at >= 0] for sd, at in zip(sds, effects.positions(structure.blocks), strict=True)]
+        [jnp.diag(sd)[at >= 0] for sd, at in zip(sds, covariance.positions(structure.blocks), strict=True)]
     )
 
 
@@ -235,14 +236,14 @@ def objective(model: Model, restricted: Array) -> Objective:
 
     def evaluate(x: Array, _: None) -> Point:
         (total, block), gradient = jax.value_and_grad(lambda x: value(x[:p], x[p:]), has_aux=True)(x)
-        noise = 1e-14 * sums.squares[p, p] * jnp.exp(sums.log_weight - x[-1])
+        noise = 1e-14 * sums.squares[p, p] * jnp.exp(sums.log_weight - x[model.layout.scale])
         return Point(x, total, gradient, local=block, noise=noise)
 
     def hessian(point: Point) -> tuple[Array, None]:
         def gradient(variances: Array) -> tuple[Array, None]:
             return jnp.concatenate(jax.grad(value, (0, 1), has_aux=True)(point.x[:p], variances)[0]), None
 
-        border, _ = jacobian(gradient, point.x[p:], model.structure.dense)
+        border, _ = jacobian(gradient, point.x[p:], model.random.dense)
         return jnp.vstack([jnp.hstack([point.local, border[:, :p].T]), border]), None
 
     return Objective(evaluate, hessian)

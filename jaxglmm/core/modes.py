@@ -1,7 +1,7 @@
 """The random effects' conditional modes, and linear algebra with the curvature H at them."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from jax import Array, lax
 from ..numerics.control import choose
 from ..numerics.derivatives import derivatives
 from .effects import Effects, add, dot, times, transposed_times
+from .structure import Factored, Structure
 
 _TOLERANCE = 1e-5  # on the decrement before the last Newton step, which then squares it
 _MAX_ITERATIONS = 150
@@ -27,7 +28,7 @@ class _Search(NamedTuple):
 
 
 def newton_step(
-    structure: Any, roots: Effects, u: Effects, score: Array, weights: Array
+    structure: Structure, roots: Effects, u: Effects, score: Array, weights: Array
 ) -> tuple[Effects, Array, Array]:
     """The step, its decrement, and whether H is positive definite."""
     log_det, factored = structure.factor(roots, structure.gram(weights))
@@ -37,13 +38,14 @@ def newton_step(
 
 
 def find(
-    structure: Any,
+    structure: Structure,
     roots: Effects,
     density: Callable[[Array], Array],
     fixed: Array,
     u: Effects,
     guess: Effects,
     concave: bool,
+    tolerance: float = _TOLERANCE,
 ) -> tuple[Effects, Array]:
     """The modes, searched for from `u + guess`, and whether they were found. Never differentiated."""
 
@@ -54,7 +56,7 @@ def find(
         weights = -l2 if concave else jnp.where(search.cautious, jnp.maximum(-l2, 0), -l2)
         step, decrement, definite = newton_step(structure, roots, u, l1, weights)
         accepted = value < search.value + 1e-12 * (1 + jnp.abs(value))
-        found, cautious = accepted & (decrement < _TOLERANCE), search.cautious
+        found, cautious = accepted & (decrement < tolerance), search.cautious
         if not concave:
             # Where H is indefinite, stay put and try again without the rows of negative curvature.
             step = tuple(jnp.where(definite, part, 0.0) for part in step)
@@ -72,7 +74,9 @@ def find(
     return add(end.u, end.step), end.found
 
 
-def solve(structure: Any, roots: Effects, weights: Array, factored: Any, right: Effects) -> Effects:
+def solve(
+    structure: Structure, roots: Effects, weights: Array, factored: Factored, right: Effects
+) -> Effects:
     """H^-1 right. Derivatives come from H's action on vectors, not from its factorisation."""
 
     def product(u: Effects) -> Effects:
@@ -82,13 +86,13 @@ def solve(structure: Any, roots: Effects, weights: Array, factored: Any, right: 
     return lax.custom_linear_solve(product, right, lambda _, r: structure.solve(factored, r), symmetric=True)
 
 
-def uncertainty(structure: Any, roots: Effects, weights: Array, X: Array) -> tuple[Array, Array]:
+def uncertainty(structure: Structure, roots: Effects, weights: Array, X: Array) -> tuple[Array, Array]:
     """Each row's variance of Z b given the coefficients, and the slope (n, p) of Z b in them.
 
     The variance is the slope of log det H in the row's weight, so rows of weight zero get theirs too.
     """
 
-    def factor(weights: Array) -> tuple[Array, Any]:
+    def factor(weights: Array) -> tuple[Array, Factored]:
         return structure.factor(roots, structure.gram(weights))
 
     variance, factored = jax.grad(factor, has_aux=True)(weights)

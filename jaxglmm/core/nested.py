@@ -1,7 +1,7 @@
 """One grouping factor, or a chain in which each lies within the next.
 
 H = I + L'Z'WZL then has no fill-in: each finest group's small block is eliminated, and what remains is
-summed into its parent. `crossed.Crossed` offers the same methods.
+summed into its parent. `Structure` describes the methods.
 """
 
 from dataclasses import dataclass, field
@@ -12,11 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ..covariance import Blocks
 from ..numerics.control import stored
 from ..numerics.elementary import log
 from ..numerics.linalg import UNROLLED, added, small_product
 from ..numerics.segments import spread, totals
-from .effects import Blocks, Effects
+from .effects import Effects
 
 # For each factor, for each of its effects: the pivots (levels,) and the multipliers (later effects, levels).
 Steps = tuple[tuple[tuple[Array, Array], ...], ...]
@@ -40,15 +41,23 @@ class Nested:
         return self
 
     @property
-    def _width(self) -> int:
+    def factors(self) -> tuple["Nested", ...]:
+        return (self,)
+
+    @property
+    def width(self) -> int:
+        return 0
+
+    @property
+    def _n_columns(self) -> int:
         return 1 if self.covariates is None else len(self.covariates)
 
     def _place(self, factor: int, values: Array) -> Array:
         """From a factor's effects to the distinct columns."""
         uses = self.uses[factor]
-        if uses == tuple(range(self._width)):
+        if uses == tuple(range(self._n_columns)):
             return values
-        return jnp.zeros((self._width, *values.shape[1:])).at[np.array(uses)].add(values)
+        return jnp.zeros((self._n_columns, *values.shape[1:])).at[np.array(uses)].add(values)
 
     def _loading(self, roots: Effects) -> Array:
         """(columns, all effects): what each standardised effect adds to each column's coefficient."""
@@ -61,7 +70,7 @@ class Nested:
             total = self._place(f, effects[f]) + spread(total, self.index[f + 1])
         if self.covariates is None:
             return spread(total[0], self.index[0])
-        if self._width > UNROLLED:
+        if self._n_columns > UNROLLED:
             return (spread(total, self.index[0]) * self.covariates).sum(0)
         pairs = zip(total, self.covariates, strict=True)
         return added(spread(own, self.index[0]) * column for own, column in pairs)
@@ -70,12 +79,12 @@ class Nested:
         total, found = rows[None] if self.covariates is None else rows * self.covariates, []
         for index, levels, uses in zip(self.index, self.levels, self.uses, strict=True):
             total = totals(total, index, levels)
-            found.append(total if uses == tuple(range(self._width)) else total[np.array(uses)])
+            found.append(total if uses == tuple(range(self._n_columns)) else total[np.array(uses)])
         return tuple(found)
 
     def gram(self, weights: Array) -> Array:
         """The distinct entries of Z'WZ in each finest group. Linear in the weights."""
-        first, second = np.triu_indices(self._width)
+        first, second = np.triu_indices(self._n_columns)
         if self.covariates is None:
             return totals(weights[None], self.index[0], self.levels[0])
         return totals(
@@ -96,8 +105,8 @@ class Nested:
 
     def factor(self, roots: Effects, gram: Array) -> tuple[Array, Steps]:
         """log det H, and H in the form that `solve` takes."""
-        position = np.zeros((self._width,) * 2, np.int32)
-        position[np.triu_indices(self._width)] = np.arange(len(gram))
+        position = np.zeros((self._n_columns,) * 2, np.int32)
+        position[np.triu_indices(self._n_columns)] = np.arange(len(gram))
         square = gram[None] if len(gram) == 1 else gram[np.maximum(position, position.T)]
         loading = self._loading(roots)[..., None]
         work = small_product(loading.swapaxes(0, 1), small_product(square, loading))

@@ -79,7 +79,7 @@ class _Search(NamedTuple):
 def of_glm(model: Model, request: Request, *, firth: bool = False) -> Limit:
     model = model.prepared()
     objective = plus(glm.objective(model), partial(penalty, model)) if firth else glm.objective(model)
-    bounds = limits(model.basis, glm.free_extras(model))
+    bounds = limits(model, glm.free_extras(model))
     x = to_coordinates(model.basis, request.start)[: len(bounds.lower)]
     end = _search(model, objective._replace(approximate=None), bounds, glm.TOLERANCE, x, None, request)
     return Limit(end.value, end.unbounded, jnp.zeros(()))

@@ -6,10 +6,12 @@ remainders), where a row's remainder is l(eta + d) - l - l' d + w d^2 / 2. Neste
 The number of nodes is a run-time value, and memory does not depend on it.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ..numerics.control import blank
@@ -19,16 +21,22 @@ from ..numerics.linalg import added
 from ..numerics.rules import Rule
 from ..numerics.segments import spread, totals
 from .model import Model
+from .nested import Nested
+
+T = TypeVar("T")
 
 
 class Expansion(NamedTuple):
     """Each row's log-density about the modes, as the Laplace approximation sees it."""
 
     eta: Array
-    extra: Array
     value: Array
     score: Array
     weights: Array
+
+    def remainder(self, shift: Array, value: Array) -> Array:
+        """What the expansion misses of the log-density, which is `value` this far from the modes."""
+        return value - self.value - shift * (self.score - self.weights * shift / 2)
 
 
 class Moments(NamedTuple):
@@ -41,52 +49,72 @@ class Moments(NamedTuple):
     by_loading: Array
 
 
-def integrate(model: Model, at: Expansion, loadings: Array, rules: tuple[Rule, ...]) -> tuple[Array, Moments]:
-    """What each outermost level adds to the log-likelihood, with a rule for each factor, finest first."""
-    chain, likelihood = model.structure.head, model.likelihood
-    level_of_row = [chain.index[0]]
-    for parents in chain.index[1 : len(rules)]:
-        level_of_row.append(spread(parents, level_of_row[-1]))
+def shift_at(loadings: Array, z: list[Array]) -> Array:
+    """How far each row's eta moves at a node."""
+    return added(loading * value for loading, value in zip(loadings, z, strict=True))
+
+
+def integrate(
+    model: Model, extra: Array, at: Expansion, loadings: Array, rules: tuple[Rule, ...]
+) -> tuple[Array, Moments]:
+    """What each outermost level adds to the log-likelihood, and the moments for its gradient."""
+    likelihood = model.likelihood
 
     def of_rows(z: list[Array]) -> tuple[Array, Moments]:
-        shift = added(loading * value for loading, value in zip(loadings, z, strict=True))
+        shift = shift_at(loadings, z)
         eta = at.eta + shift
-        value, score = with_slope(lambda eta: likelihood.varying(eta, at.extra, model.response), eta)
-        by_extra = partials(lambda extra: likelihood.varying(eta, extra, model.response), at.extra)
-        remainder = value - at.value - shift * (at.score - at.weights * shift / 2)
+        value, score = with_slope(lambda eta: likelihood.varying(eta, extra, model.response), eta)
+        by_extra = partials(lambda extra: likelihood.varying(eta, extra, model.response), extra)
+        remainder = at.remainder(shift, value)
         slope = score - at.score + at.weights * shift
         moments = Moments(score, by_extra, shift, shift * shift, slope * jnp.stack(z)[:, None])
         # A node where the mean leaves its range has no likelihood.
         return jnp.where(jnp.isnan(remainder), -jnp.inf, remainder), moments
 
-    def over(f: int, outer: list[Array]) -> tuple[Array, Moments]:
+    return expectation(model.random.head, rules, of_rows)
+
+
+def expectation(
+    chain: Nested, rules: tuple[Rule, ...], of_rows: Callable[[list[Array]], tuple[Array, T]]
+) -> tuple[Array, T]:
+    """Each outermost level's log E exp(sum of remainders), with a rule for each factor, finest first.
+
+    At a node, `of_rows` gives the rows' remainders, and any arrays by row whose posterior means are wanted.
+    """
+    level_of_row = [chain.index[0]]
+    for parents in chain.index[1 : len(rules)]:
+        level_of_row.append(spread(parents, level_of_row[-1]))
+
+    def over(f: int, outer: list[Array]) -> tuple[Array, T]:
         if f < 0:
             return of_rows(outer)
-        rule, dimensions = rules[f], sum(chain.blocks[f])
+        rule = rules[f]
+        dimensions = sum(chain.blocks[f])
 
         @jax.jit  # traced once, for its shapes and for the loop
-        def at_node(k: Array) -> tuple[Array, Moments]:
+        def at_node(k: Array) -> tuple[Array, T]:
             digits = [lax.rem(lax.div(k, rule.count**j), rule.count) for j in range(dimensions)]
-            inner, moments = over(f - 1, [rule.nodes[d] for d in digits] + outer)
-            return totals(inner, chain.index[f], chain.levels[f]) + sum(
-                rule.log_weights[d] for d in digits
-            ), moments
+            inner, values = over(f - 1, [rule.nodes[d] for d in digits] + outer)
+            log_weight = sum(rule.log_weights[d] for d in digits)
+            return totals(inner, chain.index[f], chain.levels[f]) + log_weight, values
 
-        def accumulate(k: Array, state: tuple[Array, Moments]) -> tuple[Array, Moments]:
-            term, moments = at_node(k)
+        def accumulate(k: Array, state: tuple[Array, T]) -> tuple[Array, T]:
+            term, values = at_node(k)
             total, share = _log_add(state[0], term)
             share = spread(share, level_of_row[f])
-            return total, jax.tree.map(
-                lambda m, new: jnp.where(share > 0, (1 - share) * m + share * new, m), state[1], moments
-            )
 
-        total, moments = blank(at_node, jnp.int32(0))
-        return lax.fori_loop(jnp.int32(0), rule.count**dimensions, accumulate, (total - jnp.inf, moments))
+            def updated(mean: Array, new: Array) -> Array:
+                return jnp.where(share > 0, (1 - share) * mean + share * new, mean)
+
+            return total, jax.tree.map(updated, state[1], values)
+
+        total, means = blank(at_node, np.int32(0))
+        return lax.fori_loop(np.int32(0), rule.count**dimensions, accumulate, (total - jnp.inf, means))
 
     return over(len(rules) - 1, [])
 
 
-def _log_add(total: Array, term: Array) -> tuple[Any, Any]:
+def _log_add(total: Array, term: Array) -> tuple[Array, Array]:
     """log(exp(total) + exp(term)), and the new term's share of it."""
     larger = term > total
     ratio = jnp.exp(jnp.where(larger, total - term, term - total))

@@ -6,10 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..families import Likelihood, Response
+from ..families import SCALE, Family, Likelihood, Response
 from ..numerics.derivatives import derivatives, partials, with_slope
 from ..numerics.rules import Rule
 from ..numerics.segments import spread
+from ..numerics.transforms import Transform
 
 
 class Mean(NamedTuple):
@@ -36,8 +37,8 @@ def mean(likelihood: Likelihood, extra: Array, eta: Array, variance: Array, rule
 
     def add(k: Array, total: Mean) -> Mean:
         shifted = eta + jnp.sqrt(variance) * rule.nodes[k]
-        value, slope, bend = derivatives(likelihood.at(extra)[0].mean, shifted, 2)
-        by_extra = partials(lambda extra: likelihood.at(extra)[0].mean(shifted), extra).T
+        value, slope, bend = derivatives(likelihood.link.at(extra).mean, shifted, 2)
+        by_extra = partials(lambda extra: likelihood.mean(shifted, extra), extra).T
         slopes = (
             jnp.where(jnp.isnan(part), 0.0, part) for part in (slope, bend / 2, by_extra)
         )  # 0 * infinity
@@ -50,13 +51,26 @@ def mean(likelihood: Likelihood, extra: Array, eta: Array, variance: Array, rule
 
 
 def pieces(likelihood: Likelihood, extra: Array, eta: Array, response: Response) -> Pieces:
-    response, (link, dispersion) = likelihood.family.prepare(response), likelihood.at(extra)
-    value, slope = with_slope(link.mean, eta)
+    response = likelihood.family.prepare(response)
+    value, slope = with_slope(likelihood.link.at(extra).mean, eta)
     _, score, bend = derivatives(lambda eta: likelihood.kernel(eta, extra, response), eta, 2)
-    deviance, information = (f(eta, extra, response) for f in (likelihood.deviance, likelihood.information))
     return Pieces(
-        value, slope, likelihood.family.variance(value, dispersion), deviance, score, information, -bend
+        mean=value,
+        slope=slope,
+        variance=likelihood.variance(value, extra),
+        deviance=likelihood.deviance(eta, extra, response),
+        score=score,
+        information=likelihood.information(eta, extra, response),
+        curvature=-bend,
     )
+
+
+def has_density(family: Family, y: Array) -> Array:
+    """Whether each outcome's log-density is finite at some mean, with the parameters at their starts."""
+    central = Transform(*family.range).constrain(jnp.zeros_like(y))
+    means = jnp.stack([central, jnp.clip(y, *family.range), jnp.clip(y, *family.range) + 1e-9])
+    starts = {parameter.name: parameter.start for parameter in family.parameters}
+    return jnp.isfinite(family.log_density(y, means, **starts)).any(0)
 
 
 class RandomTerm(NamedTuple):
@@ -68,24 +82,27 @@ class RandomTerm(NamedTuple):
     levels: Array
 
 
-def draw(
-    key: Array,
-    likelihood: Likelihood,
-    extra: Array,
-    eta: Array,
-    terms: tuple[RandomTerm, ...],
-    response: Response,
-) -> Array:
-    """A response, with new random effects added to eta. NaN where the mean leaves the family's range."""
+def with_new_effects(key: Array, eta: Array, terms: tuple[RandomTerm, ...]) -> tuple[Array, Array]:
+    """eta with fresh random effects added, and the key for the outcomes."""
     outcome_key, *keys = jax.random.split(key, 1 + len(terms))
     for term, key in zip(terms, keys, strict=True):
         effects = term.root @ jax.random.normal(key, (len(term.levels), len(term.root))).T
         eta += (spread(effects, term.codes) * term.Z).sum(0)
-    link, dispersion = likelihood.at(extra)
-    value, (lowest, highest) = link.mean(eta), likelihood.family.range
-    valid = (value >= lowest) & (value <= highest) & jnp.isfinite(value)
-    return jnp.where(
-        valid,
-        likelihood.family.sample(outcome_key, jnp.where(valid, value, 0.5), dispersion, response),
-        jnp.nan,
-    )
+    return eta, outcome_key
+
+
+def outcomes(
+    key: Array,
+    likelihood: Likelihood,
+    extra: Array,
+    mean: Array,
+    precisions: Array | None,
+    trials: Array | None,
+) -> Array:
+    """A draw for each row; NaN where its mean leaves the family's range. Precisions divide the dispersion."""
+    family = likelihood.family
+    searched = dict(likelihood.at(extra)[1])
+    if precisions is not None:
+        searched[SCALE] -= jnp.log(jnp.where(precisions > 0, precisions, 1.0))
+    valid = (mean >= family.range[0]) & (mean <= family.range[1]) & jnp.isfinite(mean)
+    return jnp.where(valid, family.draw(key, jnp.where(valid, mean, 0.5), searched, trials), jnp.nan)

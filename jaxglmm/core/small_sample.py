@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..families import Response
+from ..covariance import roots as roots_of
+from ..families import SCALE, Extra, Response
 from ..numerics.derivatives import with_slope
 from ..numerics.elementary import log
 from ..numerics.linalg import diagonal, eliminate
@@ -60,29 +61,47 @@ class _Working(NamedTuple):
         likelihood = model.likelihood
         if likelihood.quadratic:  # it is its own, and members that share their weights share most sums
             sums = Sums.of(model)
-            return cls(model, eta, extra, model, sums._replace(log_weight=sums.log_weight - extra[-1]))
+            return cls(
+                model,
+                eta,
+                extra,
+                model,
+                sums._replace(log_weight=sums.log_weight - extra[likelihood.position(SCALE)]),
+            )
         weights = likelihood.information(eta, extra, model.response)
         score = with_slope(lambda eta: likelihood.kernel(eta, extra, model.response), eta)[1]
         response = jnp.where(weights > 0, eta + score / weights, 0.0)
         linear = model._replace(response=Response(response, weights))
         return cls(model, eta, extra, linear, Sums.of(linear))
 
+    @property
+    def dispersion(self) -> Extra | None:
+        """The family's parameter that sets the weights. Those of a user's family are taken as known."""
+        family = self.model.likelihood.family
+        return family.extras[0] if family.exponential and family.extras else None
+
+    @property
+    def room_below(self) -> Array:
+        """How far the dispersion lies above its bound."""
+        assert self.dispersion is not None
+        return self.extra[self.model.likelihood.position(self.dispersion.key)] - self.dispersion.lower
+
     def bounded(self, change: Array) -> Array:
         """A change in the dispersion, kept in its range. A scale changes by a share of itself."""
-        least = -self.extra[-1] if self.model.likelihood.family.discrete else _LEAST_SCALE - 1
+        least = _LEAST_SCALE - 1 if self.model.likelihood.family.has_scale else -self.room_below
         return jnp.maximum(change, least)
 
     def dispersed(self, change: Array) -> tuple[Sums, Array]:
         """The sums after a change in the dispersion, and the log determinant of W^-1 up to a constant."""
         likelihood, response = self.model.likelihood, self.model.response
         family = likelihood.family
-        if family.dispersion is None:
+        if self.dispersion is None:
             return self.sums, jnp.zeros(())
         copies = response.weights if family.frequency_weights else response.weights > 0
-        if not family.discrete:
+        if family.has_scale:
             log_weight = self.sums.log_weight - jnp.log1p(change)
             return self.sums._replace(log_weight=log_weight), -copies.sum() * log_weight
-        weights = likelihood.information(self.eta, self.extra.at[-1].add(change), response)
+        weights = likelihood.information(self.eta, self.extra.at[likelihood.of_family].add(change), response)
         reweighted = self.linear._replace(response=self.linear.response._replace(weights=weights))
         sums = Sums.of(reweighted, self.sums.centre)
         return sums, -(copies * log(jnp.where(weights > 0, weights, 1.0))).sum()
@@ -104,20 +123,19 @@ class _Working(NamedTuple):
 def of_working_model(model: Model, x: Array, u: Effects) -> Adjustment:
     """For the estimate `x` and its standardised modes `u`, as in `Estimate`."""
     model = model.prepared()
-    basis, structure, dispersion = model.basis, model.structure, model.likelihood.family.dispersion
-    p = len(basis.columns)
-    first_extra = len(x) - len(model.likelihood.extras)
-    roots = effects.roots(x[p:first_extra], structure.blocks)
-    eta = model.fixed(basis.project(basis.X @ x[:p])) + structure.Z(effects.times(roots, u))
-    working = _Working.of(model, eta, x[first_extra:])
+    basis = model.basis
+    coef, theta, extra = model.layout.split(x)
+    roots = roots_of(theta, model.random.blocks)
+    eta = model.fixed(basis.project(basis.X @ coef)) + model.random.Z(effects.times(roots, u))
+    working = _Working.of(model, eta, extra)
     variances = Variances.of(roots, working.sums)
-    no_change = jnp.zeros(first_extra - p + (dispersion is not None))
+    no_change = jnp.zeros(len(theta) + (working.dispersion is not None))
 
     covariance, false_score = _at_estimates(working, variances, no_change)
     anchor, relative_slopes, score, information, spread = _at_anchor(working, variances, no_change)
     # Applying the information between its inverses leaves what the data cannot identify where it is.
     step = spread @ (information @ (spread @ (score - false_score)))
-    change = working.bounded(step[-1]) if dispersion else step[-1]
+    change = working.bounded(step[-1]) if working.dispersion else step[-1]
     corrected = working.solved(working.eliminated(variances.roots(Block.stepped, step), change)[1])[0]
 
     # A variance that even REML holds at zero can err only upwards, so half of its uncertainty counts.
@@ -140,8 +158,8 @@ def _at_estimates(working: _Working, variances: Variances, no_change: Array) -> 
         return loglik(no_change)[1], no_change
     score, covariance = jax.grad(loglik, has_aux=True)(no_change)
     interior = variances.entries(Block.interior, no_change)
-    if likelihood.family.dispersion is not None:
-        interior = jnp.append(interior, working.extra[-1] > likelihood.family.dispersion.lower)
+    if working.dispersion is not None:
+        interior = jnp.append(interior, working.room_below > 0)
     return covariance, jnp.where(interior, score, 0.0)
 
 
@@ -158,7 +176,7 @@ def _at_anchor(working: _Working, variances: Variances, no_change: Array) -> tup
         slope, (left, covariance, residual) = jax.grad(determinants, has_aux=True)(change)
         return (slope, left), (slope, covariance, residual)
 
-    structure = working.model.structure
+    structure = working.model.random
     found = jacobian(gradient, no_change, structure.dense and structure.width >= COSTLY)
     (curvature, left_slopes), (slope, covariance, residual) = found
     relative = -covariance @ left_slopes[:, :-1, :-1]
@@ -179,7 +197,7 @@ def of_reml(model: Model, x: Array, covariance: Array) -> Adjustment:
         left = sums.eliminated(sums.roots(relative))[1][:p, :p] * jnp.exp(-log_variance)
         return left, left
 
-    left_slopes, left = jacobian(given, x[p:], model.structure.dense)
+    left_slopes, left = jacobian(given, x[p:], model.random.dense)
     root = eliminate(left).inverse() @ transform
     found = transform.T @ root
     return Adjustment(found, found, found, -root.T @ left_slopes @ root, covariance[p:, p:])

@@ -70,7 +70,7 @@ def step(
         active = at.active ^ (jnp.arange(p)[:, None] == terms[term]).any(1)
         moved = model._replace(basis=_basis(columns, _positions(active, capacity), model.response.weights))
         start = _start(moved, at.eta, shifts[term], flat)
-        optimum = minimize(glm.objective(moved), start, None, limits(moved.basis, ()), _TOLERANCE)
+        optimum = minimize(glm.objective(moved), start, None, limits(moved, ()), _TOLERANCE)
         eta, new_rank = moved.fixed(optimum.x), jnp.sum(~moved.basis.aliased)
         criterion = costs[new_rank] - 2 * loglik(_density(model, eta).sum())
         criterion = jnp.where(optimum.converged, criterion, jnp.nan)
@@ -107,7 +107,7 @@ def _density(model: Model, eta: Array) -> Array:
 def _loglik(model: Model, flat: Array) -> Callable[[Array], Array]:
     """From a sum of `_density` to the log-likelihood, with a GLM's convention for the dispersion."""
     likelihood, response, null = model.likelihood, model.response, _density(model, flat).sum()
-    if likelihood.family.discrete:
+    if not likelihood.family.has_scale:
         none = jnp.zeros(0)
         saturated = (
             likelihood.kernel(flat, none, response).sum() - null + likelihood.remainder(none, response)
@@ -130,7 +130,7 @@ def _prospects(
     candidates = Candidates(columns[terms], leaving, slots.any(1), slots @ basis.transform.T)
     eta = model.fixed(coordinates)
     total = _density(model, eta).sum()
-    scale = 1.0 if model.likelihood.family.discrete else -2 * total / basis.rows
+    scale = -2 * total / basis.rows if model.likelihood.family.has_scale else 1.0
     found = screen(lambda eta: _density(model, eta) / scale, eta, basis, coordinates, candidates)
     rank = jnp.sum(~basis.aliased) + jnp.where(leaving, -slots.sum((1, 2)), jnp.maximum(found.new_columns, 1))
     return jnp.minimum(total + scale * (found.gain + _MARGIN), 0.0), jnp.clip(rank, 0, p), found.shift

@@ -14,8 +14,8 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import block_diag
 
+from .. import covariance
 from ..numerics.linalg import diagonal, eliminate
-from . import effects
 from .effects import Effects
 from .linear import Sums
 
@@ -88,7 +88,7 @@ class Variances(NamedTuple):
         blocks = sums.structure.blocks
         grams = [gram * jnp.exp(sums.log_weight) for gram in sums.structure.mean_grams(sums.weights)]
         factors = []
-        parts = roots, grams, blocks, effects.positions(blocks)
+        parts = roots, grams, blocks, covariance.positions(blocks)
         for root, gram, sizes, at in zip(*parts, strict=True):
             spans = [slice(*ends) for ends in pairwise(np.cumsum((0, *sizes)))]
             places = np.maximum(at, at.T)

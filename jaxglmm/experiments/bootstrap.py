@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..inference import bootstrap as parametric
 from ..inference import sandwich, targets, wald
+from ..inference.estimates import Estimates
 from ..inference.simulation import require_draws
 from ..io.report import Report, Reported
 from ..model import messages
@@ -83,13 +84,14 @@ def bootstrap(
 
     A mixed model resamples its outermost groups by default. A group drawn twice counts as two groups.
     """
-    if not isinstance(fit, Fit) or fit.batched:
+    if not isinstance(fit, Fit) or fit._estimates.batched:
         raise ValueError(
             "bootstrap takes one fit of glm or glmm. From a batch, pick a member, as in fits[0]."
         )
-    require_draws(n, seed)
-    fit.require_known_link("The bootstrap")
-    resampler, noun = _Resampler.of(fit, cluster, seed)
+    estimated = fit._estimates
+    seed = require_draws(n, seed)
+    estimated.model.require_known_link("The bootstrap")
+    resampler, noun = _Resampler.of(estimated, cluster, seed)
     inputs = resampler.fit.training.inputs
     step = int(np.clip(_ENTRIES // (inputs.n * (1 if resampler.by_weight else inputs.p + 4)), 2, _MEMBERS))
     pieces = [range(first, min(first + step, n)) for first in range(0, n, step)]
@@ -98,17 +100,17 @@ def bootstrap(
     estimates, status = map(np.concatenate, zip(*found, strict=True))
     parametric.warn_of_failures(int(np.isnan(estimates).all(1).sum()), n)
     names = list(fit.parameter_names)
-    original, units = pd.Series(targets.estimates(fit)[0], names), f"{resampler.count:,} {noun}"
+    original, units = pd.Series(targets.estimates(estimated)[0], names), f"{resampler.count:,} {noun}"
     return Bootstrap(
         original, pd.DataFrame(estimates, columns=names), pd.Series(status, name="status"), units
     )
 
 
 def _refit(resampler: "_Resampler", members: range) -> tuple[np.ndarray, np.ndarray]:
-    estimates = np.full((len(members), len(resampler.fit.parameter_names)), np.nan)
+    estimates = np.full((len(members), len(targets.names(resampler.fit.model))), np.nan)
     status: np.ndarray = np.full(len(members), "invalid", object)
     for part, fits in apart(resampler.refit, members):
-        if isinstance(fits, Fit):
+        if isinstance(fits, Estimates):
             at = slice(part.start - members.start, part.stop - members.start)
             status[at] = fits.status
             estimates[at] = np.where(fits.raw.failed[:, None], np.nan, targets.estimates(fits))
@@ -120,12 +122,12 @@ def _refit(resampler: "_Resampler", members: range) -> tuple[np.ndarray, np.ndar
 
 @dataclass(frozen=True)
 class _Resampler:
-    fit: Fit
+    fit: Estimates
     unit: np.ndarray  # each row's, or -1 for a row that counts for nothing
     seed: int
 
     @classmethod
-    def of(cls, fit: Fit, cluster: Any, seed: int) -> tuple["_Resampler", str]:
+    def of(cls, fit: Estimates, cluster: Any, seed: int) -> tuple["_Resampler", str]:
         noun, codes = "clusters", sandwich.cluster_codes(fit, cluster)
         if codes is None and fit.groups:
             outer = _outermost(fit.training.inputs.factors)
@@ -146,17 +148,17 @@ class _Resampler:
     @property
     def by_weight(self) -> bool:
         """Whether a weight of w is the same as w copies of a row, so that resamples can share a design."""
-        return not self.fit.groups and self.fit.likelihood.family.discrete
+        return not self.fit.groups and not self.fit.likelihood.family.has_scale
 
     def drawn(self, members: range) -> np.ndarray:
         """(B, count) units."""
         return (uniforms(self.seed, members, self.count) * self.count).astype(int)
 
-    def refit(self, members: range) -> Fit:
+    def refit(self, members: range) -> Estimates:
         inputs, drawn = self.fit.training.inputs, self.drawn(members)
         changed = self._weighted(inputs, drawn) if self.by_weight else self._gathered(inputs, drawn)
         resampled = replace(inputs, size=len(drawn), batched=True, least_rows=64, **changed)
-        return self.fit.solved(Problem.of(resampled, self.fit.options))
+        return self.fit.refitted(Problem.of(resampled, self.fit.options))
 
     def _weighted(self, inputs: Inputs, drawn: np.ndarray) -> dict[str, Any]:
         cells = drawn + self.count * np.arange(len(drawn))[:, None]
@@ -201,7 +203,7 @@ def _outermost(factors: tuple[Factor, ...]) -> Factor:
     return outer
 
 
-def _expanded(fit: Fit) -> Fit:
+def _expanded(fit: Estimates) -> Estimates:
     """Whole weights on counts or binary outcomes stand for that many rows, each to be drawn on its own."""
-    counted = fit.likelihood.family.discrete and not (fit.training.inputs.weights % 1).any()
+    counted = not fit.likelihood.family.has_scale and not (fit.training.inputs.weights % 1).any()
     return parametric.unweighted(fit) if counted else fit

@@ -1,7 +1,5 @@
 """Successes out of trials."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -9,47 +7,56 @@ from jax import Array
 from ..links import Link
 from ..numerics.derivatives import with_slope
 from ..numerics.elementary import log, log_factorial_excess, times
-from .family import Family, Response
+from .exponential import ExponentialFamily
+from .family import Response, Searched
+from .support import Support
 
 
-def _trials(response: Response) -> Any:
+def _variance(mean: Array) -> Array:
+    return mean * (1 - mean)
+
+
+def _sample(key: Array, mean: Array) -> Array:
+    return (jax.random.uniform(key, mean.shape) < mean).astype(mean.dtype)
+
+
+def _trials(response: Response) -> Array | float:
     return 1.0 if response.trials is None else response.trials
 
 
-class Binomial(Family):
-    name = "binomial"
-    default_link = canonical_link = "logit"
-    range = (0.0, 1.0)
+class Binomial(ExponentialFamily):
+    """Its support, variance and sampler are those of one trial."""
 
-    def kernel(self, link: Link, eta: Array, dispersion: Any, response: Response) -> Array:
+    canonical_link = "logit"
+    takes_trials = True
+
+    def __init__(self) -> None:
+        super().__init__("binomial", "logit", Support(0.0, 1.0, discrete=True), _variance, _sample)
+
+    def kernel(self, link: Link, eta: Array, searched: Searched, response: Response) -> Array:
         return self._from_logs(*link.log_of_probs(eta), response)
 
     def _from_logs(self, log_p: Array, log_q: Array, response: Response) -> Array:
         return response.weights * (times(response.y, log_p) + times(_trials(response) - response.y, log_q))
 
-    def saturated(self, response: Response) -> Array:
+    def saturated(self, searched: Searched, response: Response) -> Array:
         if response.trials is None:
-            return super().saturated(response)
+            return super().saturated(searched, response)
         trials = jnp.where(response.trials > 0, response.trials, 1.0)
         return self._from_logs(log(response.y / trials), log((trials - response.y) / trials), response)
 
-    def constant(self, dispersion: Any, response: Response) -> Array:
+    def constant(self, searched: Searched, response: Response) -> Array:
         if response.trials is None:
             return jnp.zeros_like(response.y)
         y, trials = response.y, response.trials
         excess = log_factorial_excess(trials) - log_factorial_excess(y) - log_factorial_excess(trials - y)
-        return response.weights * excess - self.saturated(response)
+        return response.weights * excess - self.saturated(searched, response)
 
-    def variance(self, mean: Array, dispersion: Any) -> Array:
-        return mean * (1 - mean)
-
-    def information(self, link: Link, eta: Array, dispersion: Any, response: Response) -> Array:
+    def information(self, link: Link, eta: Array, searched: Searched, response: Response) -> Array:
         # p'^2 / (p q) as a product of log-derivatives, which do not round off in the tails.
         (log_p, log_q), (up, down) = with_slope(link.log_of_probs, eta)
         certain = (log_p == 0) | (log_q == 0)
         return response.weights * _trials(response) * jnp.where(certain, 0.0, -up * down)
 
-    def sample(self, key: Array, mean: Array, dispersion: Any, response: Response) -> Array:
-        if response.trials is None:
-            return (jax.random.uniform(key, mean.shape) < mean).astype(mean.dtype)
-        return jax.random.binomial(key, response.trials, mean)
+    def draw(self, key: Array, mean: Array, searched: Searched, trials: Array | None) -> Array:
+        return _sample(key, mean) if trials is None else jax.random.binomial(key, trials, mean)

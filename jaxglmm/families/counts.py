@@ -1,15 +1,19 @@
 """Counts. Kernels measure from the saturated fit, so that counts of 1e12 keep their digits."""
 
-from typing import Any, ClassVar
+import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
-from ..links import Link, Parameter
+from ..links import Link
 from ..numerics.elementary import expm1, log, log1p, log1p_ratio, log_factorial_excess, stirling_error, times
-from .family import Family, Response
+from ..numerics.transforms import Values
+from .exponential import ExponentialFamily
+from .family import Extra, Response, Searched
+from .support import COUNTS
 
 
 def _against_outcome(log_ratio: Array, y: Array) -> tuple[Array, Array]:
@@ -18,7 +22,7 @@ def _against_outcome(log_ratio: Array, y: Array) -> tuple[Array, Array]:
     return jnp.where(y > 0, y * expm1(log_ratio), mean), mean
 
 
-def _poisson_draws(key: Array, mean: Array) -> Array:
+def _poisson_sample(key: Array, mean: Array) -> Array:
     """JAX's Poisson sampler works in float32, which is too coarse for large means."""
     small, large = jax.random.split(key)
     z = jax.random.normal(large, mean.shape)
@@ -26,26 +30,27 @@ def _poisson_draws(key: Array, mean: Array) -> Array:
     return jnp.where(mean < 1e4, jax.random.poisson(small, jnp.where(mean < 1e4, mean, 1.0)), skewed_normal)
 
 
-class Poisson(Family):
-    name = "poisson"
-    default_link = "log"
-    canonical_link: ClassVar[str | None] = "log"
+def _poisson_variance(mean: Array) -> Array:
+    return mean
 
+
+class _Counts(ExponentialFamily):
     def prepare(self, response: Response) -> Response:
         return response._replace(log_y=log(jnp.where(response.y > 0, response.y, 1.0)))
 
-    def kernel(self, link: Link, eta: Array, dispersion: Any, response: Response) -> Array:
-        log_ratio = link.log_of_mean(eta) - response.log_y
-        return response.weights * (times(response.y, log_ratio) - _against_outcome(log_ratio, response.y)[0])
-
-    def constant(self, dispersion: Any, response: Response) -> Array:
+    def constant(self, searched: Searched, response: Response) -> Array:
         return -response.weights * log_factorial_excess(response.y)
 
-    def variance(self, mean: Array, dispersion: Any) -> Array:
-        return mean
 
-    def sample(self, key: Array, mean: Array, dispersion: Any, response: Response) -> Array:
-        return _poisson_draws(key, mean)
+class Poisson(_Counts):
+    canonical_link = "log"
+
+    def __init__(self) -> None:
+        super().__init__("poisson", "log", COUNTS, _poisson_variance, _poisson_sample)
+
+    def kernel(self, link: Link, eta: Array, searched: Searched, response: Response) -> Array:
+        log_ratio = link.log_of_mean(eta) - response.log_y
+        return response.weights * (times(response.y, log_ratio) - _against_outcome(log_ratio, response.y)[0])
 
 
 @jax.jit
@@ -65,10 +70,12 @@ def _negative_binomial(log_ratio: Array, alpha: Array, y: Array) -> Array:
     return gain - gap * scale * damping
 
 
-def _slopes(primals: tuple[Array, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+def _slopes(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     """The score is far simpler than the kernel's own derivative, and three more are taken of it."""
-    (log_ratio, alpha, y), (by_ratio, by_alpha, _) = primals, tangents
-    value, change = _overdispersed(*primals), jnp.zeros_like(log_ratio)
+    log_ratio, alpha, y = primals
+    by_ratio, by_alpha, _ = tangents
+    value = _overdispersed(*primals)
+    change = jnp.zeros_like(log_ratio)
     if not isinstance(by_ratio, SymbolicZero):
         gap, mean = _against_outcome(log_ratio, y)
         change = -gap * (1 / (1 + alpha * mean)) * by_ratio
@@ -81,26 +88,37 @@ _overdispersed = jax.custom_jvp(_negative_binomial)
 _overdispersed.defjvp(_slopes, symbolic_zeros=True)
 
 
-class NegativeBinomial(Poisson):
-    """Variance mean + alpha mean^2. Working with alpha = 1 / theta makes the Poisson an ordinary point."""
+def _negative_binomial_variance(mean: Array, dispersion: Array) -> Array:
+    return mean * (1 + dispersion * mean)
 
-    name = "negative_binomial"
-    canonical_link = None
-    dispersion = Parameter("alpha", start=0.3, lower=0.0)
 
-    def kernel(self, link: Link, eta: Array, dispersion: Any, response: Response) -> Array:
+def _negative_binomial_sample(key: Array, mean: Array, dispersion: Array) -> Array:
+    mixing, counting = jax.random.split(key)
+    alpha = jnp.maximum(dispersion, 1e-14)
+    return _poisson_sample(counting, mean * alpha * jax.random.gamma(mixing, 1 / alpha, mean.shape))
+
+
+class NegativeBinomial(_Counts):
+    """Variance mean + alpha mean^2. Searching for alpha = 1 / theta makes the Poisson an ordinary point."""
+
+    limit = Poisson
+    searched = (Extra("dispersion", 0.3, 0.0, math.inf, "dispersion"),)
+
+    def __init__(self) -> None:
+        super().__init__(
+            "negative_binomial", "log", COUNTS, _negative_binomial_variance, _negative_binomial_sample
+        )
+
+    def reported(self, searched: Searched) -> dict[str, Values]:
+        with np.errstate(divide="ignore"):
+            return {"dispersion": searched["dispersion"], "theta": 1 / searched["dispersion"]}
+
+    def kernel(self, link: Link, eta: Array, searched: Searched, response: Response) -> Array:
         log_ratio = link.log_of_mean(eta) - response.log_y
-        return response.weights * _overdispersed(log_ratio, dispersion, response.y)
+        return response.weights * _overdispersed(log_ratio, searched["dispersion"], response.y)
 
-    def constant(self, dispersion: Any, response: Response) -> Array:
-        spread = dispersion * response.y
-        excess = stirling_error(dispersion / (1 + spread)) - stirling_error(dispersion) - log1p(spread) / 2
-        return super().constant(dispersion, response) + response.weights * excess
-
-    def variance(self, mean: Array, dispersion: Any) -> Array:
-        return mean * (1 + dispersion * mean)
-
-    def sample(self, key: Array, mean: Array, dispersion: Any, response: Response) -> Array:
-        mixing, counting = jax.random.split(key)
-        alpha = jnp.maximum(dispersion, 1e-14)
-        return _poisson_draws(counting, mean * alpha * jax.random.gamma(mixing, 1 / alpha, mean.shape))
+    def constant(self, searched: Searched, response: Response) -> Array:
+        alpha = searched["dispersion"]
+        spread = alpha * response.y
+        excess = stirling_error(alpha / (1 + spread)) - stirling_error(alpha) - log1p(spread) / 2
+        return super().constant(searched, response) + response.weights * excess

@@ -10,11 +10,32 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from ..core.effects import identity
+from ..covariance import identity
 from ..model.inputs import Inputs
+from ..model.problem import Problem
+from ..model.solution import Solution
 from ..model.structure import Factor
+from ..numerics.status import Status
+from .verdicts import SINGULAR
 
 _DEPENDENT = 1e-9
+
+
+def flag_unidentified(problem: Problem, solution: Solution) -> Solution:
+    """Such a likelihood has a ridge, along which Newton's method may wander without calling it a maximum."""
+    if problem.layout is None:
+        return solution
+    redundant = solution.redundant + redundant_parameters(problem.inputs)
+    solution = solution._replace(redundant=redundant).flagged(redundant > 0, Status.boundary)
+    members = problem.positions((redundant > 0) & (solution.status == Status.not_converged))
+    if not (len(members) and problem.inputs.likelihood.quadratic):
+        return solution
+    stopped = solution.take(members)
+    gain = problem.take(members).fit(stopped.x).loglik - stopped.loglik
+    perfect = np.exp(stopped.x[:, problem.parameters.scale] / 2) < SINGULAR * stopped.unit
+    status = solution.status.copy()
+    status[members[(np.abs(gain) < 1e-6) & ~perfect]] = Status.boundary
+    return solution._replace(status=status)
 
 
 def redundant_parameters(inputs: Inputs) -> np.ndarray:
@@ -23,7 +44,13 @@ def redundant_parameters(inputs: Inputs) -> np.ndarray:
     # The fixed effects can absorb a factor only if they have as many columns as it has levels.
     absorbing = min(factor.levels for factor in factors) <= inputs.p
     lone_effect = len(factors) == 1 and factors[0].width == 1
-    replicated = inputs.nobs.min() > factors[0].levels or not _has_residual(inputs)
+    has_residual = _has_residual(inputs)
+    if has_residual.any() and not has_residual.all():
+        found = np.zeros(inputs.size, int)
+        for members in (np.flatnonzero(has_residual), np.flatnonzero(~has_residual)):
+            found[members] = redundant_parameters(inputs.take(members))
+        return found
+    replicated = inputs.nobs.min() > factors[0].levels or not has_residual[0]
     if lone_effect and replicated and not absorbing:
         return np.zeros(1, int)
     design = [inputs.weights, *(part for factor in factors for part in (factor.codes, factor.Z))]
@@ -32,17 +59,23 @@ def redundant_parameters(inputs: Inputs) -> np.ndarray:
     return np.concatenate([_redundant(piece, absorbing) for _, piece in inputs.in_pieces()])
 
 
-def _has_residual(inputs: Inputs) -> bool:
-    """A probit model of single trials has one too: a normal error of a scale that the data cannot show."""
-    if not inputs.likelihood.family.frequency_weights:
-        return True
-    if inputs.likelihood.link.name != "probit" or inputs.offset is not None:
-        return False
-    return bool(inputs.weights.max() <= 1 and (inputs.trials is None or inputs.trials.max() <= 1))
+def _has_residual(inputs: Inputs) -> np.ndarray:
+    """For each member or for all. Single probit trials have one too: a normal error of unknown scale."""
+    likelihood = inputs.likelihood
+    if not likelihood.family.frequency_weights:
+        return np.ones(1, bool)
+    if (
+        not likelihood.family.models_probability
+        or likelihood.link.name != "probit"
+        or inputs.offset is not None
+    ):
+        return np.zeros(1, bool)
+    single = inputs.weights.max(1) <= 1
+    return single if inputs.trials is None else single & (inputs.trials.max(1) <= 1)
 
 
 def _redundant(inputs: Inputs, absorbing: bool) -> np.ndarray:
-    has_residual = _has_residual(inputs)
+    has_residual = bool(_has_residual(inputs)[0])
     count = len(identity(tuple(factor.blocks for factor in inputs.factors))) + has_residual
     used = inputs.weights > 0
     probes = _probes(int(np.sqrt(2 * count)) + 2, inputs.n) * used[:, None]

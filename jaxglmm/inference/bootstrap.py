@@ -2,28 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..model import messages
+from ..model.description import Description
 from ..model.problem import Problem
 from . import targets
-from .simulation import require_draws
+from .estimates import Estimates
+from .simulation import require_draws, simulate
 from .targets import Target
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
 
 MAX_ROWS = 2_000_000
 _ENTRIES = 1 << 23  # responses drawn at a time
 _HUGE = 1e300
 
 
-def unweighted(fit: "Fit") -> "Fit":
+def unweighted(fit: Estimates) -> Estimates:
     """A row of weight w as w rows, where that is what it means: each of them needs a draw of its own."""
     inputs = fit.training.inputs
-    if not fit.weights_count_rows:
+    if not fit.model.weights_count_rows:
         return fit
     copies = inputs.weights[0]
     if (copies % 1).any() or copies.sum() > MAX_ROWS:
@@ -36,19 +34,19 @@ def unweighted(fit: "Fit") -> "Fit":
     arrays = {name: None if array is None else array[:, rows] for name, array in arrays.items()}
     factors = tuple(replace(f, codes=f.codes[:, rows], Z=f.Z[:, rows]) for f in inputs.factors)
     inputs = replace(inputs, weights=np.ones((1, len(rows))), factors=factors, **arrays)
-    return fit.of(Problem.of(inputs, fit.options), fit.columns, fit.groups)
+    return Estimates.of(Description.of(Problem.of(inputs, fit.options), fit.columns, fit.groups))
 
 
-def draws(fit: "Fit", n: int, seed: int, random: str = "new") -> Iterator[np.ndarray]:
+def draws(fit: Estimates, n: int, seed: int, random: str = "new") -> Iterator[np.ndarray]:
     """`fit.simulate(n, seed)` in pieces of bounded size."""
     require_draws(n, seed)
     step = max(_ENTRIES // fit.training.inputs.n, 2)
     for first in range(0, n, step):
-        yield fit.simulate(min(step, n - first), seed, random=random, first=first)
+        yield simulate(fit, min(step, n - first), seed, random=random, first=first)
 
 
-def refit(fit: "Fit", y: np.ndarray) -> "Fit":
-    return fit.solved(Problem.of(fit.inputs_with(y), fit.options))
+def refit(fit: Estimates, y: np.ndarray) -> Estimates:
+    return fit.refitted(Problem.of(fit.model.inputs_with(y), fit.options))
 
 
 def warn_of_failures(failed: int, total: int) -> None:
@@ -64,9 +62,9 @@ def p_value(observed: float, replicates: np.ndarray) -> float:
     return (1 + np.count_nonzero(replicates >= observed - 1e-6)) / (1 + len(replicates))
 
 
-def intervals(fit: "Fit", chosen: list[Target], level: float, n: int, seed: int) -> np.ndarray:
+def intervals(fit: Estimates, chosen: list[Target], level: float, n: int, seed: int) -> np.ndarray:
     """Percentile limits (B, k, 2)."""
-    limits, members, failed = np.full((len(fit.rows_used), len(chosen), 2), np.nan), fit.members(), 0
+    limits, members, failed = np.full((fit.size, len(chosen), 2), np.nan), fit.members(), 0
     for at in np.flatnonzero(~fit.raw.failed):
         member, found = unweighted(members[at]), []
         for y in draws(member, n, seed):
@@ -79,7 +77,7 @@ def intervals(fit: "Fit", chosen: list[Target], level: float, n: int, seed: int)
     return np.where(_diverging(fit, chosen)[..., None], np.nan, limits)
 
 
-def _diverging(fit: "Fit", chosen: list[Target]) -> np.ndarray:
+def _diverging(fit: Estimates, chosen: list[Target]) -> np.ndarray:
     is_coefficient = np.array([target.kind == "coef" for target in chosen])
     return is_coefficient & ~np.isfinite(targets.estimates(fit, chosen))
 

@@ -1,15 +1,13 @@
 """The pairs of designs whose difference is a variable's effect."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from .estimates import Estimates
 from .prediction import Rows, rows_of
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
 
 _STEP = 1e-4  # of a variable's standard deviation
 
@@ -31,7 +29,7 @@ class Variable(NamedTuple):
     set_to: Setter
 
 
-def variables(fit: "Fit", at: Rows, random: str) -> dict[str, Variable]:
+def variables(fit: Estimates, at: Rows, random: str) -> dict[str, Variable]:
     """A formula's data columns, or a matrix's columns but its intercept."""
     if at.frame is None:
         constant = fit.training.inputs.intercepts.all(0)
@@ -39,7 +37,7 @@ def variables(fit: "Fit", at: Rows, random: str) -> dict[str, Variable]:
     table, zero = at.frame.data.reset_index(drop=True), np.zeros(at.X.shape[1])
 
     def rows(table: pd.DataFrame) -> Rows:
-        return rows_of(fit, table, random, offset=zero)
+        return rows_of(fit.model, table, random, offset=zero)
 
     # Offsets in the formula follow their variables, and any other stays as it is.
     own: Any = rows(table).offset

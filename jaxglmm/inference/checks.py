@@ -1,15 +1,12 @@
 """Whether the data look like draws from the fitted model."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..model.checks import require_choice
-from ..results import tidy
-from . import bootstrap, residuals
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
+from ..model.checks import as_seed, require_choice
+from . import bootstrap, residuals, wald
+from .estimates import Estimates
 
 
 class Dispersion(NamedTuple):
@@ -17,14 +14,15 @@ class Dispersion(NamedTuple):
     p_value: Any
 
     def to_frame(self) -> Any:
-        return tidy.by_member(self)
+        return wald.by_member(self)
 
 
-def quantile_residuals(fit: "Fit", n: int = 1000, seed: int = 0, *, random: str = "new") -> Any:
+def quantile_residuals(fit: Estimates, n: int = 1000, seed: int = 0, *, random: str = "new") -> Any:
     """Each outcome's place among `n` simulated ones, ties broken at random: uniform if the model is right.
 
     `random` is "new", which tests the random effects' distribution too, or "modes". NaN at weight zero.
     """
+    seed = as_seed(seed)
     found = []
     for member in fit.members():
         inputs, below, tied = member.training.inputs, 0, 0
@@ -32,21 +30,23 @@ def quantile_residuals(fit: "Fit", n: int = 1000, seed: int = 0, *, random: str 
             below, tied = below + (y < inputs.y).sum(0), tied + (y == inputs.y).sum(0)
         place = below + np.random.default_rng(seed).spawn(1)[0].random(inputs.n) * (tied + 1)
         found.append(np.where(inputs.weights[0] > 0, place / (n + 1), np.nan))
-    return fit.present(np.stack(found), fit.index)
+    return fit.present(np.stack(found), fit.model.index)
 
 
-def test_dispersion(fit: "Fit", n: int = 500, seed: int = 0, *, alternative: str = "two-sided") -> Dispersion:
+def test_dispersion(
+    fit: Estimates, n: int = 500, seed: int = 0, *, alternative: str = "two-sided"
+) -> Dispersion:
     """Test whether counts vary as the model says, by Pearson's statistic over `n` refits drawn from `seed`.
 
     `alternative` is "two-sided", "greater" (overdispersion) or "less".
     """
     require_choice("alternative", alternative, "greater", "less", "two-sided")
     trials = fit.training.inputs.trials
-    if not fit.likelihood.family.discrete:
+    if fit.likelihood.family.has_scale:
         raise ValueError(f"A {fit.family} fit estimates its dispersion, so there is none to test.")
-    if fit.family == "binomial" and (trials is None or trials.max() <= 1):
+    if fit.likelihood.family.models_probability and (trials is None or trials.max() <= 1):
         raise ValueError("0/1 outcomes cannot show overdispersion. Add them up by group, as cbind() counts.")
-    (ratio, p), failed = np.full((2, len(fit.rows_used)), np.nan), 0
+    (ratio, p), failed = np.full((2, fit.size), np.nan), 0
     for at in np.flatnonzero(~fit.raw.failed):
         member = bootstrap.unweighted(fit.take(at))
         drawn = np.concatenate(
@@ -60,5 +60,5 @@ def test_dispersion(fit: "Fit", n: int = 500, seed: int = 0, *, alternative: str
     return Dispersion(fit.present(ratio), fit.present(p))
 
 
-def _pearson(fit: "Fit") -> np.ndarray:
+def _pearson(fit: Estimates) -> np.ndarray:
     return np.where(fit.raw.failed, np.nan, (residuals.of_type(fit, "pearson") ** 2).sum(1))

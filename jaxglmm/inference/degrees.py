@@ -2,20 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..core import small_sample
 from ..core.small_sample import Adjustment
 from ..model.inputs import Inputs
-from ..model.problem import Problem, Solution, fixed_part
+from ..model.problem import Problem, fixed_part
+from ..model.solution import Solution
 from ..model.structure import Factor
 from ..numerics.status import Status
-from .wald import Reference
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
+from .estimates import Estimates, remembered
+from .wald import Reference, statistic
 
 FEW_LEVELS = 50
 LEVELS_A_COLUMN = 16  # with fewer for each column that is constant within levels, ML shrinks a variance
@@ -23,18 +22,43 @@ FEWEST_DEGREES = 0.05  # which stands for none: no t is significant, and a quant
 MOST_DEGREES = 1e7  # beyond this, Satterthwaite's formula divides by rounding error
 
 
-def rule(fit: "Fit") -> str:
+def rule(fit: Estimates) -> str:
     """One of "z", "residual", "cluster" and "Satterthwaite"; in a format 1 file, "between-within" too."""
     test = fit.options.test
     if test == "z":
         return "z"
-    if "clusters" in fit.known:
+    if fit.robust and fit.robust.clusters is not None:
         return "cluster"
     if not fit.groups:
-        return "residual" if test == "t" or not fit.likelihood.family.discrete else "z"
-    if test == "auto" and not fit.few_groups:
+        return "residual" if test == "t" or fit.likelihood.family.has_scale else "z"
+    if test == "auto" and not few_groups(fit):
         return "z"
-    return "between-within" if "df" in fit.known and not fit.likelihood.quadratic else "Satterthwaite"
+    return (
+        "between-within" if fit.computed.df is not None and not fit.likelihood.quadratic else "Satterthwaite"
+    )
+
+
+@remembered
+def few_groups(fit: Estimates) -> bool:
+    """Whether a mixed model's default tests are t tests."""
+    return bool(fit.computed.few_groups) if fit.model.problem is None else has_few_groups(fit.training.inputs)
+
+
+@remembered
+def adjustment(fit: Estimates) -> Adjustment | None:
+    """What a mixed model's t tests need; None under any other rule."""
+    if rule(fit) != "Satterthwaite" or fit.computed.df is not None:
+        return None
+    return fit.computed.adjustment or adjustment_of(fit.training, fit.solution)
+
+
+def tested_se(fit: Estimates) -> np.ndarray:
+    """The standard errors (B, p) that tests and intervals use."""
+    return of_coefficients(fit).tested(fit.raw.se)
+
+
+def statistics(fit: Estimates) -> np.ndarray:
+    return statistic(fit.raw.coef, tested_se(fit))
 
 
 def has_few_groups(inputs: Inputs) -> bool:
@@ -100,27 +124,28 @@ def _put(whole: Adjustment, members: np.ndarray, some: Adjustment) -> None:
         mine[members] = theirs
 
 
-def of_coefficients(fit: "Fit") -> Reference:
+@remembered
+def of_coefficients(fit: Estimates) -> Reference:
     """Arrays (B, p)."""
-    if (found := fit.adjustment) is None:
+    if (found := adjustment(fit)) is None:
         return of_contrasts(fit, np.eye(len(fit.columns))[None])
     return _satterthwaite(found, lambda matrices: np.diagonal(matrices, 0, -2, -1))
 
 
-def of_contrasts(fit: "Fit", contrasts: np.ndarray) -> Reference:
+def of_contrasts(fit: Estimates, contrasts: np.ndarray) -> Reference:
     """Arrays (B, k) for the rows of `contrasts` (B or 1, k, p)."""
-    if (found := fit.adjustment) is not None:
+    if (found := adjustment(fit)) is not None:
         return adjusted(found, contrasts)
     chosen = rule(fit)
     if chosen == "z":
         df = np.inf
     elif chosen == "residual":
         df = np.reshape(fit.df_resid, (-1, 1))
-    elif chosen == "cluster":
-        df = fit.known["clusters"][:, None] - 1
-    else:  # a format 1 file without rows has only each coefficient's
-        df = np.where(contrasts != 0, fit.known["df"][:, None], np.inf).min(-1, initial=np.inf)
-    shape = len(fit.rows_used), contrasts.shape[1]
+    elif fit.robust and fit.robust.clusters is not None:
+        df = fit.robust.clusters[:, None] - 1
+    elif fit.computed.df is not None:
+        df = np.where(contrasts != 0, fit.computed.df[:, None], np.inf).min(-1, initial=np.inf)
+    shape = fit.size, contrasts.shape[1]
     return Reference(np.broadcast_to(np.asarray(df, float), shape), np.broadcast_to(1.0, shape))
 
 

@@ -1,15 +1,13 @@
 """The Wald test of several linear hypotheses at once: chi-square beside z tests, and F beside t tests."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..core.small_sample import Adjustment
 from ..fitting import estimability
 from . import degrees
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
+from .estimates import Estimates
 
 
 class Test(NamedTuple):
@@ -21,7 +19,7 @@ class Test(NamedTuple):
     p_value: np.ndarray
 
 
-def test(fit: "Fit", L: np.ndarray, null: np.ndarray, as_written: bool = False) -> Test:
+def test(fit: Estimates, L: np.ndarray, null: np.ndarray, as_written: bool = False) -> Test:
     """Of `L @ coef = null`, or of as much of that as aliasing leaves estimable. NaN if any of it diverges.
 
     The result depends only on the hypothesis. But `as_written`, a REML fit pools its degrees of freedom
@@ -31,7 +29,7 @@ def test(fit: "Fit", L: np.ndarray, null: np.ndarray, as_written: bool = False) 
 
     kept = _independent(L, null)
     L, null = L[kept], null[kept]
-    size = len(fit.rows_used)
+    size = fit.size
     chi_square, df_resid = np.full((2, size), np.nan)
     rank = np.zeros(size, int)
     for members, own in estimability.alike(
@@ -64,17 +62,17 @@ def _independent(L: np.ndarray, null: np.ndarray) -> list[int]:
 
 
 def _chi_square(
-    fit: "Fit", members: np.ndarray, L: np.ndarray, null: np.ndarray, as_lmertest: bool
+    fit: Estimates, members: np.ndarray, L: np.ndarray, null: np.ndarray, as_lmertest: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Wald's statistic, and the denominator's degrees of freedom."""
     p = fit.raw.p
     gap = fit.raw.beta[members] @ L.T - null
     covariance = L @ fit.solution.covariance[members, :p, :p] @ L.T
-    if fit.adjustment is None:
+    if (adjustment := degrees.adjustment(fit)) is None:
         df = degrees.of_contrasts(fit, L[None]).df[members].min(1)
         return ((_whitener(covariance) @ gap[..., None]) ** 2).sum((1, 2)), df
 
-    own = fit.adjustment.take(members).of(L)
+    own = adjustment.take(members).of(L)
     whitener = _whitener(own.covariance)
     # Each principal axis of the correction is inflated as a single contrast would be.
     growth, axes = _eigh(whitener @ own.corrected @ whitener.mT)

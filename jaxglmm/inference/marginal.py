@@ -1,7 +1,7 @@
 """Average marginal effects."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,16 +10,14 @@ from ..model.checks import require_choice
 from ..model.problem import fixed_part
 from ..model.sizes import given_sizes, sizes_of
 from . import changes, degrees, wald
+from .estimates import Estimates
 from .prediction import Rows, rows_of
 from .prediction.predictions import all_shifts, expected, joint_covariance
 from .variation import observations
 
-if TYPE_CHECKING:
-    from ..results.fit import Fit
-
 
 def marginal_effects(
-    fit: "Fit",
+    fit: Estimates,
     variables: str | Iterable[str] | None = None,
     data: Any = None,
     *,
@@ -40,9 +38,13 @@ def marginal_effects(
     """
     require_choice("type", type, "response", "link")
     require_choice("random", random, "average", "zero")
-    at = rows_of(fit, data, random, **new_rows)
+    at = rows_of(fit.model, data, random, **new_rows)
     known = changes.variables(fit, at, random)
-    trained = known if data is None or fit.problem is None else changes.variables(fit, rows_of(fit), random)
+    trained = (
+        known
+        if data is None or fit.model.problem is None
+        else changes.variables(fit, rows_of(fit.model), random)
+    )
     names = (
         list(known) if variables is None else [variables] if isinstance(variables, str) else list(variables)
     )
@@ -62,23 +64,23 @@ def marginal_effects(
     return fit.indexed(table, pd.MultiIndex.from_tuples(effects), ["variable", "change"])
 
 
-def _shares(fit: "Fit", data: Any, at: Rows, given: Any) -> np.ndarray:
+def _shares(fit: Estimates, data: Any, at: Rows, given: Any) -> np.ndarray:
     """Each row's share (B or 1, n) of the average."""
     if given is not None:
-        weights = given_sizes(fit, given, "weights", data, at)
+        weights = given_sizes(fit.model, given, "weights", data, at)
         if not weights.any():
             raise ValueError("weights is zero in every row.")
         return weights[None] / weights.sum()
     if data is None:
         return observations(fit, fit.training.inputs.weights, fit.training.inputs.trials)
     weights, trials = (
-        None if part is None else np.nan_to_num(part)[None] for part in sizes_of(fit, data, at)
+        None if part is None else np.nan_to_num(part)[None] for part in sizes_of(fit.model, data, at)
     )
     return observations(fit, np.ones((1, at.X.shape[1])) if weights is None else weights, trials)
 
 
 def _effect(
-    fit: "Fit", change: changes.Change, shares: np.ndarray, type: str, random: str
+    fit: Estimates, change: changes.Change, shares: np.ndarray, type: str, random: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """The effect (B,), and its slopes (B, m) in the parameters."""
     weights = shares / change.step
@@ -94,7 +96,9 @@ def _effect(
     return effect, np.where((unknown | jumps)[:, None], np.nan, after[1] - before[1])
 
 
-def _linear_effect(fit: "Fit", change: changes.Change, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _linear_effect(
+    fit: Estimates, change: changes.Change, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """It is one contrast, which can be estimable though some rows' own differences are not."""
     contrast = weights[:, None] @ (change.after.X - change.before.X)
     limit = fit.limits(contrast)[:, 0]
@@ -107,7 +111,7 @@ def _linear_effect(fit: "Fit", change: changes.Change, weights: np.ndarray) -> t
 
 
 def _total(
-    fit: "Fit", at: Rows, weights: np.ndarray, type: str, random: str
+    fit: Estimates, at: Rows, weights: np.ndarray, type: str, random: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """A weighted sum of predictions (B,), and its slopes (B, m) in the parameters."""
     found = expected(fit, at, type, random)

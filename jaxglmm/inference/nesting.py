@@ -1,17 +1,16 @@
 """Whether fits can be compared, and whether one is a special case of another."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..model.inputs import Inputs
+from ..families import Likelihood
+from ..model.inputs import Inputs, take_link
 from ..model.structure import Factor, parents_of
+from .estimates import Estimates
 from .prediction.predictor import inverse_link
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
 
 _ROUNDING = 1e-12
 _ETAS = np.linspace(-3.05, 2.95, 16)[None]
@@ -21,7 +20,7 @@ class NotNested(ValueError):
     """Carries the reason."""
 
 
-def require_comparable(fits: Mapping[Any, "Fit"]) -> None:
+def require_comparable(fits: Mapping[Any, Estimates]) -> None:
     """Likelihoods compare only on the same rows, responses and weights, and of the same kind."""
     (first_name, first), *others = fits.items()
     for name, fit in others:
@@ -29,7 +28,7 @@ def require_comparable(fits: Mapping[Any, "Fit"]) -> None:
             raise ValueError(f"{first_name!r} and {name!r} cannot be compared: {reason}.")
 
 
-def _difference(a: "Fit", b: "Fit") -> str | None:
+def _difference(a: Estimates, b: Estimates) -> str | None:
     one, two = a.training.inputs, b.training.inputs
     if one.size != two.size:
         return f"they are batches of {one.size} and {two.size}"
@@ -41,23 +40,26 @@ def _difference(a: "Fit", b: "Fit") -> str | None:
         mine, theirs = (1 if (array := getattr(inputs, part)) is None else array for inputs in (one, two))
         if not np.all(mine == theirs):
             return f"they were fitted to different rows, which differ in their {name}"
-    if a.likelihood.family.discrete != b.likelihood.family.discrete:
+    families = a.likelihood.family, b.likelihood.family
+    if {family.discrete for family in families if family.support} == {True, False}:
         return "one has probabilities and the other densities"
     if a.options.reml != b.options.reml or (a.options.reml and not _same_columns(one.X, two.X)):
         return "REML fits compare only with each other, and with the same fixed effects. Use reml=False"
     return None
 
 
-def _labels_differ(a: "Fit", b: "Fit") -> bool:
+def _labels_differ(a: Estimates, b: Estimates) -> bool:
     """Labels 0, 1, ... say nothing of where rows came from, and a polars table has only positions."""
-    if a.frame is None or b.frame is None or a.frame.index.equals(b.frame.index):
+    if a.model.frame is None or b.model.frame is None or a.model.frame.index.equals(b.model.frame.index):
         return False
-    if a.n_dropped and np.array_equal(a.frame.rows, b.frame.rows):
+    if a.model.n_dropped and np.array_equal(a.model.frame.rows, b.model.frame.rows):
         return False
-    return not any(frame.index.equals(pd.RangeIndex(len(frame.index))) for frame in (a.frame, b.frame))
+    return not any(
+        frame.index.equals(pd.RangeIndex(len(frame.index))) for frame in (a.model.frame, b.model.frame)
+    )
 
 
-def share_fixed_effects(fits: Iterable["Fit"]) -> bool:
+def share_fixed_effects(fits: Iterable[Estimates]) -> bool:
     first, *others = (fit.training.inputs.X for fit in fits)
     return all(_same_columns(first, other) for other in others)
 
@@ -66,10 +68,10 @@ def _same_columns(one: np.ndarray, two: np.ndarray) -> bool:
     return one.shape == two.shape and np.array_equal(np.unique(one, axis=2), np.unique(two, axis=2))
 
 
-def boundaries(small: "Fit", big: "Fit") -> int:
+def boundaries(small: Estimates, big: Estimates) -> int:
     """How many of the bigger model's parameters the smaller one holds at the edge of their range."""
-    dispersed = (small.family, big.family) == ("poisson", "negative_binomial")
-    if small.family != big.family and not dispersed:
+    dispersed = type(small.likelihood.family) is big.likelihood.family.limit
+    if small.likelihood.family != big.likelihood.family and not dispersed:
         raise NotNested("their families differ")
     one, two = small.training.inputs, big.training.inputs
     if not (_spans(two.X, one.X, one.used) and _spans(two.X, _shift(one, two), one.used)):
@@ -89,7 +91,7 @@ def _shift(small: Inputs, big: Inputs) -> np.ndarray:
     return (offsets[0].astype(float) - offsets[1])[..., None]
 
 
-def restriction(small: "Fit", big: "Fit") -> tuple[np.ndarray, np.ndarray] | None:
+def restriction(small: Estimates, big: Estimates) -> tuple[np.ndarray, np.ndarray] | None:
     """L and null, where `L @ coef = null` makes the bigger fit the nested one. None if more differs."""
     if small.solution.x.shape[1] - small.raw.p != big.solution.x.shape[1] - big.raw.p:
         return None
@@ -136,27 +138,27 @@ def _blocks(factor: Factor) -> list[np.ndarray]:
     return np.split(factor.Z, np.cumsum(factor.blocks)[:-1], -1)
 
 
-def _link_boundaries(small: "Fit", big: "Fit") -> int:
-    values = matching_link_values(small, big)
+def _link_boundaries(small: Estimates, big: Estimates) -> int:
+    one = small.take(0)
+    values = matching_link_values(one.likelihood, one.raw.extra, take_link(big.likelihood, [0]))
     if values is None:
         raise NotNested("their links differ")
     pairs = zip(values, big.likelihood.link.free, strict=True)
     return sum(not p.lower + 1e-5 <= value <= p.upper - 1e-5 for value, p in pairs)
 
 
-def matching_link_values(small: "Fit", big: "Fit") -> np.ndarray | None:
-    """The values of the bigger link's free parameters that give the smaller link, if any do."""
+def matching_link_values(small: Likelihood, extra: np.ndarray, big: Likelihood) -> np.ndarray | None:
+    """The values of the bigger link's free parameters that give the smaller link at `extra`, if any do."""
     from scipy.optimize import least_squares
 
-    small, big = small.take(0), big.take(0)
-    free, wanted = big.likelihood.link.free, inverse_link(small.likelihood, small.raw.extra, _ETAS).value[0]
+    wanted = inverse_link(small, extra, _ETAS).value[0]
 
     def gap(values: np.ndarray) -> np.ndarray:
-        extra = np.concatenate([values, big.raw.extra[0, len(free) :]])[None]
-        return np.nan_to_num(inverse_link(big.likelihood, extra, _ETAS).value[0] - wanted)
+        tried = np.concatenate([values, big.starts[big.of_family]])[None]
+        return np.nan_to_num(inverse_link(big, tried, _ETAS).value[0] - wanted)
 
-    start, lower, upper = (np.array([getattr(p, part) for p in free]) for part in ("start", "lower", "upper"))
-    values = (
-        least_squares(gap, start, bounds=(lower, upper), method="dogbox", gtol=1e-14).x if free else start
-    )
+    values = big.starts[big.of_link]
+    if len(values):
+        bounds = [p.lower for p in big.link.free], [p.upper for p in big.link.free]
+        values = least_squares(gap, values, bounds=bounds, method="dogbox", gtol=1e-14).x
     return None if np.abs(gap(values)).max() > 1e-6 else values

@@ -2,33 +2,31 @@
 
 from dataclasses import replace
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 
 from ..core import profile
-from ..fitting import accuracy, edges
-from ..fitting.solve import with_defaults
+from ..fitting import edges
+from ..fitting.edges import may_round
+from ..fitting.ladder import Ladder, Rung
 from ..model import messages
 from ..model.problem import Problem
 from ..model.traits import traits_of
 from ..numerics.rules import hermite
 from ..runtime import avoid_batch_of_one
 from . import dispersion, requests, targets
-from .prediction.predictor import may_round
+from .estimates import Estimates
 from .targets import Target
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
 
 _SEARCHES_ENTRIES = 1 << 24  # of the members' own data, copied for the searches of one call
 
 
-def intervals(fit: "Fit", chosen: list[Target], level: float) -> np.ndarray:
+def intervals(fit: Estimates, chosen: list[Target], level: float) -> np.ndarray:
     """(B, k, 2)."""
     correlations = [target for target in chosen if target.kind == "cor"]
-    sds = {target.at: target for target in targets.of(fit) if target.kind == "sd"}
+    sds = {target.at: target for target in targets.of(fit.model) if target.kind == "sd"}
     pairs = {target: [sds[target.at[0], effect] for effect in target.at[1:]] for target in correlations}
     others = [target for target in chosen if target.kind != "cor"] + [sd for p in pairs.values() for sd in p]
     found = _search_all(fit, dict.fromkeys(others, ~fit.raw.failed), level)
@@ -44,10 +42,10 @@ def intervals(fit: "Fit", chosen: list[Target], level: float) -> np.ndarray:
     return limits
 
 
-def _search_all(fit: "Fit", wanted: dict[Target, np.ndarray], level: float) -> dict[Target, np.ndarray]:
+def _search_all(fit: Estimates, wanted: dict[Target, np.ndarray], level: float) -> dict[Target, np.ndarray]:
     """The limits (B, 2) of each target, for the members that want it."""
-    found = {target: np.full((len(fit.rows_used), 2), np.nan) for target in wanted}
-    searched = [t for t in wanted if not (t.kind == "scale" and dispersion.is_separate(fit))]
+    found = {target: np.full((fit.size, 2), np.nan) for target in wanted}
+    searched = [t for t in wanted if not (t.kind == "transformed" and dispersion.is_separate(fit))]
     for target in set(wanted) - set(searched):
         limits = targets.from_vector(target, dispersion.log_limits(fit, level))
         found[target] = np.where(wanted[target][:, None], limits, np.nan)
@@ -72,7 +70,7 @@ def _search_all(fit: "Fit", wanted: dict[Target, np.ndarray], level: float) -> d
     return found
 
 
-def _run(fit: "Fit", plan: requests.Plan) -> Any:
+def _run(fit: Estimates, plan: requests.Plan) -> Any:
     """Searches share a call if their members were fitted alike."""
     problem, solution, size = fit.training, fit.solution, len(plan.members)
     problem = replace(problem, own_basis=True)
@@ -85,43 +83,41 @@ def _run(fit: "Fit", plan: requests.Plan) -> Any:
     found = profile.Limit(*blanks)
     step = max(_SEARCHES_ENTRIES // (problem.inputs.X[0].size + 1), 2) if fit.batched else size
     for kind in np.unique(kinds, axis=0):
-        alike = with_defaults(edges.with_tails(problem) if kind[1] else problem, bool(kind[0]))
+        alike = (edges.with_tails(problem) if kind[1] else problem).with_defaults(bool(kind[0]))
         searches = np.flatnonzero((kinds == kind).all(1))
         for part in np.array_split(searches, -(-len(searches) // step)):
-            _climb(alike, plan, part, _rules(alike, kind[2]), found)
+            _climb(alike, plan, part, _ladder(alike, kind[2]), found)
     return found
 
 
-def _rules(problem: Problem, nodes: int) -> list[Any]:
-    """The quadrature rules to try in turn, each with its check, from those that the fit itself used."""
+def _ladder(problem: Problem, nodes: int) -> Ladder:
+    """The quadrature rules to try in turn, from those that the fit itself used."""
     n_agq = problem.options.n_agq
-    if problem.layout is None or problem.inputs.likelihood.quadratic or n_agq == 1:
-        return [((), ())]
-    if n_agq != "auto":
-        return [((hermite(int(n_agq)),) * problem.layout.depth, ())]
-    if not accuracy.checkable(problem):
-        return [((), ())]
-    return [rung for rung in accuracy.rungs(problem) if rung[0][0].count >= nodes]
+    ladder = Ladder.of(problem)
+    if n_agq == "auto" and ladder.rungs:
+        return ladder._replace(rungs=tuple(rung for rung in ladder.rungs if rung.rules[0].count >= nodes))
+    if n_agq in ("auto", 1) or problem.layout is None or problem.inputs.likelihood.quadratic:
+        return Ladder((Rung((), ()),))
+    return Ladder((Rung((hermite(int(n_agq)),) * problem.layout.depth, ()),))
 
 
-def _climb(problem: Problem, plan: requests.Plan, searches: np.ndarray, rungs: list[Any], found: Any) -> None:
+def _climb(problem: Problem, plan: requests.Plan, searches: np.ndarray, ladder: Ladder, found: Any) -> None:
     """A limit can lie at a larger variance than the estimate, and so need a finer rule."""
-    checked = bool(rungs[0][1])
-    capped = checked and problem.inputs.likelihood.family.name == "binomial"
-    largest = np.float64(accuracy.LARGEST_SD if capped else np.inf)
-    tolerance = accuracy.allowed_disagreement(problem) if checked else np.inf
-    for rules in rungs:
-        twice = avoid_batch_of_one(searches, 2)
+
+    def settle(rung: Rung, pending: np.ndarray) -> np.ndarray:
+        twice = avoid_batch_of_one(searches[pending], 2)
         part = problem.take(plan.members[twice])
         request, restricted, unit = jax.tree.map(part.by_member, jax.tree.map(itemgetter(twice), plan[1:]))
         if problem.layout is None:
             limit = part.run(profile.of_glm, request, firth=problem.options.firth)
         else:
-            limit = part.run(profile.of_glmm, request, restricted, rules, largest, unit, method=part.method)
+            largest = np.float64(ladder.largest_sd)
+            limit = part.run(profile.of_glmm, request, restricted, rung, largest, unit, method=part.method)
         for whole, new in zip(found, limit, strict=True):
             whole[twice] = new
         lost = np.isnan(found.value[searches]) & ~found.unbounded[searches]
-        searches = searches[checked & (lost | ~(found.disagreement[searches] <= tolerance))]
-        if not len(searches):
-            return
-    found.value[searches], found.unbounded[searches] = np.nan, False
+        return pending & bool(rung.checks) & (lost | ~(found.disagreement[searches] <= ladder.tolerance))
+
+    unsettled = searches[ladder.climb(np.ones(len(searches), bool), settle)]
+    found.value[unsettled] = np.nan
+    found.unbounded[unsettled] = False

@@ -4,36 +4,22 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..model.checks import require_choice
+from ..model.description import Description
+from ..model.options import Options
 from ..model.problem import Problem
 from ..runtime import takes_executor
 from . import bootstrap, degrees, dispersion, joint, nesting, residuals
-from .estimates import Estimates
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
+from .estimates import Estimates, Robust
 
 
-@takes_executor
-def anova(
-    *fits: Any, test: str = "auto", bootstrap: int = 0, seed: int = 0, executor: Executor | None = None
-) -> pd.DataFrame:
-    """Test each of some nested `fits` (or a dict of them) against the next smaller one.
-
-    The `test` column says what a p-value comes from. It is F for fixed effects where the bigger fit has t
-    tests, and otherwise the likelihood ratio's chi-square, adjusted where the null is on a boundary.
-    `test="lr"` asks for the likelihood ratio in a mixed model too. Given a number of refits as `bootstrap`,
-    it is referred to the parametric bootstrap, drawn from `seed`. REML fits with different fixed effects
-    show the criteria of maximum likelihood.
-    """
-    named = dict(fits[0]) if len(fits) == 1 and isinstance(fits[0], Mapping) else dict(enumerate(fits))
-    if len(named) < 2 or not all(isinstance(fit, Estimates) for fit in named.values()):
-        raise ValueError("anova takes two or more fits, or a dict of them. For one fit's terms, use drop1().")
+def nested_tests(named: Mapping[Any, Estimates], test: str, bootstrap: int, seed: int) -> pd.DataFrame:
+    """The table of `anova`."""
     named = dict(sorted(named.items(), key=lambda pair: pair[1].raw.count.max()))
     comparable = named
     if all(fit.options.reml for fit in named.values()) and not nesting.share_fixed_effects(named.values()):
@@ -55,14 +41,14 @@ def anova(
     return table[[*table.columns.drop(last), *last]]
 
 
-def prefers_wald(fit: "Fit", test: str) -> bool:
+def prefers_wald(fit: Estimates, test: str) -> bool:
     """With few groups the likelihood ratio is as liberal as a z test, so a fit with t tests gets F."""
     require_choice("test", test, "auto", "lr")
     return test == "auto" and not dispersion.is_separate(fit) and degrees.rule(fit) != "z"
 
 
 def with_wald(
-    table: pd.DataFrame, rows: pd.Index, fit: "Fit", L: np.ndarray, null: np.ndarray
+    table: pd.DataFrame, rows: pd.Index, fit: Estimates, L: np.ndarray, null: np.ndarray
 ) -> pd.DataFrame:
     """Likelihood-ratio tests, with the F test of `L @ coef = null` in these rows, one for each member.
 
@@ -79,15 +65,15 @@ def with_wald(
     return table
 
 
-def require_likelihood(fit: "Fit") -> None:
-    if fit.options.firth or "errors" in fit.known:
-        kind = "Firth's penalty" if fit.options.firth else "robust errors"
+def require_likelihood(options: Options, robust: Robust | None = None) -> None:
+    if options.firth or robust:
+        kind = "Firth's penalty" if options.firth else "robust errors"
         raise ValueError(f"Likelihood-ratio tests do not go with {kind}. Use contrast() to test terms.")
 
 
-def _test(small: "Fit", big: "Fit", largest: "Fit", n: int, seed: int) -> dict[str, Any]:
-    require_likelihood(small)
-    require_likelihood(big)
+def _test(small: Estimates, big: Estimates, largest: Estimates, n: int, seed: int) -> dict[str, Any]:
+    require_likelihood(small.options, small.robust)
+    require_likelihood(big.options, big.robust)
     edges, df = nesting.boundaries(small, big), big.raw.count - small.raw.count
     if not df.any():
         raise nesting.NotNested("they have equally many parameters")
@@ -102,11 +88,11 @@ def _test(small: "Fit", big: "Fit", largest: "Fit", n: int, seed: int) -> dict[s
     if dispersion.is_separate(big):
         gain = residuals.deviance(small) - residuals.deviance(big)
         gain = np.where(small.raw.failed | big.raw.failed, np.nan, gain)
-        return by_f(gain / largest.raw.dispersion, df, largest.rows_used - largest.raw.count + 1)
+        return by_f(gain / largest.raw.dispersion, df, largest.model.rows_used - largest.raw.count + 1)
     return by_chi_square(statistic(small, big), df, edges)
 
 
-def statistic(small: "Fit", big: "Fit") -> np.ndarray:
+def statistic(small: Estimates, big: Estimates) -> np.ndarray:
     gain = 2 * (dispersion.maximum_loglik(big) - dispersion.maximum_loglik(small))
     return np.where(small.raw.failed | big.raw.failed, np.nan, np.where(gain < 1e-6, 0.0, gain))
 
@@ -138,8 +124,8 @@ def by_f(gain: np.ndarray, df: np.ndarray, df_resid: np.ndarray) -> dict[str, An
     }
 
 
-def _by_bootstrap(small: "Fit", big: "Fit", n: int, seed: int) -> dict[str, Any]:
-    observed, p, failed = statistic(small, big), np.full(len(small.rows_used), np.nan), 0
+def _by_bootstrap(small: Estimates, big: Estimates, n: int, seed: int) -> dict[str, Any]:
+    observed, p, failed = statistic(small, big), np.full(small.size, np.nan), 0
     for at in np.flatnonzero(~np.isnan(observed)):
         null, full = (bootstrap.unweighted(fit.take(at)) for fit in (small, big))
         pieces = [
@@ -152,15 +138,15 @@ def _by_bootstrap(small: "Fit", big: "Fit", n: int, seed: int) -> dict[str, Any]
     return {"statistic": observed, "df": big.raw.count - small.raw.count, "p_value": p, "test": "bootstrap"}
 
 
-def by_maximum_likelihood(fit: "Fit") -> "Fit":
+def by_maximum_likelihood(fit: Estimates) -> Estimates:
     if not fit.options.reml:
         return fit
-    return fit.solved(replace(fit.training, options=fit.options._replace(reml=False)))
+    return fit.refitted(replace(fit.training, options=fit.options._replace(reml=False)))
 
 
 @takes_executor
 def test_variance(
-    fit: "Fit",
+    fit: Estimates,
     group: str | None = None,
     effect: str | None = None,
     *,
@@ -182,7 +168,7 @@ def test_variance(
     return fit.stacked(tables, "group")
 
 
-def _without(fit: "Fit", f: int, effect: str | None) -> "Fit":
+def _without(fit: Estimates, f: int, effect: str | None) -> Estimates:
     inputs, groups = fit.training.inputs, list(fit.groups)
     factors, effects = list(inputs.factors), groups[f].effects
     if effect not in (None, *effects):
@@ -194,6 +180,8 @@ def _without(fit: "Fit", f: int, effect: str | None) -> "Fit":
         groups[f] = groups[f]._replace(effects=tuple(effects[j] for j in kept))
     else:
         del factors[f], groups[f]
-    return fit.of(
-        Problem.of(replace(inputs, factors=tuple(factors)), fit.options), fit.columns, tuple(groups)
+    return Estimates.of(
+        Description.of(
+            Problem.of(replace(inputs, factors=tuple(factors)), fit.options), fit.columns, tuple(groups)
+        )
     )

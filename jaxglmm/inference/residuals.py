@@ -1,22 +1,23 @@
 """Residuals and deviances of the training rows."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..model.checks import require_choice
-from ..model.problem import Options, Problem
+from ..model.description import Description
+from ..model.options import Options
+from ..model.problem import Problem
+from .estimates import Estimates, remembered
 from .prediction import pieces
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
 
 _GROSS = 1.5  # a Pearson ratio above which standard errors are over a fifth too small
 
 
-def of_type(fit: "Fit", type: str) -> np.ndarray:
+def of_type(fit: Estimates, type: str) -> np.ndarray:
     require_choice("type", type, "deviance", "pearson", "response", "working")
+    if type == "pearson":
+        fit.likelihood.family.require("variance", "A Pearson residual")
     inputs, found = fit.training.inputs, pieces(fit, unscaled=True)
     trials = 1.0 if inputs.trials is None else inputs.trials
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -33,16 +34,16 @@ def of_type(fit: "Fit", type: str) -> np.ndarray:
         return gap if type == "response" else gap / found.slope
 
 
-def gross_overdispersion(fit: "Fit") -> float | None:
+def gross_overdispersion(fit: Estimates) -> float | None:
     """One fit's Pearson ratio, if its counts vary far more than a family without a dispersion allows."""
     from scipy.special import chdtrc
 
-    if fit.problem is None:
-        return fit.known.get("overdispersion")
+    if fit.model.problem is None:
+        return fit.computed.overdispersion
     inputs, family = fit.training.inputs, fit.likelihood.family
     binary = family.range[1] == 1 and (inputs.trials is None or inputs.trials.max() <= 1)
     df = inputs.weights.sum() - fit.raw.count[0]
-    if family.dispersion is not None or binary or df < 1 or fit.raw.failed[0]:
+    if family.extras or not family.exponential or binary or df < 1 or fit.raw.failed[0]:
         return None
     ratio = (of_type(fit, "pearson") ** 2).sum() / df
 
@@ -59,32 +60,38 @@ def gross_overdispersion(fit: "Fit") -> float | None:
     )
 
 
-def deviance(fit: "Fit") -> np.ndarray:
+def deviance(fit: Estimates) -> np.ndarray:
+    if fit.computed.deviance is not None:
+        return fit.computed.deviance
     return np.sum(pieces(fit, unscaled=True).deviance, 1)
 
 
-def null_deviance(fit: "Fit") -> np.ndarray:
+@remembered
+def null_deviance(fit: Estimates) -> np.ndarray:
     """Zeroing the other columns keeps the design's shape, and so reuses the compiled fit."""
-    inputs, link = fit.training.inputs, fit.likelihood.link
-    link = link.fix(**{parameter.name: fit.raw.extra[:, k] for k, parameter in enumerate(link.free)})
-    X, likelihood = inputs.X * inputs.intercepts[:, None], replace(fit.likelihood, link=link)
-    inputs = replace(inputs, X=X, factors=(), likelihood=likelihood)
-    null = fit.of(Problem(inputs, Options(n_starts=fit.options.n_starts)), fit.columns)
-    if fit.family == "negative_binomial":  # deviances compare only under one theta
-        null.solution.x[:, -1] = fit.raw.extra[:, -1]
-        _settle_intercept(null)
+    if fit.computed.null_deviance is not None:
+        return fit.computed.null_deviance
+    inputs = fit.training.inputs
+    likelihood = replace(fit.likelihood, link=fit.likelihood.link.at(fit.raw.extra))
+    inputs = replace(inputs, X=inputs.X * inputs.intercepts[:, None], factors=(), likelihood=likelihood)
+    null = Estimates.of(Description.of(Problem(inputs, Options(n_starts=fit.options.n_starts)), fit.columns))
+    family = likelihood.family
+    if family.extras and not family.has_scale:  # deviances compare only under the same parameters
+        null.solution.x[:, null.raw.layout.family] = fit.solution.x[:, fit.raw.layout.family]
+        if inputs.offset is not None or not family.exponential:  # the best intercept then depends on them
+            _settle_intercept(null)
     return deviance(null)
 
 
-def _settle_intercept(null: "Fit") -> None:
-    """Fisher scoring with theta held, in place. With an offset, the best intercept depends on theta."""
+def _settle_intercept(null: Estimates) -> None:
+    """Fisher scoring with the family's parameters held, in place."""
     inputs = null.training.inputs
-    per_unit = np.divide(
-        ~null.solution.aliased, np.where(null.solution.aliased, 1, inputs.X[:, inputs.used.argmax()])
-    )
-    for _ in range(0 if inputs.offset is None else 50):
+    aliased = null.solution.aliased
+    per_unit = ~aliased / np.where(aliased, 1, inputs.X[:, inputs.used.argmax()])
+    for _ in range(50):
         found = pieces(null)
-        step = found.score.sum(1) / np.maximum(found.information.sum(1), 1e-300)
+        score = found.score.sum(1)
+        step = score / np.maximum(found.information.sum(1), 1e-300)
         null.raw.beta[:] += per_unit * step[:, None]
-        if not (np.abs(step * found.score.sum(1)) > 1e-12)[per_unit.any(1)].any():
+        if not (np.abs(step * score) > 1e-12)[per_unit.any(1)].any():
             break

@@ -1,58 +1,50 @@
 """Standard errors of a GLM that trust neither its variance function nor independence within clusters."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..model.checks import require_choice
 from ..model.inputs import row_labels
+from .estimates import Estimates, Robust
 from .prediction import pieces, rows_of
 from .prediction.predictions import expected
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
 
 _POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}  # of one minus the leverage, which divides a score
 _ENTRIES = 1 << 22
 _ALONE = 1e-8  # with leverage this close to 1, a row or cluster determines a coefficient by itself
 
 
-def robust(fit: "Fit", type: str = "HC3", cluster: Any = None) -> "Fit":
-    """The same fit with sandwich standard errors, which its tests, intervals and predictions then use.
-
-    `type` is "HC0" to "HC3", as in R's sandwich. `cluster` labels the rows, or names a column of the model;
-    tests are then t on one degree of freedom fewer than there are clusters.
-    """
+def robust(fit: Estimates, type: str, cluster: object) -> Estimates:
+    """The same fit with the sandwich covariance that `Fit.robust` describes."""
     require_choice("type", type, *_POWERS)
-    fit.require_known_link("Robust errors")
+    fit.model.require_known_link("Robust errors")
     if fit.groups:
         raise ValueError("Robust errors are for GLMs: fit glm() and pass the grouping factor as cluster.")
-    known = {name: value for name, value in fit.known.items() if name not in ("df", "clusters")}
-    covariance = known.setdefault("model_covariance", fit.solution.covariance)
-    plain, codes = (
-        replace(fit, solution=fit.solution._replace(covariance=covariance)),
-        cluster_codes(fit, cluster),
-    )
+    model_covariance = covariance = fit.robust.model_covariance if fit.robust else fit.solution.covariance
+    plain = replace(fit, solution=fit.solution._replace(covariance=covariance))
+    codes = cluster_codes(fit, cluster)
     size, step = len(covariance), max(_ENTRIES // (fit.training.inputs.n * covariance[0].size + 1), 1)
     parts = [
         _sandwich(plain.take(np.arange(at, min(at + step, size))), type, codes) for at in range(0, size, step)
     ]
     covariance, units = map(np.concatenate, zip(*parts, strict=True))
-    known["errors"] = f"{'robust' if codes is None else 'cluster-robust'} standard errors ({type})"
-    if codes is not None:
-        if units.max() < 2:
-            raise ValueError("cluster must have at least two levels.")
-        known["clusters"] = units
-    return replace(fit, solution=fit.solution._replace(covariance=covariance), known=known)
+    if codes is None:
+        robust = Robust(f"robust standard errors ({type})", model_covariance)
+    elif units.max() < 2:
+        raise ValueError("cluster must have at least two levels.")
+    else:
+        robust = Robust(f"cluster-robust standard errors ({type})", model_covariance, units)
+    return replace(fit, solution=fit.solution._replace(covariance=covariance), robust=robust)
 
 
-def cluster_codes(fit: "Fit", cluster: Any) -> np.ndarray | None:
+def cluster_codes(fit: Estimates, cluster: Any) -> np.ndarray | None:
     if cluster is None:
         return None
     inputs = fit.training.inputs
-    frame = fit.frame
+    frame = fit.model.frame
     n = inputs.n
     if isinstance(cluster, str):
         if frame is None or cluster not in frame.data:
@@ -71,16 +63,20 @@ def cluster_codes(fit: "Fit", cluster: Any) -> np.ndarray | None:
     return codes
 
 
-def _sandwich(fit: "Fit", type: str, codes: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def _sandwich(fit: Estimates, type: str, codes: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The covariance, in which any dispersion is held fixed, and the number of rows or clusters."""
     inputs, found, free = fit.training.inputs, pieces(fit), len(fit.likelihood.link.free)
+    if fit.likelihood.family.extras and not fit.likelihood.family.exponential:
+        raise ValueError(
+            f"Robust errors would take the {fit.family} family's parameters as known. Use bootstrap()."
+        )
     design, k = np.broadcast_to(inputs.X, (inputs.size, inputs.n, inputs.p)), inputs.p + free
     if free:
-        design = np.dstack([design, expected(fit, rows_of(fit), "response", "zero").shifts[..., :free]])
+        design = np.dstack([design, expected(fit, rows_of(fit.model), "response", "zero").shifts[..., :free]])
     root = _root(fit.solution.covariance[:, :k, :k])
     rows = (design @ root).swapaxes(0, 1)  # whitened, and rows first
     weights = (found.curvature if fit.options.information == "observed" else found.information).T[..., None]
-    scores, units = rows * found.score.T[..., None], fit.rows_used
+    scores, units = rows * found.score.T[..., None], fit.model.rows_used
     if codes is None:
         scores *= _inflation((weights * rows**2).sum(-1, keepdims=True), type)
     else:
@@ -120,8 +116,8 @@ def _inflation(leverage: np.ndarray, type: str) -> np.ndarray:
     return np.where(left > _ALONE, left, 1.0) ** -_POWERS[type]
 
 
-def _correction(fit: "Fit", type: str, codes: np.ndarray | None, units: np.ndarray) -> np.ndarray:
-    n, spare = fit.rows_used, np.reshape(fit.df_resid, -1) + 0.0
+def _correction(fit: Estimates, type: str, codes: np.ndarray | None, units: np.ndarray) -> np.ndarray:
+    n, spare = fit.model.rows_used, np.reshape(fit.df_resid, -1) + 0.0
     with np.errstate(divide="ignore", invalid="ignore"):
         for_clusters = np.ones(len(n)) if codes is None or _POWERS[type] else units / (units - 1)
         return for_clusters * ((n - (codes is not None)) / spare if type == "HC1" else 1.0)

@@ -1,27 +1,24 @@
 """A test for each term."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from . import dispersion, hypotheses, ratio, residuals
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
+from .estimates import Estimates
 
 _ENTRIES = 1 << 25  # of the designs fitted in one call
 
 
-def drop1(fit: "Fit", terms: str | Iterable[str] | None = None, *, test: str = "auto") -> pd.DataFrame:
+def drop1(fit: Estimates, terms: str | Iterable[str] | None = None, *, test: str = "auto") -> pd.DataFrame:
     """Refit without each term, and test it: by F where the fit has t tests, or by the likelihood ratio.
 
     `terms` are by default those that no interaction contains. Any other is averaged over the levels of the
     factors that it interacts with. `test="lr"` asks for the likelihood ratio in a mixed model too. The
     refits of a REML fit are by maximum likelihood.
     """
-    ratio.require_likelihood(fit)
+    ratio.require_likelihood(fit.options, fit.robust)
     by_wald = ratio.prefers_wald(fit, test)
     known = list(fit.columns) if fit.spec is None else [term.label for term in fit.spec.terms]
     labels = _droppable(fit) if terms is None else [terms] if isinstance(terms, str) else list(terms)
@@ -36,7 +33,7 @@ def drop1(fit: "Fit", terms: str | Iterable[str] | None = None, *, test: str = "
     return fit.indexed(table, labels, "term")
 
 
-def _droppable(fit: "Fit") -> list[str]:
+def _droppable(fit: Estimates) -> list[str]:
     if fit.spec is None:
         constant = fit.training.inputs.intercepts.all(0)
         return [name for name, same in zip(fit.columns, constant, strict=True) if not same]
@@ -44,10 +41,10 @@ def _droppable(fit: "Fit") -> list[str]:
     return [term.label for term in terms if not any(term.variables < other.variables for other in terms)]
 
 
-def likelihood_ratios(fit: "Fit", tested: list[hypotheses.Term], exact_f: bool = False) -> pd.DataFrame:
+def likelihood_ratios(fit: Estimates, tested: list[hypotheses.Term], exact_f: bool = False) -> pd.DataFrame:
     """A row for each member and term in turn. With `exact_f`, a Gaussian or Gamma GLM gets R's F test."""
     full = ratio.by_maximum_likelihood(fit)
-    count = len(fit.rows_used) * len(tested)
+    count = fit.size * len(tested)
     pieces = min(-(-count * full.training.inputs.X[0].size // _ENTRIES), count)
     tables = [
         _refitted(full.take(piece // len(tested)), tested, piece % len(tested), exact_f)
@@ -56,7 +53,9 @@ def likelihood_ratios(fit: "Fit", tested: list[hypotheses.Term], exact_f: bool =
     return pd.concat(tables, ignore_index=True)
 
 
-def _refitted(full: "Fit", tested: list[hypotheses.Term], which: np.ndarray, exact_f: bool) -> pd.DataFrame:
+def _refitted(
+    full: Estimates, tested: list[hypotheses.Term], which: np.ndarray, exact_f: bool
+) -> pd.DataFrame:
     """A zeroed column is aliased, so all the smaller models have one shape and are fitted together."""
     X = full.training.inputs.X
     if len(X) == len(tested) == 1:
@@ -65,7 +64,7 @@ def _refitted(full: "Fit", tested: list[hypotheses.Term], which: np.ndarray, exa
         smaller = np.broadcast_to(X, (len(which), *X.shape[1:])).astype(float)
         for k in np.unique(which):
             smaller[which == k] = tested[k].imposed_on(smaller[which == k])
-    small = full.solved(full.training.changed(X=smaller))
+    small = full.refitted(full.training.changed(X=smaller))
     df = small.solution.aliased.sum(1) - full.solution.aliased.sum(1)
     if exact_f and dispersion.is_separate(full):
         deviance = residuals.deviance(full)

@@ -64,3 +64,8 @@ def table(
     return pd.DataFrame(
         {name: np.broadcast_to(values, estimate.shape).ravel() for name, values in columns.items()}
     )
+
+
+def by_member(result: NamedTuple) -> pd.DataFrame:
+    """A row for each member."""
+    return pd.DataFrame({name: np.atleast_1d(value) for name, value in result._asdict().items()})

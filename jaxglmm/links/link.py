@@ -1,19 +1,31 @@
 """What a link is."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
+from ..numerics.control import PyTree
 from ..numerics.elementary import log, log1p
+from ..numerics.rowwise import rowwise
 from ..numerics.settings import standard_settings
+from ..numerics.transforms import Values
 from ..pickling import stamped
-from .parameter import Parameter, as_parameters
+from .freezing import Role, freeze
+from .parameter import Parameter, as_parameters, is_traced
 
+_EXAMPLE = 'Link(lambda eta, m: ..., parameters={"m": 2.0})'
+_ROLES = {
+    "inverse": Role("This link", ("eta",), "one number, the mean", _EXAMPLE),
+    "log_probs": Role("This link's log_probs", ("eta",), "a pair, log(p) and log(1 - p)", _EXAMPLE, 2),
+    "log_mean": Role("This link's log_mean", ("eta",), "one number, the log of the mean", _EXAMPLE),
+}
 _STATIC = {"static": True}
 
 
@@ -39,31 +51,34 @@ class Probability:
 class Link:
     """A link, given by its inverse: `inverse(eta, **parameters)` is the mean.
 
-    `parameters` maps each name to its start or to (start, lower, upper). They are estimated unless `fix`
-    gives them `values`. `log_probs` (log p and log(1 - p)) and `log_mean` take the same arguments. They keep
-    the tails accurate where the mean itself rounds off, and `log_probs` can stand in for `inverse`.
-
-    `uncertainty` is for values that were estimated elsewhere, as by `learn_link`: a matrix R with a column
-    for each parameter, where R'R is their covariance. A fit's standard errors then allow for it.
+    Args:
+        inverse: a JAX function of one eta and of the parameters, by keyword.
+        name: what summaries call it.
+        parameters: each name's start, or (start, lower, upper). A start is a number, an array or a pytree
+            of arrays. Parameters are estimated unless `fix` gives them values.
+        log_probs: gives log(p) and log(1 - p) from the same arguments. It keeps the tails accurate where
+            the mean rounds off, and can stand in for `inverse`.
+        log_mean: gives the log of the mean, to the same end.
+        shape: the limits and concavity of a link that ships. A user's link is probed for them.
+        values: those that `fix` gave. An array parameter's are flattened to a vector.
+        uncertainty: for values that were estimated elsewhere, as by `learn_link`, a matrix R with a column
+            for each parameter, where R'R is their covariance. A fit's standard errors then allow for it.
     """
 
-    inverse: Any = field(default=None, metadata=_STATIC)
+    inverse: PyTree = field(default=None, metadata=_STATIC)
     name: str = field(default="custom", metadata=_STATIC)
     parameters: tuple[Parameter, ...] = field(default=(), metadata=_STATIC)
     log_probs: Callable[..., tuple[Array, Array]] | None = field(default=None, metadata=_STATIC)
     log_mean: Callable[..., Array] | None = field(default=None, metadata=_STATIC)
     shape: Shape | None = field(default=None, metadata=_STATIC)
-    values: Mapping[str, Any] = field(default_factory=dict)
-    uncertainty: Any = None
+    values: Mapping[str, Values] = field(default_factory=dict)
+    uncertainty: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.inverse is None and self.log_probs is not None:
             object.__setattr__(self, "inverse", Probability(self.log_probs))
-        for part, function in (
-            ("inverse", self.inverse),
-            ("log_probs", self.log_probs),
-            ("log_mean", self.log_mean),
-        ):
+        for part in _ROLES:
+            function = getattr(self, part)
             if not callable(function) and (function is not None or part == "inverse"):
                 raise ValueError(f"A link's {part} must be a function of eta, not {function!r}.")
         if not isinstance(self.name, str):
@@ -75,61 +90,119 @@ class Link:
                 f"The {self.name} link has no parameter {unknown[0]!r}; it has {known or 'none'}."
             )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from .resolve import resolve  # a lambda pickles only as a snapshot
+    def frozen(self) -> "Link":
+        """This link with its functions as they compute now, whatever changes later in what they read."""
+        derived = self.inverse == Probability(self.log_probs) if self.log_probs else False
+        given = {part: getattr(self, part) for part in _ROLES} | ({"inverse": None} if derived else {})
+        parts: PyTree = {part: freeze(given[part], role, self.parameters) for part, role in _ROLES.items()}
+        return replace(self, **parts)
 
-        frozen = resolve(self)
+    def __hash__(self) -> int:
+        """By identity, since its values may be arrays. `jax.jit(link)` needs one."""
+        return id(self)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        frozen = self.frozen()  # a lambda pickles only as a snapshot
         return stamped(Link, *(getattr(frozen, part.name) for part in fields(self)))
 
     def __repr__(self) -> str:
-        settings = [f"{p.name}={_shown(self.values.get(p.name, '?'))}" for p in self.parameters]
+        settings = [f"{p.name}={_in_words(self.values.get(p.name, '?'))}" for p in self.parameters]
         return f"{self.name}({', '.join(settings)})" if settings else self.name
 
     @property
     def free(self) -> tuple[Parameter, ...]:
-        """The parameters left to estimate."""
-        return tuple(p for p in self.parameters if p.name not in self.values)
+        """The numbers left to estimate: one for each entry of an array parameter."""
+        return tuple(entry for p in self.parameters if p.name not in self.values for entry in p.entries)
 
-    def fix(self, **values: Any) -> "Link":
-        """The same link with these parameters held, each at a number or at one for each member of a batch."""
-        return replace(self, values={**self.values, **values})
+    def fix(self, **values: PyTree) -> "Link":
+        """Hold some parameters.
 
-    def __call__(self, eta: Any) -> np.ndarray:
-        """The mean in float64, with the link's values broadcast against eta. Kernels use `mean`."""
+        Args:
+            **values: by name, each shaped like its start, or with a leading axis for a batch's members.
+
+        Returns:
+            The same link with those values. Other values compile nothing new.
+        """
+        arrays = {p.name: p.start for p in self.parameters if p.is_array}
+        flat = {name: arrays[name].ravel(v, name) if name in arrays else v for name, v in values.items()}
+        return replace(self, values={**self.values, **flat})
+
+    def at(self, free: Values) -> "Link":
+        """This link with no parameter left free, from the numbers of `free` on a last axis."""
+        values = dict(self.values)
+        place = 0
+        for parameter in self.parameters:
+            if parameter.name not in self.values:
+                size = len(parameter.entries)
+                values[parameter.name] = free[
+                    ..., slice(place, place + size) if parameter.is_array else place
+                ]
+                place += size
+        return replace(self, values=values) if place else self
+
+    @property
+    def arguments(self) -> dict[str, PyTree]:
+        """The values by name, shaped as the link's functions take them."""
+        arrays = {p.name: p.start for p in self.parameters if p.is_array}
+        return {name: arrays[name].unravel(v) if name in arrays else v for name, v in self.values.items()}
+
+    def __call__(self, eta: ArrayLike) -> Values:
+        """The mean.
+
+        Args:
+            eta: the linear predictor. The values of scalar parameters are broadcast against it.
+
+        Returns:
+            A NumPy array in float64. Inside a JAX transformation, or another link, it is a JAX array.
+        """
         if self.free:
-            raise ValueError(
-                f"Give {self.free[0].name} a value first, as in link.fix({self.free[0].name}=...)."
-            )
-        from .resolve import resolve
-
-        values = {name: np.asarray(value, float) for name, value in self.values.items()}
-        with standard_settings():
-            return np.asarray(_mean(replace(resolve(self), values=values), np.asarray(eta, float)))
+            name = next(p.name for p in self.parameters if p.name not in self.values)
+            raise ValueError(f"Give {name} a value first, as in link.fix({name}=...).")
+        traced = is_traced([eta, *self.values.values()])
+        as_array = jnp.asarray if traced else np.asarray
+        values = {name: as_array(value, float) for name, value in self.values.items()}
+        scalars = {p.name: values.pop(p.name) for p in self.parameters if not p.is_array}
+        if any(math.prod(vector.shape[:-1]) > 1 for vector in values.values()):
+            raise ValueError("To call a link, its array parameters must have one value each, not a batch.")
+        vectors = {name: vector.ravel() for name, vector in values.items()}
+        link = replace(self.frozen(), values=vectors, uncertainty=None)
+        if not traced:
+            with standard_settings():
+                return np.asarray(_compiled_mean(link, np.asarray(eta, float), scalars))
+        eta, *broadcast = jnp.broadcast_arrays(as_array(eta, float), *scalars.values())
+        return rowwise(_mean, link, eta, dict(zip(scalars, broadcast, strict=True)))
 
     def mean(self, eta: Array) -> Array:
-        return self.inverse(eta, **self.values)
+        """The inverse link as kernels call it, to be differentiated in forward mode only."""
+        return self.inverse(eta, **self.arguments)
 
     def log_of_mean(self, eta: Array) -> Array:
         """NaN where the mean is negative."""
         if self.log_mean is not None:
-            return self.log_mean(eta, **self.values)
+            return self.log_mean(eta, **self.arguments)
         if self.log_probs is not None:
-            return self.log_probs(eta, **self.values)[0]
+            return self.log_probs(eta, **self.arguments)[0]
         return log(self.mean(eta))
 
     def log_of_probs(self, eta: Array) -> tuple[Array, Array]:
         """log p and log(1 - p). One is NaN where p is no probability."""
         if self.log_probs is not None:
-            return self.log_probs(eta, **self.values)
+            return self.log_probs(eta, **self.arguments)
         p = self.mean(eta)
         # Where an outcome is certain to rounding, a plain formula's derivatives are 0 * infinity.
         return jnp.where(p == 1, 0.0, self.log_of_mean(eta)), jnp.where(p < 1e-30, 0.0, log1p(-p))
 
 
-_mean = jax.jit(Link.mean)
+def _mean(link: Link, eta: Array, scalars: Mapping[str, Array]) -> Array:
+    mean = link.fix(**scalars).mean(eta)
+    # Where a probability underflows, its slope would be 0 * infinity.
+    return jnp.where(mean == 0, 0.0, mean) if isinstance(link.inverse, Probability) else mean
 
 
-def _shown(value: Any) -> str:
+_compiled_mean = jax.jit(_mean)
+
+
+def _in_words(value: object) -> str:
     if not isinstance(value, np.ndarray | list | tuple):
         return str(value)
     return str(np.ravel(value)[0]) if np.size(value) == 1 else f"<{np.size(value)} values>"

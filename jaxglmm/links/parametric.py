@@ -1,25 +1,38 @@
 """Links with shape parameters. Each is estimated, unless it is given a number or one for each member."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from ..numerics import tails
 from ..numerics.elementary import expm1, expm1_ratio, log, log1p, log1p_ratio
 from .link import Link, Shape
-from .parameter import Parameter
+from .parameter import Parameter, is_traced
 
-_CONCAVE, _NOT_CONCAVE = Shape((0.0, 1.0), ("binomial",)), Shape((0.0, 1.0), ())
+_CONCAVE = Shape((0.0, 1.0), ("binomial",))
+_NOT_CONCAVE = Shape((0.0, 1.0), ())
 # The likelihood can rise for ever along these families, so a search needs an end to report.
 _FAR = 100.0
 
 
-def richards(m: Any = None) -> Link:
-    """p = (1 + (m - 1) exp(-eta))^(1 / (1 - m)): the log-log link at m = 1, and the logit at m = 2."""
-    if m is not None and np.asarray(m).dtype.kind in "iuf" and np.any(np.asarray(m) < 1):
+def richards(m: ArrayLike | None = None) -> Link:
+    """p = (1 + (m - 1) exp(-eta))^(1 / (1 - m)): the log-log link at m = 1, and the logit at m = 2.
+
+    Args:
+        m: from 1 to 100; one value, one for each member of a batch, or None to estimate it.
+
+    Returns:
+        The link.
+    """
+    if (
+        m is not None
+        and not is_traced([m])
+        and np.asarray(m).dtype.kind in "iuf"
+        and np.any(np.asarray(m) < 1)
+    ):
         raise ValueError(
             f"The Richards link needs m >= 1, not {np.min(m):g}: below 1 its base, 1 + (m - 1) exp(-eta), is "
             "negative for low eta, so it gives no probability there."
@@ -27,18 +40,40 @@ def richards(m: Any = None) -> Link:
     return _link("richards", _richards, _CONCAVE, [Parameter("m", 2.0, 1.0, _FAR)], m)
 
 
-def aranda_ordaz(alpha: Any = None) -> Link:
-    """p = 1 - (1 + alpha exp(eta))^(-1 / alpha): the cloglog link at alpha = 0, and the logit at 1."""
+def aranda_ordaz(alpha: ArrayLike | None = None) -> Link:
+    """p = 1 - (1 + alpha exp(eta))^(-1 / alpha): the cloglog link at alpha = 0, and the logit at 1.
+
+    Args:
+        alpha: from 0 to 100; one value, one for each member of a batch, or None to estimate it.
+
+    Returns:
+        The link.
+    """
     return _link("aranda_ordaz", _aranda_ordaz, _CONCAVE, [Parameter("alpha", 1.0, 0.0, _FAR)], alpha)
 
 
-def student_t(df: Any = None) -> Link:
-    """Student's distribution function: the cauchit link at df = 1, and the probit in the limit."""
+def student_t(df: ArrayLike | None = None) -> Link:
+    """Student's distribution function: the cauchit link at df = 1, and the probit in the limit.
+
+    Args:
+        df: from 0.25 to 1,000; one value, one for each member of a batch, or None to estimate it.
+
+    Returns:
+        The link.
+    """
     return _link("student_t", _student_t, _NOT_CONCAVE, [Parameter("df", 8.0, 0.25, 10 * _FAR)], df)
 
 
-def stukel(upper: Any = None, lower: Any = None) -> Link:
-    """The logit with each tail made shorter (a positive value) or longer (a negative one)."""
+def stukel(upper: ArrayLike | None = None, lower: ArrayLike | None = None) -> Link:
+    """The logit with each tail made shorter (a positive value) or longer (a negative one).
+
+    Args:
+        upper: the upper tail's shape, from -10 to 10; one value, one for each member, or None to estimate it.
+        lower: the same for the lower tail.
+
+    Returns:
+        The link.
+    """
     parameters = [Parameter(name, 0.0, -10.0, 10.0) for name in ("upper", "lower")]
     return _link("stukel", _stukel, _NOT_CONCAVE, parameters, upper, lower)
 
@@ -48,7 +83,13 @@ PARAMETRIC: dict[str, Callable[[], Link]] = {
 }
 
 
-def _link(name: str, log_probs: Any, shape: Shape, parameters: list[Parameter], *values: Any) -> Link:
+def _link(
+    name: str,
+    log_probs: Callable[..., tails.Pair],
+    shape: Shape,
+    parameters: list[Parameter],
+    *values: ArrayLike | None,
+) -> Link:
     given = {p.name: value for p, value in zip(parameters, values, strict=True) if value is not None}
     return Link(None, name, tuple(parameters), log_probs, shape=shape).fix(**given)
 

@@ -13,7 +13,13 @@ from .parameter import Parameter
 def spline(log_slopes: Sequence[float], centre: float = 0.0, spacing: float = 1.0) -> Link:
     """The slope of logit(p) in eta passes smoothly from each exp(log_slope) to the next, `spacing` apart.
 
-    The pieces lie about `centre`, where logit(p) is eta. Log-slopes of zero give the logit.
+    Args:
+        log_slopes: two or more. Zeros give the logit.
+        centre: the middle of the pieces, where logit(p) is eta.
+        spacing: the width of a piece.
+
+    Returns:
+        The link, with all its parameters held.
     """
     if len(log_slopes) < 2 or not spacing > 0:
         raise ValueError("A spline link needs at least two log_slopes and a positive spacing.")

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
+import jax
 import numpy as np
 import pandas as pd
 
 from .structure import take
+
+Seed: TypeAlias = int | jax.Array
 
 BLOCK = 1 << 18  # entries checked at a time, so that a huge batch is never copied whole
 
@@ -96,6 +99,19 @@ def require_count(name: str, value: Any, least: int = 1, most: float = math.inf)
     if isinstance(value, bool) or not (isinstance(value, int | np.integer) and least <= value <= most):
         span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise ValueError(f"{name} must be a whole number {span}, not {value!r}.")
+
+
+def as_seed(seed: Seed) -> int:
+    """A whole number. A JAX key gives its bits, so that `jax.random.key(7)` is the seed 7."""
+    if isinstance(seed, jax.Array):
+        is_key = jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key)
+        words = np.asarray(jax.random.key_data(seed) if is_key else seed)
+        if words.dtype == np.uint32 and words.shape in ((2,), (4,)):
+            return int.from_bytes(words.astype(">u4").tobytes()) % 2**63
+        seed = words[()]
+    if isinstance(seed, bool) or not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
+        raise ValueError(f"seed must be a whole number from 0 to 2**63 - 1, or one JAX key, not {seed!r}.")
+    return int(seed)
 
 
 def column_names(matrix: Any, count: int, letter: str = "x") -> tuple[str, ...]:

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .. import families, links
+from ..core.rows import has_density
 from ..design import Frame
 from ..design.labels import RowLabels, labels_of
 from ..families import Family, Likelihood, Response
-from ..runtime import Batched, bucket
+from ..families.support import COUNTS, REAL
+from ..runtime import Batched, bucket, pad, run
 from .checks import BLOCK, PLAIN, Names, blocks, by_rows, numbers, require, require_finite
 from .ownership import Borrowed, affordable_copy, is_binary
 from .structure import Factor, operand, take
@@ -143,21 +145,24 @@ def likelihood_operand(likelihood: Likelihood) -> Likelihood:
 
 
 def check_likelihood(family: str | Family, link: links.LinkLike | None) -> Likelihood:
+    """A user's family and link, with a batch axis on each value that the link holds."""
     family = families.resolve(family)
-    resolved = links.resolve(family.default_link if link is None else link)
+    resolved = family.link if link is None else links.resolve(link)
     values = {}
     for parameter in resolved.parameters:
         if parameter.name in resolved.values:
-            value = np.atleast_1d(numbers(resolved.values[parameter.name], parameter.name)).astype(float)
-            if (
-                value.ndim > 1
-                or not (np.isfinite(value) & (value >= parameter.lower) & (value <= parameter.upper)).all()
-            ):
+            rank = 1 + parameter.is_array
+            value = np.array(numbers(resolved.values[parameter.name], parameter.name), float, ndmin=rank)
+            inside = np.isfinite(value) & (value >= parameter.lower) & (value <= parameter.upper)
+            if value.ndim > rank or not inside.all():
                 raise ValueError(
                     f"The link parameter {parameter.name} must be a number, or one for each member, "
                     f"from {parameter.lower:g} to {parameter.upper:g}."
                 )
             values[parameter.name] = value
+    names = ["coef", *(parameter.name for parameter in (*resolved.parameters, *family.parameters))]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"Two parameters of the model are called {repeated[0]!r}: rename the link's.")
     return Likelihood(family, replace(resolved, values=values))
 
 
@@ -201,16 +206,14 @@ def check_inputs(
         require_finite(array, labels.get(name, name), names)
     y, weights, trials = vectors["y"], vectors["weights"], vectors.get("trials")
     require(weights, lambda w: w >= 0, names.weights, "cannot be negative", names)
-    if likelihood.family.name == "binomial":
+    if likelihood.family.takes_trials:
         y, weights, trials = _binomial(y, weights, trials, names)
     elif trials is not None:
         raise ValueError(
             f"Trials, or a cbind() response, need the binomial family, not {likelihood.family.name}."
         )
-    elif likelihood.family.discrete:
-        require(y, _is_count, names.y, "must hold counts: whole numbers that are not negative", names)
-    elif likelihood.family.name == "gamma":
-        require(y, lambda y: y > 0, names.y, "must be positive for the gamma family", names)
+    else:
+        _require_possible(likelihood.family, y, names)
     if not weights.any():
         raise ValueError(
             f"No rows are left: every row has zero {'weight' if trials is None else 'weight or trials'}."
@@ -282,7 +285,7 @@ def _as_given(array: np.ndarray | None) -> Any:
 def inputs_of(frame: Frame, likelihood: Likelihood, **arrays: Any) -> Inputs:
     """A table's checked inputs, with any of `check_inputs`' `arrays` in place of its own."""
     spec = frame.spec
-    if spec.response_labels not in (None, ("FALSE", "TRUE")) and likelihood.family.name != "binomial":
+    if spec.response_labels not in (None, ("FALSE", "TRUE")) and not likelihood.family.models_probability:
         raise ValueError(f"The response {spec.response} holds labels, which need the binomial family.")
     names = Names(spec.response, spec.weights_column or "weights", frame.index)
     own = {name: getattr(frame, name) for name in _ARRAYS}
@@ -300,8 +303,8 @@ def _binomial(
     y: np.ndarray, weights: np.ndarray, trials: np.ndarray | None, names: Names
 ) -> tuple[Any, Any, Any]:
     if trials is not None:
-        require(trials, _is_count, "trials", "must be whole numbers that are not negative", names)
-        require(y, _is_count, names.y, "must count successes when there are trials", names)
+        require(trials, COUNTS.contains, "trials", "must be whole numbers that are not negative", names)
+        require(y, COUNTS.contains, names.y, "must count successes when there are trials", names)
         require(y, np.less_equal, names.y, "cannot exceed the trials", names, trials)
         return y, weights if trials.all() else weights * (trials > 0), trials
     if is_binary(y):
@@ -319,5 +322,17 @@ def _binomial(
     return successes, weights > 0, weights
 
 
-def _is_count(values: np.ndarray) -> np.ndarray:
-    return (values >= 0) & (values == np.rint(values)) if values.dtype.kind == "f" else values >= 0
+def _require_possible(family: Family, y: np.ndarray, names: Names) -> None:
+    if family.support is None:
+        rule = f"has an outcome that is impossible under the {family.name} family"
+        require(y, partial(_has_density, family), names.y, rule, names)
+    elif family.support != REAL:
+        require(
+            y, family.support.contains, names.y, f"{family.support.rule} for the {family.name} family", names
+        )
+
+
+def _has_density(family: Family, y: np.ndarray) -> np.ndarray:
+    distinct, place = np.unique(y, return_inverse=True)
+    found = run(has_density, family, pad(distinct, (bucket(len(distinct), _ONE_FIT_ROWS),)))
+    return found[0, place].reshape(y.shape)

@@ -10,11 +10,15 @@ from typing import NamedTuple
 
 from ..design import Spec
 from .inputs import Inputs
+from .structure import Factor, Layout
 
 MAX_COLUMNS = 5_000
 MAX_MIXED_COLUMNS = 1_000
 MAX_GROUP_EFFECTS = 16  # a group's matrices are unrolled, and compiling this many already takes minutes
 MAX_EFFECTS = 40
+MAX_INTEGRATED = 3  # effects a group, by quadrature
+MAX_HERMITE = 199
+MAX_POINTS = 100_000  # nodes to the power of the dimensions
 _FEW_COLUMNS = 500  # so few are quick to fit, however little the rows can say about them
 _USE_RANDOM = "An identifier belongs in a random effect, as in (1 | id)."
 
@@ -47,6 +51,25 @@ def check_arrays(inputs: Inputs) -> None:
         _check_effects(factor.name, [f"z{j}" for j in range(factor.width)])
     random = [_Random(factor.name, factor.levels, factor.blocks) for factor in inputs.factors]
     _check_size(inputs.n, inputs.p, random, inputs.size, "They are those of X.")
+
+
+def check_nodes(layout: Layout, factors: Sequence[Factor], nodes: int) -> None:
+    """Refuse `n_agq=nodes` where it cannot apply."""
+    names = ", ".join(factor.name for factor in factors)
+    if layout.depth < len(layout.order):
+        raise ValueError(
+            f"n_agq={nodes} needs one grouping factor or nested intercepts, and the effects of {names} are "
+            'neither. Use n_agq="auto" or 1.'
+        )
+    if layout.depth == 1 and layout.dimensions > MAX_INTEGRATED:
+        raise ValueError(
+            f"n_agq={nodes} allows {MAX_INTEGRATED} effects a group; {names} has {layout.dimensions}."
+        )
+    if nodes > MAX_HERMITE or nodes**layout.dimensions > MAX_POINTS:
+        raise ValueError(
+            f"n_agq={nodes} needs {nodes**layout.dimensions:,} points for the effects of {names}. The limits "
+            f"are {MAX_HERMITE} nodes and {MAX_POINTS:,} points."
+        )
 
 
 def _check_effects(name: str, effects: Sequence[str]) -> None:

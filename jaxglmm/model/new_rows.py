@@ -1,6 +1,6 @@
 """The rows to predict: the training ones, a table's, or a matrix's."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,12 +8,10 @@ import pandas as pd
 from ..design import Frame
 from ..design.labels import RowLabels, labels_of, match_columns
 from .checks import by_rows, numbers, require_finite
+from .description import Description
 from .grouping import Given, by_argument, check_covariates, check_factors, listed_groups
 from .inputs import factors_of
 from .structure import Factor
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
 
 _GROUPS_READ = {"modes": "known", "zero": "ignore", "average": "none", "new": "own"}
 
@@ -28,7 +26,7 @@ class Rows(NamedTuple):
 
 
 def rows_of(
-    fit: "Fit",
+    model: Description,
     data: Any = None,
     random: str = "modes",
     allow_new_groups: bool = False,
@@ -41,62 +39,62 @@ def rows_of(
     if data is None:
         if not (offset is None and groups is None and Z is None):
             raise ValueError("offset, groups and Z describe new rows, so they need new data too.")
-        inputs = fit.training.inputs
-        return Rows(inputs.X, inputs.offset, inputs.factors, fit.frame)
-    if fit.spec is None or isinstance(data, np.ndarray):
-        X = _matrix(fit, data)
-        given = _given_groups(fit, groups, Z, X.shape[1], random)
+        inputs = model.training.inputs
+        return Rows(inputs.X, inputs.offset, inputs.factors, model.frame)
+    if model.spec is None or isinstance(data, np.ndarray):
+        X = _matrix(model, data)
+        given = _given_groups(model, groups, Z, X.shape[1], random)
         labels = labels_of(data, X.shape[1], {"offset": offset} | by_argument(given))
-        factors = _factors(fit, given, labels, random, allow_new_groups)
-        return Rows(X, _offset(fit, labels.match(offset, "offset"), X.shape[1]), factors)
+        factors = _factors(model, given, labels, random, allow_new_groups)
+        return Rows(X, _offset(model, labels.match(offset, "offset"), X.shape[1]), factors)
     if not (groups is None and Z is None):
         raise ValueError("groups and Z go with a matrix. A table gives them in its own columns.")
     read = "allow" if random == "modes" and allow_new_groups else _GROUPS_READ[random]
-    frame = fit.spec.apply(data, groups=read, offset=offset, response=response)
+    frame = model.spec.apply(data, groups=read, offset=offset, response=response)
     return Rows(frame.X[None], None if frame.offset is None else frame.offset[None], factors_of(frame), frame)
 
 
-def _matrix(fit: "Fit", data: Any) -> np.ndarray:
-    X = numbers(match_columns(data, fit.columns), "X")
-    if X.ndim not in (2, 3) or X.shape[-1] != len(fit.columns):
-        raise ValueError(f"X must have shape (n, {len(fit.columns)}), or one such a member, not {X.shape}.")
-    return _each_member(fit, X if X.ndim == 3 else X[None], "X")
+def _matrix(model: Description, data: Any) -> np.ndarray:
+    X = numbers(match_columns(data, model.columns), "X")
+    if X.ndim not in (2, 3) or X.shape[-1] != len(model.columns):
+        raise ValueError(f"X must have shape (n, {len(model.columns)}), or one such a member, not {X.shape}.")
+    return _each_member(model, X if X.ndim == 3 else X[None], "X")
 
 
-def _offset(fit: "Fit", offset: Any, n: int) -> np.ndarray | None:
+def _offset(model: Description, offset: Any, n: int) -> np.ndarray | None:
     if offset is not None:
-        return _each_member(fit, np.atleast_2d(by_rows(offset, "offset", n)), "offset")
-    if fit.has_offset:
+        return _each_member(model, np.atleast_2d(by_rows(offset, "offset", n)), "offset")
+    if model.has_offset:
         raise ValueError("The model was fitted with an offset, so new rows need offset= too (0 for none).")
     return None
 
 
-def _each_member(fit: "Fit", array: np.ndarray, name: str) -> np.ndarray:
-    if len(array) not in (1, len(fit.rows_used)):
-        raise ValueError(f"{name} has a batch axis of {len(array)}, but the fit has {len(fit.rows_used)}.")
+def _each_member(model: Description, array: np.ndarray, name: str) -> np.ndarray:
+    if len(array) not in (1, model.size):
+        raise ValueError(f"{name} has a batch axis of {len(array)}, but the fit has {model.size}.")
     require_finite(array, name)
     return array
 
 
-def _given_groups(fit: "Fit", groups: Any, Z: Any, n: int, random: str) -> list[Given]:
+def _given_groups(model: Description, groups: Any, Z: Any, n: int, random: str) -> list[Given]:
     """Empty if the prediction reads no groups."""
-    if not fit.groups or random == "zero" or (groups is None and random == "modes"):
+    if not model.groups or random == "zero" or (groups is None and random == "modes"):
         return []
-    given = listed_groups([np.full(n, None)] * len(fit.groups) if groups is None else groups, Z)
-    if len(given) != len(fit.groups):
-        raise ValueError(f"groups must have an entry for each of the model's {len(fit.groups)} factors.")
+    given = listed_groups([np.full(n, None)] * len(model.groups) if groups is None else groups, Z)
+    if len(given) != len(model.groups):
+        raise ValueError(f"groups must have an entry for each of the model's {len(model.groups)} factors.")
     return given
 
 
 def _factors(
-    fit: "Fit", given: list[Given], rows: RowLabels, random: str, allow_new: bool
+    model: Description, given: list[Given], rows: RowLabels, random: str, allow_new: bool
 ) -> tuple[Factor, ...]:
     factors = []
     n = rows.size
-    for group, each in zip(fit.groups, given, strict=False):
+    for group, each in zip(model.groups, given, strict=False):
         labels = np.asarray(rows.match(each.labels, each.name))
         Z = match_columns(each.Z, group.effects, each.Z_name, letter="z")
-        covariates = _each_member(fit, check_covariates(Z, each.Z_name, rows), "Z")
+        covariates = _each_member(model, check_covariates(Z, each.Z_name, rows), "Z")
         if labels.shape[-1:] != (n,) or covariates.shape[-1] != len(group.effects):
             raise ValueError(f"{group.name} needs {n} labels and a Z of {len(group.effects)} columns.")
         codes = pd.Index(group.levels).get_indexer(labels.ravel())

@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from .. import covariance
+from ..core.parameters import ParameterLayout
 from ..families import Likelihood
 from ..numerics.status import Status
-from .problem import Solution
+from .solution import Solution
 from .structure import Covariances
 
 
@@ -19,26 +21,31 @@ class Parameters:
     likelihood: Likelihood
     covariances: Covariances | None
 
+    @cached_property
+    def layout(self) -> ParameterLayout:
+        blocks = self.covariances.blocks if self.covariances else ()
+        return ParameterLayout(self.likelihood, self.p, blocks)
+
     @property
     def p(self) -> int:
         return self.solution.aliased.shape[1]
 
     @property
-    def first_extra(self) -> int:
-        return self.solution.x.shape[1] - len(self.likelihood.extras)
-
-    @property
     def beta(self) -> np.ndarray:
         """The coefficients to compute with: always finite."""
-        return self.solution.x[:, : self.p]
+        return self.solution.x[:, self.layout.coef]
+
+    @property
+    def direction(self) -> np.ndarray:
+        return self.solution.direction
 
     @property
     def theta(self) -> np.ndarray:
-        return self.solution.x[:, self.p : self.first_extra]
+        return self.solution.x[:, self.layout.theta]
 
     @property
     def extra(self) -> np.ndarray:
-        return self.solution.x[:, self.first_extra :]
+        return self.solution.x[:, self.layout.extra]
 
     @property
     def variances(self) -> np.ndarray:
@@ -58,11 +65,24 @@ class Parameters:
         return np.where(np.isfinite(self.coef), errors, np.abs(self.coef))
 
     @property
+    def extra_se(self) -> np.ndarray:
+        """On the optimiser's scale; NaN at a bound."""
+        variance = self.variances[:, self.layout.extra]
+        return np.sqrt(np.where(variance > 0, variance, np.nan))
+
+    @property
+    def of_family(self) -> dict[str, np.ndarray]:
+        """The family's parameters by name."""
+        return self.likelihood.family.reported(self.likelihood.at(self.extra)[1])
+
+    @property
     def dispersion(self) -> np.ndarray:
         family = self.likelihood.family
-        if family.dispersion is None:
-            return np.ones(len(self.extra))
-        return self.extra[:, -1] if family.discrete else np.exp(self.extra[:, -1])
+        if family.has_scale:
+            return np.exp(self.solution.x[:, self.layout.scale])
+        if family.extras and "dispersion" not in self.of_family:
+            raise AttributeError(f"The {family.name} family has no dispersion: see family_params.")
+        return self.of_family.get("dispersion", np.ones(len(self.extra)))
 
     @cached_property
     def roots(self) -> list[np.ndarray]:
@@ -79,21 +99,16 @@ class Parameters:
 
     @property
     def sds(self) -> list[np.ndarray]:
-        return [np.linalg.norm(root, axis=-1) for root in self.roots]
+        return [covariance.sds(root) for root in self.roots]
 
     @property
     def correlations(self) -> list[np.ndarray]:
-        with np.errstate(invalid="ignore"):
-            rows = [root / sd[..., None] for root, sd in zip(self.roots, self.sds, strict=True)]
-        return [np.clip(row @ row.swapaxes(1, 2), -1, 1) for row in rows]
+        return [covariance.correlations(root) for root in self.roots]
 
     @property
     def blocks(self) -> list[np.ndarray]:
         """The correlated block that each effect belongs to."""
-        if self.covariances is None:
-            return []
-        sizes = dict(zip(self.covariances.order, self.covariances.blocks, strict=True))
-        return [np.repeat(np.arange(len(sizes[f])), sizes[f]) for f in sorted(sizes)]
+        return self.covariances.block_of_effects if self.covariances else []
 
     @property
     def modes(self) -> list[np.ndarray]:

@@ -1,122 +1,29 @@
 """A batch of fits to make, and the calls to the kernels that make them."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
-from ..core import effects, glm, glmm
+from ..core import glm, glmm
 from ..core.basis import Basis, orthonormalise
 from ..core.crossed import Crossed
 from ..core.model import Estimate, Model
+from ..core.parameters import ParameterLayout
 from ..numerics.rules import Rule
 from ..numerics.status import Status
 from ..runtime import Derived, avoid_batch_of_one, pad, run
-from .checks import require_choice
 from .inputs import Inputs, likelihood_operand
-from .structure import Layout, lay_out, operand
+from .options import Options
+from .solution import Solution
+from .structure import Factor, Layout, lay_out, operand
 
 _GLM_STARTS = 24
 _LANES_ROWS = 8192  # a GLM block's rows, over all its lanes, that still fit the CPU's cache
 _PAIRS_ENTRIES = 1 << 19
-GLM_OPTIONS = ("information", "firth")
-MIXED_OPTIONS = ("n_agq", "curvature", "reml")
-OPTIONS = (*GLM_OPTIONS, *MIXED_OPTIONS, "n_starts", "test")
-
-
-class Options(NamedTuple):
-    n_agq: int | str = "auto"
-    curvature: str | None = None  # None until the link's concavity decides it
-    reml: bool = False
-    information: str = "expected"
-    n_starts: int | None = None
-    firth: bool = False
-    test: str = "auto"
-    concave: bool = True  # this and the next are the link's traits, filled in by `solve`
-    reaches_edge: bool = False
-
-    def changed(self, given: Mapping[str, Any], *, glm: bool, mixed: bool) -> "Options":
-        """With a user's options, each of which must apply to a GLM or a mixed model, if there is one."""
-        if unknown := set(given) - set(OPTIONS):
-            raise ValueError(f"A model has no option {min(unknown)!r}. It takes {', '.join(OPTIONS)}.")
-        for name, value in given.items():
-            if value == self._field_defaults[name]:
-                continue
-            if name in MIXED_OPTIONS and not mixed:
-                raise ValueError(
-                    f"{name}={value!r} needs random effects in the formula, such as (1 | group)."
-                )
-            if name in GLM_OPTIONS and not glm:
-                raise ValueError(f"{name}={value!r} is for models without random effects.")
-        return self._replace(**given).checked()
-
-    def checked(self) -> "Options":
-        if self.curvature is not None:
-            require_choice("curvature", self.curvature, "observed", "expected")
-        require_choice("information", self.information, "expected", "observed")
-        require_choice("test", self.test, "auto", "z", "t")
-        for name, default in (("n_agq", "auto"), ("n_starts", None)):
-            value = getattr(self, name)
-            if value != default and not (isinstance(value, int | np.integer) and 1 <= value <= 10_000):
-                raise ValueError(f"{name} must be {default!r} or a positive whole number, not {value!r}.")
-        return self
-
-
-class Solution(NamedTuple):
-    """Each member's result, batch first. `x`, `covariance`, `aliased` and `modes` are as in `Estimate`."""
-
-    x: np.ndarray
-    covariance: np.ndarray
-    loglik: np.ndarray
-    status: np.ndarray
-    aliased: np.ndarray
-    looseness: np.ndarray
-    modes: tuple[np.ndarray, ...]
-    unit: np.ndarray
-    direction: np.ndarray  # along which separation sends the coefficients; 0 for the finite ones
-    undetermined: np.ndarray  # the coefficients that have no value or limit, though they are not aliased
-    redundant: np.ndarray  # how many of the variance parameters the data cannot identify
-    expected: np.ndarray  # whether Laplace used the expected curvature
-    nodes: np.ndarray  # of the quadrature behind the estimates; 1 for Laplace
-    error: np.ndarray  # Laplace's error in the log-likelihood, where it was measured
-    move: np.ndarray  # how far, in standard errors, the accurate optimum lies from Laplace's
-    optima: np.ndarray  # (B, starts, 1 + p): where each start led, the log-likelihood first
-
-    def take(self, members: Any) -> "Solution":
-        return jax.tree.map(lambda part: part[members], self)
-
-    def put(self, members: Any, other: "Solution") -> "Solution":
-        """Overwrite some members, in place but for the optima, whose number may grow."""
-        jax.tree.map(lambda whole, part: whole.__setitem__(members, part), self[:-1], other[:-1])
-        starts = max(self.optima.shape[1], other.optima.shape[1])
-        mine, theirs = (
-            np.pad(s.optima, ((0, 0), (0, starts - s.optima.shape[1]), (0, 0)), constant_values=np.nan)
-            for s in (self, other)
-        )
-        mine[members] = theirs
-        return self._replace(optima=mine)
-
-    def narrowed(self, p: int) -> "Solution":
-        """With only the first p coefficients."""
-        kept = np.concatenate([np.arange(p), np.arange(self.aliased.shape[1], self.x.shape[1])])
-        return self._replace(
-            x=self.x[:, kept],
-            covariance=self.covariance[:, kept[:, None], kept],
-            aliased=self.aliased[:, :p],
-            direction=self.direction[:, :p],
-            undetermined=self.undetermined[:, :p],
-            optima=self.optima[..., : 1 + p],
-        )
-
-    def flag(self, members: Any, status: Status) -> None:
-        self.status[members] = np.maximum(self.status[members], status)
-
-    @property
-    def converged(self) -> np.ndarray:
-        return self.status <= Status.boundary
 
 
 @dataclass(frozen=True)
@@ -131,8 +38,14 @@ class Problem:
         likelihood = inputs.likelihood
         if options.reml and not (inputs.factors and likelihood.quadratic):
             raise ValueError("reml=True needs a Gaussian mixed model with the identity link.")
-        if options.firth and (likelihood.family.name != "binomial" or likelihood.link.free or inputs.factors):
+        if options.firth and (not likelihood.family.takes_trials or likelihood.link.free or inputs.factors):
             raise ValueError("firth=True needs a binomial GLM whose link has no parameters to estimate.")
+        if not likelihood.family.exponential:
+            if options.curvature == "expected":
+                raise ValueError(
+                    f'The {likelihood.family.name} family has no expected curvature: use "observed".'
+                )
+            options = options._replace(information="observed")
         for factor in inputs.factors:
             if likelihood.quadratic and factor.levels >= inputs.n:
                 raise ValueError(
@@ -160,22 +73,35 @@ class Problem:
         return replace(self, inputs=replace(self.inputs, **inputs))
 
     @property
-    def n_theta(self) -> int:
-        return len(effects.identity(self.layout.structure.blocks)) if self.layout else 0
+    def random(self) -> Layout:
+        """The layout of a model that is known to be mixed."""
+        assert self.layout is not None
+        return self.layout
+
+    @cached_property
+    def parameters(self) -> ParameterLayout:
+        blocks = self.layout.structure.blocks if self.layout else ()
+        return ParameterLayout(self.inputs.likelihood, self.inputs.p, blocks)
 
     @property
     def theta(self) -> slice:
-        return slice(self.inputs.p, self.inputs.p + self.n_theta)
+        return self.parameters.theta
 
-    @property
-    def n_parameters(self) -> int:
-        return self.theta.stop + len(self.inputs.likelihood.extras)
+    def with_defaults(self, concave: bool, reaches_edge: bool = False) -> "Problem":
+        """With the options that depend on whether the log-likelihood is concave in eta."""
+        by_observed = concave or not self.inputs.likelihood.family.exponential
+        curvature = self.options.curvature or ("observed" if by_observed else "expected")
+        options = self.options._replace(curvature=curvature, concave=concave, reaches_edge=reaches_edge)
+        return replace(self, options=options)
 
     @property
     def method(self) -> glmm.Method:
-        expected = self.options.curvature == "expected" and not self.inputs.likelihood.canonical
-        link = self.inputs.likelihood.link
-        sure = link.shape is not None or not link.free  # a user's link was probed at its starting values only
+        likelihood = self.inputs.likelihood
+        expected = self.options.curvature == "expected" and not likelihood.canonical
+        # Probing tries only some values of a user's parameters.
+        sure = likelihood.family.is_concave_under(likelihood.link) is not None or not (
+            likelihood.link.free or (likelihood.family.extras and not likelihood.family.exponential)
+        )
         return glmm.Method(expected, self.options.concave and sure, self.options.reml)
 
     @property
@@ -199,7 +125,7 @@ class Problem:
             basis: Any = jax.tree.map(lambda part: part[0], found)._replace(X=X)
         else:
             basis = Derived(orthonormalise, (X, response.weights))
-        structure = self.layout and self.layout.structure
+        structure = self.layout.structure if self.layout else None
         return Model(
             likelihood_operand(inputs.likelihood), response, basis, inputs.by_row(inputs.offset), structure
         )
@@ -217,15 +143,14 @@ class Problem:
         """About the bytes of one member's temporaries."""
         structure = self.layout and self.layout.structure
         dense = 100 * structure.width**2 if isinstance(structure, Crossed) else 0
-        return dense + 8 * self.inputs.rows * (12 + (12 if self.layout else 3) * self.n_parameters)
+        return dense + 8 * self.inputs.rows * (12 + (12 if self.layout else 3) * self.parameters.size)
 
     @property
     def one_pass_lanes(self) -> int:
         """A mixed model's kernel gains from lanes too if it has no loop to wait in, and calls no LAPACK."""
-        assert self.layout is not None
-        structure = self.layout.structure
+        structure = self.random.structure
         scalar = all(size == 1 for sizes in structure.blocks for size in sizes)
-        small = self.inputs.size > 1 and self.n_parameters < 40 and scalar and not structure.dense
+        small = self.inputs.size > 1 and self.parameters.size < 40 and scalar and not structure.dense
         # A linear model's lanes share their sums over rows. Any other's compete for the cache.
         rows = _LANES_ROWS if self.inputs.likelihood.quadratic else _LANES_ROWS // 8
         return min(max(rows // self.inputs.rows, 1), 16) if small else 1
@@ -250,7 +175,7 @@ class Problem:
     ) -> Solution:
         """One call of the kernel. `start` is like `Solution.x`, with NaN for the default."""
         if start is None:  # mixed models often restart, and then in the code that is already compiled
-            start = np.full((self.inputs.size if self.layout else 1, self.n_parameters), np.nan)
+            start = np.full((self.inputs.size if self.layout else 1, self.parameters.size), np.nan)
         x = self.by_member(start)
         if self.layout is not None:
             return self._solution(
@@ -307,7 +232,7 @@ def fixed_part(X: np.ndarray, coef: np.ndarray, offset: np.ndarray | None = None
     return eta if offset is None else eta + offset
 
 
-def random_part(factors: Any, modes: list[np.ndarray]) -> Any:
+def random_part(factors: Sequence[Factor], modes: Sequence[np.ndarray]) -> Any:
     """Z b (B, n), where a level never seen has effects of zero."""
     total: Any = 0.0
     for factor, b in zip(factors, modes, strict=True):

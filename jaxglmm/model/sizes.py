@@ -1,6 +1,6 @@
 """The weights and trials of new rows, and whether those rows are new at all."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,9 @@ from ..design.labels import labels_of
 from ..design.syntax import Node
 from ..design.table import Table, as_pandas
 from .checks import Names, by_rows, numbers, require
+from .description import Description
 from .inputs import row_labels
 from .new_rows import Rows
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
 
 
 class Sizes(NamedTuple):
@@ -25,17 +23,19 @@ class Sizes(NamedTuple):
     trials: np.ndarray | None
 
 
-def sizes_of(fit: "Fit", data: Any, at: Rows) -> Sizes:
+def sizes_of(model: Description, data: Any, at: Rows) -> Sizes:
     """For the rows `at`, from the columns of `data` that gave the fit its own."""
-    own = Sizes(None, None) if at.frame is None else _from_columns(at.frame, as_pandas(data), fit.has_trials)
+    own = (
+        Sizes(None, None) if at.frame is None else _from_columns(at.frame, as_pandas(data), model.has_trials)
+    )
     in_a_column = at.frame is not None and at.frame.spec.weights_column is not None
-    if in_a_column or fit.problem is None or len(fit.problem.inputs.weights) > 1:
+    if in_a_column or model.problem is None or len(model.problem.inputs.weights) > 1:
         return own
 
     # They came as arrays, so they carry over only to the training rows, or if they are all alike.
-    inputs = fit.training.inputs
-    if _same_design(fit, at):
-        from_cbind = fit.frame is not None and fit.frame.trials is not None
+    inputs = model.training.inputs
+    if _same_design(model, at):
+        from_cbind = model.frame is not None and model.frame.trials is not None
         trials = own.trials if from_cbind or inputs.trials is None else inputs.trials[0]
         return Sizes(inputs.weights[0], trials)
     alike = np.unique(inputs.weights[inputs.weights > 0])
@@ -53,7 +53,7 @@ def _from_columns(frame: Frame, table: pd.DataFrame, has_trials: bool) -> Sizes:
     return Sizes(*(None if part is None else part[frame.rows] for part in found))
 
 
-def given_sizes(fit: "Fit", values: Any, name: str, data: Any, at: Rows) -> np.ndarray:
+def given_sizes(model: Description, values: Any, name: str, data: Any, at: Rows) -> np.ndarray:
     """Weights or trials (n,) that a user gives for the rows `at`: a column of `data`, or a value a row."""
     n = at.X.shape[1]
     if isinstance(values, str):
@@ -62,7 +62,7 @@ def given_sizes(fit: "Fit", values: Any, name: str, data: Any, at: Rows) -> np.n
         Table(data).require(values)
         values = as_pandas(data)[values].to_numpy()
     if data is None:
-        rows = row_labels(fit.training.inputs, fit.frame)
+        rows = row_labels(model.training.inputs, model.frame)
     else:
         rows = labels_of(data, n, {}) if at.frame is None else at.frame.labels
     sizes = by_rows(rows.match(values, name), name, n).astype(float)
@@ -100,22 +100,22 @@ def _column(name: str, table: pd.DataFrame) -> np.ndarray | None:
     return weights
 
 
-def _same_design(fit: "Fit", at: Rows) -> bool:
+def _same_design(model: Description, at: Rows) -> bool:
     """Whether these are the training rows, in their order."""
-    labelled_alike = at.frame is None or fit.frame is None or at.frame.index.equals(fit.frame.index)
-    return labelled_alike and np.array_equal(at.X, fit.training.inputs.X)
+    labelled_alike = at.frame is None or model.frame is None or at.frame.index.equals(model.frame.index)
+    return labelled_alike and np.array_equal(at.X, model.training.inputs.X)
 
 
-def were_trained_on(fit: "Fit", at: Rows) -> bool:
+def were_trained_on(model: Description, at: Rows) -> bool:
     """Whether a table with its response repeats the training rows: all of them, or some by their labels."""
-    if at.frame is None or fit.frame is None or fit.problem is None:
+    if at.frame is None or model.frame is None or model.problem is None:
         return False
-    inputs = fit.training.inputs
+    inputs = model.training.inputs
     new = _fingerprints(at.frame.X, at.frame.y, [factor.codes[0] for factor in at.factors])
-    old = _fingerprints(fit.frame.X, inputs.y[0], [factor.codes[0] for factor in inputs.factors])
+    old = _fingerprints(model.frame.X, inputs.y[0], [factor.codes[0] for factor in inputs.factors])
     if len(new) == len(old) and np.array_equal(np.sort(new), np.sort(old)):
         return True
-    trained = pd.Series(old, fit.frame.index)[inputs.used]
+    trained = pd.Series(old, model.frame.index)[inputs.used]
     trained = trained[~trained.index.duplicated(keep=False)]
     places = trained.index.get_indexer(at.frame.index)
     shared = places >= 0

@@ -1,32 +1,37 @@
 """From grouping codes and covariates to the padded structure that the mixed-model kernel takes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
 from ..core.crossed import Cells, Crossed
-from ..core.effects import Blocks, roots
 from ..core.nested import Nested
+from ..core.structure import Structure
+from ..covariance import Blocks, roots
 from ..runtime import Batched, bucket, pad
 
+_STATIC = {"static": True}
 MAX_DENSE = 12_000  # effects outside the biggest factor; their block needs about 100 bytes an entry
 _MAX_ENTRIES = 400_000_000
 _PRODUCT_SPEEDUP = 150  # multiply-adds in a dense product for the time of one scattered pair
 
+Members: TypeAlias = np.ndarray | slice | list[int]  # some of a batch, by position or by a mask
 
+
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Factor:
     """A grouping factor with its effects. Arrays have a batch axis, of length 1 if shared."""
 
-    name: str
+    name: str = field(metadata=_STATIC)
     codes: np.ndarray  # (B, n); -1 is a level never seen
-    levels: int
+    levels: int = field(metadata=_STATIC)
     Z: np.ndarray  # (B, n, q)
-    blocks: tuple[int, ...]
+    blocks: tuple[int, ...] = field(metadata=_STATIC)
 
     @property
     def width(self) -> int:
@@ -46,13 +51,14 @@ def operand(array: np.ndarray, shape: tuple[int, ...], dtype: Any = np.float64) 
     return pad(array[0], shape, dtype) if len(array) == 1 else Batched(array, shape, dtype)
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Covariances:
     """How to read the kernel's theta and modes. It orders factors by size and standardises covariates."""
 
-    order: tuple[int, ...]  # the factor in each of the kernel's places
-    blocks: Blocks  # these three in the kernel's order
-    levels: tuple[int, ...]
+    order: tuple[int, ...] = field(metadata=_STATIC)  # the factor in each of the kernel's places
+    blocks: Blocks = field(metadata=_STATIC)  # these three in the kernel's order
+    levels: tuple[int, ...] = field(metadata=_STATIC)
     scalings: tuple[np.ndarray, ...]  # (B, q, q): the kernel's covariates are Z @ scaling
 
     def take(self, members: Any) -> "Covariances":
@@ -60,6 +66,11 @@ class Covariances:
 
     def _in_given_order(self, parts: Iterable[Any]) -> list[Any]:
         return [part for _, part in sorted(zip(self.order, parts, strict=True), key=lambda pair: pair[0])]
+
+    @property
+    def block_of_effects(self) -> list[np.ndarray]:
+        """For each factor in the user's order, the correlated block that each effect belongs to."""
+        return self._in_given_order(np.repeat(np.arange(len(sizes)), sizes) for sizes in self.blocks)
 
     def roots(self, theta: Any) -> list[Any]:
         """Each factor's L (B, q, q) on the user's covariates, in the user's order."""
@@ -77,7 +88,7 @@ class Covariances:
 class Layout:
     """The kernel's view of some factors."""
 
-    structure: Nested | Crossed
+    structure: Structure
     covariances: Covariances
 
     def take(self, members: Any) -> "Layout":
@@ -101,8 +112,13 @@ class Layout:
         return sum(map(sum, self.structure.blocks[: self.depth]))
 
 
-def lay_out(factors: Sequence[Factor], used: np.ndarray, rows: int, least_levels: int = 32) -> Layout:
-    """`used` marks the rows that count. `rows` and `least_levels` are what to pad rows and levels to."""
+def lay_out(
+    factors: Sequence[Factor], used: np.ndarray, rows: int, least_levels: int = 32, lower: bool = False
+) -> Layout:
+    """`used` marks the rows that count. `rows` and `least_levels` are what to pad rows and levels to.
+
+    With `lower` the scalings are lower triangles, so that L stays one on the user's covariates too.
+    """
     for factor in factors:
         if factor.levels < 2:
             raise ValueError(f"{factor.name} has a single level, so it has no variance to estimate.")
@@ -112,7 +128,7 @@ def lay_out(factors: Sequence[Factor], used: np.ndarray, rows: int, least_levels
     if not nested:
         order.sort(key=lambda f: -factors[f].levels * factors[f].width)
         _check_dense([factors[f] for f in order[1:]])
-    scalings = tuple(_scaling(factors[f], used) for f in order)
+    scalings = tuple((_lower_scaling if lower else _scaling)(factors[f], used) for f in order)
     chosen = [
         replace(factors[f], Z=factors[f].Z @ scaling) for f, scaling in zip(order, scalings, strict=True)
     ]
@@ -159,6 +175,11 @@ def _scaling(factor: Factor, used: np.ndarray) -> np.ndarray:
         upper *= np.sign(np.diagonal(upper, 0, 1, 2))[..., None]
         scaling[:, start:end, start:end] = np.linalg.inv(upper) * np.sqrt(Z.shape[1])
     return np.where(np.abs(scaling - 1) < 1e-12, 1.0, scaling)  # an intercept stays exactly 1
+
+
+def _lower_scaling(factor: Factor, used: np.ndarray) -> np.ndarray:
+    backwards = replace(factor, Z=factor.Z[..., ::-1], blocks=factor.blocks[::-1])
+    return _scaling(backwards, used)[:, ::-1, ::-1]
 
 
 def _chain(factors: Sequence[Factor], parents: Sequence[Any], rows: int, least: int) -> Nested:

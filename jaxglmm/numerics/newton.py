@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from .control import PyTree, blank, choose, when
-from .linalg import apply, eliminate
+from .linalg import apply, diagonal, eliminate
 
 _APPROXIMATE_STEPS = 3
 _QUASI_NEWTON_STEPS = 16
@@ -57,6 +57,7 @@ class Limits(NamedTuple):
     lower: Array
     upper: Array
     reach: Array
+    negligible: Array | None = None  # a slope and a curvature below this hold a variable where it is
 
 
 class Optimum(NamedTuple):
@@ -160,6 +161,8 @@ def _held(point: Point, limits: Limits) -> Array:
 def _newton_step(matrix: Array, point: Point, limits: Limits) -> tuple[Array, Array, Array]:
     """The step in the free variables, the matrix's inverse, and whether it has no negative curvature."""
     free = ~_held(point, limits)
+    if limits.negligible is not None:
+        free &= ~(jnp.maximum(jnp.abs(point.gradient), jnp.abs(diagonal(matrix))) < limits.negligible)
     elimination = eliminate(jnp.where(free[:, None] & free, matrix, jnp.eye(len(matrix))))
     root = jnp.where(free, elimination.root(), 0.0)
     slope = apply(root, jnp.where(free, point.gradient, 0.0))

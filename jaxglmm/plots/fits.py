@@ -98,7 +98,7 @@ def _shortened(label: Any) -> str:
 def roc(fit: Fit, ax: "Axes | None" = None, *, data: Any = None, label: str = "", **options: Any) -> "Axes":
     """The curve of `fit.roc(data, **options)`. Plot several fits on the same axes with a `label` each."""
     _require_one(fit)
-    random = options.pop("random", None) or prediction.default_random(fit, data, **options)
+    random = options.pop("random", None) or prediction.default_random(fit._estimates, data, **options)
     options["random"] = random
     curve = fit.roc(data, **options)
     points = curve.to_frame()
@@ -125,7 +125,7 @@ def calibration(
     Random effects are averaged over, since in the training rows the modes have already seen the outcomes.
     """
     _require_one(fit, bins=bins)
-    y, probability, trials = prediction.scored(fit, data, "response", random, **options)
+    y, probability, trials = prediction.scored(fit._estimates, data, "response", random, **options)
     predicted, observed, size = _binned(probability, y, trials, bins)
     z = wald.interval(np.zeros(()), np.ones(()), np.array(np.inf), level)[1]
     centre = (observed * size + z**2 / 2) / (size + z**2)
@@ -160,8 +160,8 @@ def residuals(fit: Fit, ax: "Axes | None" = None, *, type: str | None = None, bi
     if type is None:
         type = "quantile" if fit.groups and _can_always_draw(fit) else "pearson"
     require_choice("type", type, "pearson", "deviance", "response", "working", "quantile")
-    weights = fit.training.inputs.weights[0]
-    copies = weights * 1.0 if fit.weights_count_rows else 1.0 * (weights > 0)
+    weights = fit._estimates.training.inputs.weights[0]
+    copies = weights * 1.0 if fit._estimates.model.weights_count_rows else 1.0 * (weights > 0)
     if type == "quantile":
         values = np.asarray(fit.quantile_residuals(int(np.clip(_SIMULATED // len(copies), 20, 1000))))
     else:
@@ -188,7 +188,9 @@ def residuals(fit: Fit, ax: "Axes | None" = None, *, type: str | None = None, bi
 
 def _can_always_draw(fit: Fit) -> bool:
     """Whether no random effect can take a mean out of its range."""
-    return fit.link != "inverse" and not traits_of(fit.likelihood).reachable_edges
+    if fit._estimates.likelihood.family.sample is None:
+        return False
+    return fit.link != "inverse" and not traits_of(fit._estimates.likelihood).reachable_edges
 
 
 def _binned(x: np.ndarray, y: np.ndarray, weights: np.ndarray, bins: int) -> tuple[np.ndarray, ...]:
@@ -208,7 +210,7 @@ def _binned(x: np.ndarray, y: np.ndarray, weights: np.ndarray, bins: int) -> tup
 def _require_one(fit: Any, **counts: Any) -> None:
     if not isinstance(fit, Fit):
         raise ValueError(f"This plot takes a fit of glm() or glmm(), not {fit.__class__.__name__}.")
-    if fit.batched:
+    if fit._estimates.batched:
         raise ValueError("This is a batch: plot one member, as in fit[0].")
     for name, count in counts.items():
         require_count(name, count)

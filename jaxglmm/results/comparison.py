@@ -1,6 +1,7 @@
 """Rank fits of the same rows, and fit a grid of links by models."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,14 +12,16 @@ import pandas as pd
 from .. import links as link_library
 from ..design import build_together
 from ..families import Family
+from ..inference.estimates import Estimates
 from ..inference.nesting import require_comparable
+from ..inference.ratio import nested_tests
 from ..io.report import Report, Reported
 from ..model import limits, messages
-from ..model.checks import require_choice
-from ..model.problem import Options
-from ..runtime import in_threads
-from .fit import Fit
-from .regression import fit_frame
+from ..model.building import from_frame
+from ..model.checks import Seed, as_seed, require_choice
+from ..model.options import Options
+from ..runtime import in_threads, takes_executor
+from .fit import Fit, estimates_of
 
 CRITERIA = ("aic", "aicc", "bic", "caic")
 _RATES = ("accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
@@ -35,19 +38,49 @@ def compare(
     """
     named = dict(fits) if isinstance(fits, Mapping) else dict(enumerate(fits))
     require_choice("by", by, *CRITERIA)
-    if not named or any(not isinstance(fit, Fit) or fit.batched for fit in named.values()):
+    if not named or any(not isinstance(fit, Fit) or fit._estimates.batched for fit in named.values()):
         raise ValueError("compare takes a dict or a list of single fits.")
-    require_comparable(named)
+    estimates = {name: fit._estimates for name, fit in named.items()}
+    require_comparable(estimates)
     table = pd.concat([fit.criteria() for fit in named.values()]).set_axis(pd.Index(list(named)))
-    ranked = table[by].mask(np.concatenate([fit.raw.failed for fit in named.values()]))
+    ranked = table[by].mask(np.concatenate([fit.raw.failed for fit in estimates.values()]))
     table.insert(0, "rank", ranked.rank(method="min").astype("Int64"))
     table["delta"] = ranked - ranked.min()
     table["weight"] = np.exp(-table.delta / 2) / np.exp(-table.delta / 2).sum()
-    if all(fit.family == "binomial" for fit in named.values()):
+    if all(fit.likelihood.family.models_probability for fit in estimates.values()):
         confusions = [fit.confusion(random=random) for fit in named.values()]
         table[list(_RATES)] = [[getattr(confusion, rate) for rate in _RATES] for confusion in confusions]
         table["auc"] = [fit.auc(random=random) for fit in named.values()]
     return table.sort_values("rank", kind="stable")
+
+
+@takes_executor
+def anova(
+    *fits: Fit | Mapping[Any, Fit],
+    test: str = "auto",
+    bootstrap: int = 0,
+    seed: Seed = 0,
+    executor: Executor | None = None,
+) -> pd.DataFrame:
+    """Test each of some nested fits against the next smaller one.
+
+    Args:
+        *fits: two or more, or one dict of them. REML fits with different fixed effects show the criteria
+            of maximum likelihood.
+        test: "auto" gives F for fixed effects where the bigger fit has t tests, and otherwise the likelihood
+            ratio's chi-square, adjusted where the null is on a boundary. "lr" asks for the latter always.
+        bootstrap: a number of refits, to refer the likelihood ratio to the parametric bootstrap.
+        seed: a whole number or a JAX key, for those draws.
+        executor: where to run the refits.
+
+    Returns:
+        A row for each fit, the smallest first. The `test` column says what each p-value comes from.
+    """
+    named = dict(fits[0]) if len(fits) == 1 and isinstance(fits[0], Mapping) else dict(enumerate(fits))
+    if len(named) < 2 or not all(isinstance(fit, Fit) for fit in named.values()):
+        raise ValueError("anova takes two or more fits, or a dict of them. For one fit's terms, use drop1().")
+    estimates = {name: estimates_of(fit, "anova") for name, fit in named.items()}
+    return nested_tests(estimates, test, bootstrap, as_seed(seed))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,12 +137,14 @@ def grid(
     kinds = {bool(frame.random) for frame in frames.values()}
     settings = Options().changed(options, glm=False in kinds, mixed=True in kinds)
     keys = [(model, link) for model in models for link in named]
-    fits = in_threads(lambda key: fit_frame(frames[key[0]], family, named[key[1]], settings), keys)
+    fits = in_threads(
+        lambda key: Estimates.of(from_frame(frames[key[0]], family, named[key[1]], settings)), keys
+    )
     if any(fit.solution.status.any() for fit in fits):
         messages.warn_caller(
             f"Of {len(fits)} fits: {messages.counts(np.array([fit.status for fit in fits]))}. See .table."
         )
-    return Grid(dict(zip(keys, fits, strict=True)))
+    return Grid(dict(zip(keys, map(Fit, fits), strict=True)))
 
 
 def _named_links(links: Any) -> dict[str, link_library.LinkLike]:

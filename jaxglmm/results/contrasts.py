@@ -1,16 +1,14 @@
 """Wald tests of linear hypotheses, one by one and jointly."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..inference import degrees, hypotheses, joint, wald
+from ..inference.estimates import Estimates
 from ..io.report import Report, Reported, number, p_value
-
-if TYPE_CHECKING:
-    from .fit import Fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +42,7 @@ class Contrasts(Reported):
         return Report("Wald contrasts", [("", self.table), line])
 
 
-def contrast(fit: "Fit", hypothesis: Any, level: float = 0.95) -> Contrasts:
+def contrast(fit: Estimates, hypothesis: Any, level: float = 0.95) -> Contrasts:
     """Estimate and test linear combinations of the coefficients.
 
     `hypothesis` is text ("b - a = 0"), a term's label, weights by name, a matrix (k, p), or a list or a

@@ -1,22 +1,22 @@
-"""The result of `glm`, `glmm`, `fit_glm` and `fit_glmm`."""
+"""`Model` and `Fit`, the two faces that users hold. Each leads to the other, so they share a file."""
 
+from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import wraps
+from operator import attrgetter
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
-import pandas as pd
+from jax.typing import ArrayLike
 
-from ..core.small_sample import Adjustment
-from ..design import Frame
-from ..fitting import estimability
-from ..fitting.solve import solve
+from ..families import Family
 from ..inference import (
     checks,
     degrees,
     intervals,
     marginal,
+    maximum,
     prediction,
     ratio,
     residuals,
@@ -27,343 +27,363 @@ from ..inference import (
     variation,
     wald,
 )
-from ..inference.estimates import Estimates, Group
+from ..inference.estimates import Estimates, Presented
 from ..io.report import Report, Reported
-from ..io.storage import NO_ROWS, Saveable
-from ..model import limits, messages
-from ..model.inputs import Inputs, replaced_inputs, take_link
-from ..model.ownership import is_binary
-from ..model.problem import Problem, Solution
-from . import contrasts, summary, tidy
+from ..io.storage import Saveable
+from ..links import LinkLike
+from ..model import building
+from ..model.description import Description
+from ..model.inputs import Inputs
+from ..model.options import Options
+from ..model.problem import Problem
+from ..model.pure import PureModel
+from ..pickling import stamped
+from . import contrasts, status, summary, tidy
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Model(PureModel):
+    """A formula, its coding and its rows, without estimates. It is a pytree.
+
+    `loglik`, `estimate`, `sample` and `predict` are pure, and run inside `jax.enable_x64()`. `fit` is the
+    checked path that `glm` and `glmm` take.
+
+    Args:
+        formula: as in R, with any random effects written as in lme4.
+        data: a pandas or polars table, or a dict of columns.
+        family: a name or a `Family`.
+        link: a name, an inverse link or a `Link`. The default is the family's.
+        weights: a column's name, or a value for each row.
+        offset: the same, to add to the linear predictor.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        data: object,
+        family: str | Family = "binomial",
+        link: LinkLike | None = None,
+        *,
+        weights: str | ArrayLike | None = None,
+        offset: str | ArrayLike | None = None,
+    ) -> None:
+        frame = building.frame_of(formula, data, weights, offset)
+        self._description = building.from_frame(frame, family, link, Options())
+
+    @classmethod
+    def from_arrays(
+        cls,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: object = None,
+        Z: object = None,
+        family: str | Family = "binomial",
+        link: LinkLike | None = None,
+        *,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        correlated: bool = True,
+    ) -> Self:
+        """The model of some arrays. One with a leading batch axis makes a batch, which only `fit` takes.
+
+        Args:
+            X: the design (n, p), with its own intercept column.
+            y: the responses (n,). With `trials`, numbers of successes.
+            groups: a label for each row, or a list of such arrays for several factors. None gives a GLM.
+            Z: the covariates (n, q) of each group's effects, or a list of them. The default is an intercept.
+            family: a name or a `Family`.
+            link: a name, an inverse link or a `Link`. The default is the family's.
+            weights: a weight for each row.
+            offset: what each row adds to the linear predictor.
+            trials: each row's number of trials, in the binomial family.
+            correlated: whether a group's effects may be correlated.
+
+        Returns:
+            The model.
+        """
+        vectors = {"y": y, "weights": weights, "offset": offset, "trials": trials}
+        return cls._of(building.from_arrays(X, vectors, groups, Z, correlated, family, link, Options()))
+
+    def fit(self, *, executor: Executor | None = None, **options: Any) -> "Fit":
+        """Fit the model with every safeguard: restarts, separation, boundaries and the check of Laplace.
+
+        Args:
+            executor: where to run a batch's members.
+            **options: those of `glm` or `glmm`, such as `n_agq` or `firth`. The model of a fit keeps its own.
+
+        Returns:
+            The fit. It warns unless the status is "converged".
+        """
+        model = self._checked()
+        return fit_of(_with_options(model, model.training.inputs, options) if options else model, executor)
+
+    def __repr__(self) -> str:
+        if self._description is None:
+            return f"Model({len(self.columns)} columns)"
+        model = self._description
+        terms = model.spec.formula if model.spec else f"{len(model.columns)} columns"
+        return f"Model({terms}; {model.likelihood.family.name}, {model.likelihood.link.name} link)"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return stamped(type(self)._of, self._checked())
+
+
+def _with_options(model: Description, inputs: Inputs, options: dict[str, Any]) -> Description:
+    changed = model.options.changed(options, glm=not model.groups, mixed=bool(model.groups))
+    return model.with_problem(Problem.of(inputs, changed))
+
+
+def fit_of(model: Description, executor: Executor | None = None) -> "Fit":
+    """The fit, with a warning unless it converged."""
+    return Fit(status.warn(Estimates.of(model, executor)))
+
+
+def estimates_of(fit: object, purpose: str) -> Estimates:
+    """What lies behind a user's fit."""
+    if not isinstance(fit, Fit):
+        raise ValueError(f"{purpose} takes a fit of glm() or glmm(), not {type(fit).__name__}.")
+    return fit._estimates
+
+
+def _method(function: Callable[Concatenate[Estimates, P], R]) -> Callable[Concatenate["Fit", P], R]:
+    """A function of estimates, with its signature and docstring, as a method of `Fit`."""
+
+    @wraps(function)
+    def method(fit: "Fit", /, *args: P.args, **keywords: P.kwargs) -> R:
+        return function(fit._estimates, *args, **keywords)
+
+    return method
+
+
+def _attribute(name: str, owner: type = Estimates) -> Any:
+    """An attribute of the estimates or of their model, with its docstring."""
+    path = f"_estimates.{name}" if owner is Estimates else f"_estimates.model.{name}"
+    return property(attrgetter(path), doc=getattr(owner, name).__doc__)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Estimates, Reported, Saveable):
-    """One fit or a batch, with its training rows. `fits[i]` is one member, and `fits[mask]` several.
+class Fit(Reported, Saveable):
+    """One fit or a batch, as `glm`, `glmm`, `fit_glm`, `fit_glmm` and `Model.fit` return it.
 
-    Without the rows, `problem` is None and `known` holds what was computed from them (see
-    `storage.facts`). `robust` leaves its own entries there.
+    One fit of a formula gives pandas objects, one fit of arrays gives NumPy arrays, and a batch gives NumPy
+    arrays with the member first. `fits[i]` is one member, and `fits[mask]` a smaller batch.
     """
 
-    problem: Problem | None = None
-    frame: Frame | None = None
-    known: dict[str, Any] = field(default_factory=dict)
+    _estimates: Estimates
 
-    @classmethod
-    def of(
-        cls,
-        problem: Problem,
-        columns: tuple[str, ...],
-        groups: tuple[Group, ...] = (),
-        frame: Frame | None = None,
-        executor: Executor | None = None,
-        solution: Solution | None = None,
-    ) -> "Fit":
-        """Solve the problem, unless its `solution` is known, without warning."""
-        if solution is None:
-            if frame is None:
-                limits.check_arrays(problem.inputs)
-            else:
-                limits.check_design(frame.spec, problem.inputs.n, problem.inputs.size)
-            solution = solve(problem, executor)
-        return cls(
-            likelihood=problem.inputs.likelihood,
-            options=problem.options,
-            solution=solution,
-            rows_used=problem.inputs.nobs,
-            columns=columns,
-            groups=groups,
-            covariances=problem.layout.covariances if problem.layout else None,
-            batched=problem.inputs.batched,
-            spec=frame.spec if frame else None,
-            problem=problem,
-            frame=frame,
-        )
+    # What was fitted, and how that went.
+    formula = _attribute("formula")
+    family = _attribute("family")
+    link = _attribute("link")
+    columns = _attribute("columns")
+    groups = _attribute("groups")
+    nobs = _attribute("nobs")
+    n_dropped = _attribute("n_dropped", Description)
+    status = _attribute("status")
+    method = _attribute("method")
+    curvature = _attribute("curvature")
+    laplace_error = _attribute("laplace_error")
+    laplace_move = _attribute("laplace_move")
+    optima = _attribute("optima")
 
-    @classmethod
-    def of_frame(cls, problem: Problem, frame: Frame, solution: Solution | None = None) -> "Fit":
-        """`of`, with a table's names."""
-        groups = tuple(Group(g.name, g.levels, g.effects) for g in frame.random)
-        return cls.of(problem, frame.spec.columns, groups, frame, solution=solution)
+    # Estimates.
+    coef = _attribute("coef")
+    se = _attribute("se")
+    cov = _attribute("cov")
+    aliased = _attribute("aliased")
+    diverging = _attribute("diverging")
+    re_sd = _attribute("re_sd")
+    re_cov = _attribute("re_cov")
+    re_corr = _attribute("re_corr")
+    ranef = _attribute("ranef")
+    link_params = _attribute("link_params")
+    link_se = _attribute("link_se")
+    family_params = _attribute("family_params")
+    family_se = _attribute("family_se")
+    dispersion = _attribute("dispersion")
+    theta = _attribute("theta")
+    params = property(_method(maximum.params))
 
-    def solved(self, problem: Problem, executor: Executor | None = None) -> "Fit":
-        """The fit of another problem that has these columns, groups and rows, without warning."""
-        return Fit.of(problem, self.columns, self.groups, self.frame, executor)
-
-    @property
-    def training(self) -> Problem:
-        if self.problem is None:
-            raise ValueError(NO_ROWS)
-        self.problem.inputs.require_unchanged()
-        return self.problem
-
-    @property
-    def index(self) -> pd.Index | None:
-        """The training rows' labels."""
-        return self.frame.index if self.frame else None
-
-    @property
-    def n_dropped(self) -> int:
-        """The rows left out for a missing value."""
-        return self.known.get("n_dropped", self.frame.n_dropped if self.frame else 0)
-
-    @property
-    def has_offset(self) -> bool:
-        return self.problem.inputs.offset is not None if self.problem else self.known.get("has_offset", False)
-
-    @property
-    def has_trials(self) -> bool:
-        """Whether the responses were counts out of trials."""
-        return self.problem.inputs.trials is not None if self.problem else self.known.get("has_trials", False)
-
-    @cached_property
-    def has_weights(self) -> bool:
-        """Whether any row has a weight other than 0 or 1."""
-        if self.problem is None:
-            return self.known.get("has_weights", False)
-        return not is_binary(self.training.inputs.weights)
-
-    @property
-    def weights_are_precisions(self) -> bool:
-        """A Gamma GLM's standard errors take them so, though its likelihood counts them as rows."""
-        family = self.likelihood.family
-        return not family.frequency_weights or not (family.discrete or self.groups)
-
-    @property
-    def weights_count_rows(self) -> bool:
-        """Whether some row stands for several observations, or for a share of one."""
-        return not self.weights_are_precisions and self.has_weights
-
-    @property
-    def has_intercept(self) -> bool:
-        if self.spec is not None:
-            return self.spec.has_intercept
-        if self.problem is None:
-            return self.known.get("has_intercept", True)
-        return bool(self.training.inputs.intercepts.any())
-
-    @property
-    def integrated(self) -> tuple[str, ...]:
-        """The factors that quadrature covers where it is used, the biggest first."""
-        if self.problem is None or (layout := self.problem.layout) is None:
-            return self.known.get("integrated", ())
-        return tuple(self.groups[f].name for f in layout.order[: layout.depth])
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __len__(self) -> int:
-        if not self.batched:
-            raise TypeError("This is one fit, not a batch.")
-        return len(self.rows_used)
-
-    def __getitem__(self, which: Any) -> "Fit":
-        return self.take(np.arange(len(self))[which])
-
-    def take(self, chosen: Any) -> "Fit":
-        """One member by its position, or a batch by an array of them. One fit is its own member 0."""
-        members, batched = np.atleast_1d(chosen), np.ndim(chosen) > 0
-        if not len(members):
-            raise ValueError("That selects no member of the batch.")
-        return replace(
-            self,
-            likelihood=take_link(self.likelihood, members),
-            solution=self.solution.take(members),
-            rows_used=self.rows_used[members],
-            covariances=self.covariances.take(members) if self.covariances else None,
-            batched=batched,
-            problem=self.problem.take(members).changed(batched=batched) if self.problem else None,
-            known={name: _of_members(value, members) for name, value in self.known.items()},
-        )
-
-    def members(self) -> list["Fit"]:
-        """Each member as one fit."""
-        return [self.take(member) for member in range(len(self))] if self.batched else [self]
-
-    def __repr__(self) -> str:
-        return str(self.summary() if self.batched else summary.brief(self))
-
-    def summary(self) -> Report:
-        """Prints as text, and shows as HTML in a notebook."""
-        return summary.of_batch(self) if self.batched else summary.of_fit(self)
+    # Criteria.
+    loglik = _attribute("loglik")
+    n_parameters = _attribute("n_parameters")
+    df_resid = _attribute("df_resid")
+    aic = _attribute("aic")
+    aicc = _attribute("aicc")
+    bic = _attribute("bic")
+    caic = _attribute("caic")
+    criteria = _method(Estimates.criteria)
 
     # Tests and intervals.
+    to_frame = _method(tidy.to_frame)
+    confint = _method(intervals.confint)
+    odds_ratios = _method(intervals.odds_ratios)
+    contrast = _method(contrasts.contrast)
+    drop1 = _method(terms.drop1)
+    test_variance = _method(ratio.test_variance)
+    test_dispersion = _method(checks.test_dispersion)
+    marginal_effects = _method(marginal.marginal_effects)
+    icc = _method(variation.icc)
+    r2 = _method(variation.r2)
 
-    @cached_property
-    def few_groups(self) -> bool:
-        """Whether a mixed model's default tests are t tests."""
-        if self.problem is None:
-            return self.known.get("few_groups", False)
-        return degrees.has_few_groups(self.training.inputs)
-
-    @cached_property
-    def adjustment(self) -> Adjustment | None:
-        """What a mixed model's t tests need; None under any other rule."""
-        if degrees.rule(self) != "Satterthwaite" or "df" in self.known:
-            return None
-        return self.known.get("adjustment") or degrees.adjustment_of(self.training, self.solution)
-
-    @cached_property
-    def reference(self) -> wald.Reference:
-        """Each coefficient's, as arrays (B, p)."""
-        return degrees.of_coefficients(self)
-
-    @property
-    def degrees(self) -> np.ndarray:
-        """`df` as an array (B, p)."""
-        return self.reference.df
+    # Rows.
+    predict = _method(prediction.predict)
+    confusion = _method(prediction.confusion)
+    roc = _method(prediction.roc)
+    auc = _method(prediction.auc)
+    quantile_residuals = _method(checks.quantile_residuals)
+    simulate = _method(simulation.simulate)
 
     @property
-    def tested_se(self) -> np.ndarray:
-        """`test_se` as an array (B, p)."""
-        return self.reference.tested(self.raw.se)
-
-    @property
-    def df(self) -> Any:
-        """Each coefficient's degrees of freedom; infinite for a z test."""
-        return self.present(self.degrees, self.columns)
-
-    @property
-    def test_se(self) -> Any:
-        """The standard errors behind tests and intervals: `se`, unless few groups call for a correction."""
-        return self.present(self.tested_se, self.columns)
-
-    @property
-    def statistic(self) -> Any:
-        return self.present(wald.statistic(self.raw.coef, self.tested_se), self.columns)
-
-    @property
-    def pvalues(self) -> Any:
-        ratios = wald.statistic(self.raw.coef, self.tested_se)
-        return self.present(wald.p_values(ratios, self.degrees), self.columns)
-
-    def require_known_link(self, what: str) -> None:
-        if self.likelihood.link.uncertainty is not None:
-            raise ValueError(
-                f"{what} would take the learnt link as known. The fit's own standard errors and Wald "
-                "intervals allow for its uncertainty."
-            )
-
-    def with_test(self, test: str) -> "Fit":
-        """The same fit with "z" or small-sample "t" tests and intervals, or the default, "auto"."""
-        return replace(self, options=self.options._replace(test=test).checked())
-
-    @property
-    def knows_estimability(self) -> bool:
-        return self.problem is not None or "estimability" in self.known
-
-    @cached_property
-    def estimability(self) -> np.ndarray:
-        """What each member's rows leave undetermined, as `estimability.of_members` gives it."""
-        if "estimability" in self.known:
-            return self.known["estimability"]
-        return estimability.of_members(self.training.inputs, self.solution.aliased, self.solution.direction)
-
-    def limits(self, combinations: np.ndarray, aliasing: bool = True) -> np.ndarray:
-        """(B, k) for combinations (B or 1, k, p): 0 if estimable, an infinity if that is the limit, or NaN.
-
-        Without `aliasing`, the aliased coefficients are held at zero.
-        """
-        if self.knows_estimability:
-            return estimability.limits(self.estimability, combinations, aliasing)
-        in_doubt = ((combinations != 0) & ~np.isfinite(self.raw.coef)[:, None]).any(-1)
-        return np.where(in_doubt, np.nan, 0.0)
-
-    to_frame = tidy.to_frame
+    def model(self) -> Model:
+        """The model without its estimates, to differentiate or to fit again."""
+        return Model._of(self._estimates.model)
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
-        """The coefficients, standard deviations, correlations, link parameters and any dispersion."""
-        return tuple(target.name for target in targets.of(self))
+        """The coefficients, standard deviations, correlations, and the link's and family's parameters."""
+        return targets.names(self._estimates.model)
 
     @property
-    def parameters(self) -> Any:
+    def parameters(self) -> Presented:
         """The estimates of `parameter_names`."""
-        return self.present(targets.estimates(self), self.parameter_names)
+        return self._estimates.present(targets.estimates(self._estimates), self.parameter_names)
 
-    confint = intervals.confint
-    odds_ratios = intervals.odds_ratios
-    contrast = contrasts.contrast
-    robust = sandwich.robust
-    drop1 = terms.drop1
-    test_variance = ratio.test_variance
-    test_dispersion = checks.test_dispersion
-    marginal_effects = marginal.marginal_effects
-    icc = variation.icc
-    r2 = variation.r2
-
-    # Rows.
-
-    predict = prediction.predict
-    confusion = prediction.confusion
-    roc = prediction.roc
-    auc = prediction.auc
-    quantile_residuals = checks.quantile_residuals
+    def _by_coefficient(self, values: np.ndarray) -> Presented:
+        return self._estimates.present(values, self.columns)
 
     @property
-    def fitted(self) -> Any:
+    def df(self) -> Presented:
+        """Each coefficient's degrees of freedom; infinite for a z test."""
+        return self._by_coefficient(degrees.of_coefficients(self._estimates).df)
+
+    @property
+    def test_se(self) -> Presented:
+        """The standard errors behind tests and intervals: `se`, unless few groups call for a correction."""
+        return self._by_coefficient(degrees.tested_se(self._estimates))
+
+    @property
+    def statistic(self) -> Presented:
+        """Each coefficient over its `test_se`."""
+        return self._by_coefficient(degrees.statistics(self._estimates))
+
+    @property
+    def pvalues(self) -> Presented:
+        """Two-sided, from `statistic` and `df`."""
+        df = degrees.of_coefficients(self._estimates).df
+        return self._by_coefficient(wald.p_values(degrees.statistics(self._estimates), df))
+
+    @property
+    def fitted(self) -> Presented:
         """The training rows' means, given the conditional modes."""
         return self.predict()
 
-    def residuals(self, type: str = "deviance") -> Any:
-        """The "deviance", "pearson", "response" or "working" residuals, given the conditional modes."""
-        return self.present(residuals.of_type(self, type), self.index, copy=False)
-
     @property
-    def deviance(self) -> Any:
+    def deviance(self) -> Presented:
         """The residual deviance, as in R; in a mixed model, given the conditional modes."""
-        return self.present(self.known["deviance"] if "deviance" in self.known else residuals.deviance(self))
-
-    @cached_property
-    def _null_deviance(self) -> np.ndarray:
-        known = self.known.get("null_deviance")
-        return residuals.null_deviance(self) if known is None else known
+        return self._estimates.present(residuals.deviance(self._estimates))
 
     @property
-    def null_deviance(self) -> Any:
+    def null_deviance(self) -> Presented:
         """The deviance of the GLM with only the intercept and the offset."""
-        return self.present(self._null_deviance)
+        return self._estimates.present(residuals.null_deviance(self._estimates))
 
     @property
-    def ranef_sd(self) -> dict[str, Any]:
+    def ranef_sd(self) -> dict[str, Presented]:
         """The conditional standard deviations of `ranef`, given the estimates."""
-        return self.by_level(prediction.mode_sds(self))
+        return self._estimates.by_level(prediction.mode_sds(self._estimates))
 
-    # New responses.
+    def residuals(self, type: str = "deviance") -> Presented:
+        """The training rows' residuals, given the conditional modes.
 
-    simulate = simulation.simulate
+        Args:
+            type: "deviance", "pearson", "response" or "working".
+
+        Returns:
+            A value for each row.
+        """
+        fit = self._estimates
+        return fit.present(residuals.of_type(fit, type), fit.model.index, copy=False)
+
+    def summary(self) -> Report:
+        """Describe the fit, or the spread of a batch's estimates.
+
+        Returns:
+            Text, which shows as HTML in a notebook.
+        """
+        fit = self._estimates
+        return summary.of_batch(fit) if fit.batched else summary.of_fit(fit)
+
+    def with_test(self, test: str) -> Self:
+        """Choose what tests and intervals refer to.
+
+        Args:
+            test: "z", small-sample "t", or the default, "auto".
+
+        Returns:
+            The same fit with those tests.
+        """
+        return replace(self, _estimates=self._estimates.with_test(test))
+
+    def robust(self, type: str = "HC3", cluster: object = None) -> Self:
+        """Sandwich standard errors for a GLM, which its tests, intervals and predictions then use.
+
+        Args:
+            type: "HC0" to "HC3", as in R's sandwich.
+            cluster: a label for each row, or the name of a column of the model. Tests are then t on one
+                degree of freedom fewer than there are clusters.
+
+        Returns:
+            The same fit with those errors.
+        """
+        return replace(self, _estimates=sandwich.robust(self._estimates, type, cluster))
 
     def refit(
         self,
-        y: Any = None,
+        y: ArrayLike | None = None,
         *,
-        weights: Any = None,
-        offset: Any = None,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
         executor: Executor | None = None,
         **options: Any,
     ) -> "Fit":
-        """The same model with other responses, weights or offsets, each (n,) or a batch (B, n), or options.
+        """Fit the same model to other values. Each is (n,), or (B, n) for a batch.
 
-        They cover the rows that were kept or the whole table, and a Series is matched by label. With trials,
-        `y` counts successes. Where a weight counts rows that shared an outcome, a new `y` must bring its own
-        `weights`.
+        They cover the rows that were kept or the whole table, and a Series is matched by label.
+
+        Args:
+            y: new responses; with trials, numbers of successes. Where a weight counts rows that shared an
+                outcome, they must bring their own `weights`.
+            weights: new weights.
+            offset: new offsets.
+            executor: where to run a batch's members.
+            **options: those of `glm` or `glmm` to change.
+
+        Returns:
+            The new fit, or a batch of them.
         """
-        if y is not None and weights is None and self.weights_count_rows:
+        model = self._estimates.model
+        if y is not None and weights is None and model.weights_count_rows:
             raise ValueError(
                 "The fit's weights count rows that shared an outcome, and a new y need not share them: one "
                 "simulated draw counted w times makes the tests far too liberal. To simulate, fit one row "
                 "for each observation, or cbind() counts. If y does stand for such rows, pass weights= too."
             )
-        changed = self.options.changed(options, glm=not self.groups, mixed=bool(self.groups))
-        problem = Problem.of(self.inputs_with(y, weights, offset), changed)
-        return messages.warn(self.solved(problem, executor))
+        return fit_of(_with_options(model, model.inputs_with(y, weights, offset), options), executor)
 
-    def inputs_with(self, y: Any = None, weights: Any = None, offset: Any = None) -> Inputs:
-        """The training inputs with some replaced, checked as a user's are."""
-        return replaced_inputs(self.training.inputs, self.frame, y, weights, offset)
+    def __bool__(self) -> bool:
+        return True
 
+    def __len__(self) -> int:
+        if not self._estimates.batched:
+            raise TypeError("This is one fit, not a batch.")
+        return self._estimates.size
 
-def _of_members(known: Any, members: np.ndarray) -> Any:
-    if isinstance(known, Adjustment):
-        return known.take(members)
-    return known[members] if isinstance(known, np.ndarray) else known
+    def __getitem__(self, which: int | slice | ArrayLike) -> "Fit":
+        return Fit(self._estimates.take(np.arange(len(self))[which]))
+
+    def __repr__(self) -> str:
+        return str(self.summary() if self._estimates.batched else summary.brief(self._estimates))

@@ -113,6 +113,8 @@ def _described(thing: object) -> object:
         return _described([thing.node_data(), thing.children()])
     if isinstance(thing, tuple | list):
         return _described(type(thing)), [*map(_described, thing)]
+    if getattr(type(thing), "known_by_class", False):
+        return _described(type(thing))
     if is_dataclass(thing) and not isinstance(thing, type):
         return _described(type(thing)), [_described(getattr(thing, part.name)) for part in fields(thing)]
     module = str(getattr(thing, "__module__", ""))

@@ -9,15 +9,17 @@ import pandas as pd
 
 from ..design import Frame, Spec, build
 from ..inference import wald
+from ..inference.estimates import Estimates
 from ..inference.ratio import by_chi_square
 from ..io.report import Report, Tabled, p_value
-from ..model import messages
+from ..model.building import from_frame
+from ..model.description import Description
 from ..model.inputs import Inputs, check_likelihood, inputs_of
 from ..model.limits import check_design
-from ..model.problem import Options, Problem
+from ..model.options import Options
+from ..model.problem import Problem
 from ..model.structure import take
-from ..results.fit import Fit
-from ..results.regression import fit_frame
+from ..results.fit import Fit, fit_of
 
 _ENTRIES = 1 << 23  # of the design matrices of one call
 
@@ -69,17 +71,17 @@ def screen(
     found = screen_terms(inputs_of(frame, check_likelihood("binomial", None)), spec)
     kept = [term.label for term, p in zip(spec.terms, found.p_value[0], strict=True) if p < alpha]
     chosen = build(spec.with_terms(kept), data, weights=weights, offset=offset, rows=frame.rows)
-    fit = messages.warn(fit_frame(chosen, "binomial", None, Options()))
+    fit = fit_of(from_frame(chosen, "binomial", None, Options()))
     return Screening(_table(found, spec, alpha), kept, fit, alpha)
 
 
 def risk_factors(fit: Fit, level: float = 0.95, method: str = "wald") -> pd.DataFrame:
     """A logit fit's odds ratios. A `factor` is "risk" or "protective" if its interval excludes 1."""
-    if not (isinstance(fit, Fit) and fit.labelled and fit.spec):
+    if not (isinstance(fit, Fit) and fit._estimates.labelled):
         raise ValueError("risk_factors takes one fit of a formula. For arrays or a batch use odds_ratios().")
     table = fit.odds_ratios(level, method).assign(p_value=fit.pvalues)
     kinds = np.select([table.lower > 1, table.upper < 1], ["risk", "protective"], "unclear")
-    return table.assign(factor=kinds).iloc[int(fit.spec.has_intercept) :]
+    return table.assign(factor=kinds).iloc[int(fit._estimates.model.has_intercept) :]
 
 
 def check_screening(frame: Frame, alpha: Any, name: str) -> None:
@@ -114,7 +116,7 @@ def screen_terms(inputs: Inputs, spec: Spec) -> Screened:
     return Screened(statistic, df, by_chi_square(statistic, df)["p_value"], coef, se)
 
 
-def _fit_each(inputs: Inputs, columns: np.ndarray) -> list[Fit]:
+def _fit_each(inputs: Inputs, columns: np.ndarray) -> list[Estimates]:
     """Every member with every row of `columns`, in pieces of bounded size."""
     jobs, fits = np.arange(inputs.size * len(columns)), []
     for part in np.array_split(jobs, min(1 + len(jobs) * inputs.n * columns.shape[1] // _ENTRIES, len(jobs))):
@@ -122,7 +124,7 @@ def _fit_each(inputs: Inputs, columns: np.ndarray) -> list[Fit]:
         source = np.broadcast_to(take(np.arange(len(inputs.X)), members), len(part))
         X = inputs.X[source[:, None], :, columns[models]].swapaxes(1, 2)
         piece = replace(replace(inputs, X=inputs.X[:1]).take(members), X=X, batched=True)
-        fits.append(Fit.of(Problem.of(piece, Options()), ("",) * columns.shape[1]))
+        fits.append(Estimates.of(Description.of(Problem.of(piece, Options()), ("",) * columns.shape[1])))
     return fits
 
 

@@ -10,9 +10,11 @@ from .. import links
 from ..experiments.scan.batch import Batch, linear_predictor
 from ..experiments.scan.grid import Grid
 from ..inference import prediction, ratio
+from ..inference.estimates import Estimates
+from ..model.description import Description
 from ..model.inputs import check_inputs, check_likelihood
-from ..model.problem import Options, Problem
-from ..results.fit import Fit
+from ..model.options import Options
+from ..model.problem import Problem
 
 KINDS = ("continuous", "binary", "mixed")
 DESIGN = ["n", "predictors", "kind", "true_m"]
@@ -76,9 +78,9 @@ def _predictors(generator: np.random.Generator, shape: tuple[int, int, int], p: 
 def _analyse(
     grid: Grid, X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, m: float
 ) -> pd.DataFrame:
-    def fit(link: links.Link) -> Fit:
+    def fit(link: links.Link) -> Estimates:
         inputs = check_inputs(check_likelihood("binomial", link), X, y, train)
-        return Fit.of(Problem.of(inputs, Options()), ("",) * X.shape[2])
+        return Estimates.of(Description.of(Problem.of(inputs, Options()), ("",) * X.shape[2]))
 
     logit, true, free = fit(links.logit), fit(links.richards(m)), fit(links.richards())
     correct = Batch(grid, logit, test[None], 0.5).frozen().correct

@@ -87,7 +87,7 @@ class Lanes(NamedTuple):
         """Each row's second derivative, kept positive by a share of its expectation if it need not be."""
         likelihood, eta = self.likelihood, self.predictor(coef)
         observed = derivatives(self._losses, eta, 2)[2]
-        if likelihood.link.shape and likelihood.family.name in likelihood.link.shape.concave_for:
+        if likelihood.family.is_concave_under(likelihood.link):
             return observed
         return jnp.fmax(observed, likelihood.information(eta, unit_extras(likelihood), self.response) / 10)
 
@@ -108,7 +108,7 @@ class Lanes(NamedTuple):
         return jnp.where(point.coef != 0, active, jnp.abs(smooth) - bound) * self.precision
 
     def _losses(self, eta: Array) -> Array:
-        if self.likelihood.canonical and self.likelihood.family.name == "binomial":
+        if self.likelihood.canonical and self.likelihood.family.takes_trials:
             # The logit needs none of the family's guards, which would take a logarithm in every slope.
             y, (log_p, log_q) = self.response.y, self.likelihood.link.log_of_probs(eta)
             return -self.response.weights * (y * log_p + (1 - y) * log_q)

@@ -29,7 +29,7 @@ def fit_null(likelihood: Likelihood, X: Array, response: Response, offset: Array
     optimum = optimise(model)
     eta, extra = model.fixed(optimum.x), unit_extras(likelihood)
     kernel, scores = with_slope(lambda eta: likelihood.kernel(eta, extra, model.response), eta)
-    saturated = likelihood.family.saturated(model.response).sum()
+    saturated = likelihood.family.saturated({}, model.response).sum()
     separated = likelihood.family.discrete & (optimum.covariance.trace() > _LOOSEST)
     return NullFit(
         optimum.x @ model.basis.transform, scores, kernel.sum(), saturated, optimum.converged, separated

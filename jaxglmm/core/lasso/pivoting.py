@@ -88,7 +88,7 @@ class Pivoting:
 
 def _fading(lanes: Lanes, point: LanePoint) -> Array | float:
     """As classes separate, the whole Hessian shrinks in step with the loss."""
-    if lanes.likelihood.family.name != "binomial":
+    if not lanes.likelihood.family.takes_trials:
         return 1.0
     return jnp.where(point.loss < jnp.inf, point.loss, 0.5)
 

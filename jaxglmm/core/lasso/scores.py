@@ -32,7 +32,7 @@ def risk_order(likelihood: Likelihood, eta: Array) -> Array:
 
 
 def _deviance(likelihood: Likelihood, eta: Array, response: Response) -> Array:
-    if likelihood.family.name != "binomial":
+    if not likelihood.family.takes_trials:
         return likelihood.deviance(eta, unit_extras(likelihood), response)
     low, high = math.log(_SUREST), math.log1p(-_SUREST)
     log_p, log_q = (
@@ -40,4 +40,4 @@ def _deviance(likelihood: Likelihood, eta: Array, response: Response) -> Array:
         for part in likelihood.link.log_of_probs(eta)
     )
     kernel = response.weights * (response.y * log_p + (1 - response.y) * log_q)
-    return 2 * (likelihood.family.saturated(response) - kernel)
+    return 2 * (likelihood.family.saturated({}, response) - kernel)

@@ -71,7 +71,7 @@ def check_link(link: LinkLike, family: str | Family = "binomial") -> LinkCheck:
     likelihood = check_likelihood(family, link)
     if any(len(value) > 1 for value in likelihood.link.values.values()):
         raise ValueError("check_link takes one value of each link parameter.")
-    held = likelihood.link.fix(**{p.name: np.array([p.start]) for p in likelihood.link.free})
+    held = likelihood.link.at(likelihood.starts[None])
     likelihood = replace(likelihood, link=held)
     traits = traits_of(replace(likelihood, link=replace(held, shape=None)))
     found = _Probed(*(part[0] for part in run(_probe, likelihood_operand(likelihood))))
@@ -102,13 +102,13 @@ def _probe(likelihood: Likelihood) -> _Probed:
         likelihood.link,
         likelihood.family,
     )
-    outcomes = np.array([0.0, 1.0] if family.name == "binomial" else [1.0]).reshape(-1, 1, 1, 1)
+    outcomes = np.array([0.0, 1.0] if family.takes_trials else [1.0]).reshape(-1, 1, 1, 1)
     response = family.prepare(Response(jnp.asarray(outcomes), jnp.ones(())))
     extra = jnp.array([p.start for p in likelihood.extras])
     densities = derivatives(lambda eta: likelihood.kernel(eta, extra, response), eta, len(_ORDERS) - 1)
     mean, slope = with_slope(link.mean, eta)
     implied: list[Array] = [jnp.exp(link.log_of_mean(eta))]
-    if family.name == "binomial":
+    if family.takes_trials:
         implied.append(1 - jnp.exp(link.log_of_probs(eta)[1]))
     mismatch = jnp.abs(jnp.stack(implied) - mean).max(0) / jnp.maximum(jnp.abs(mean), 1)
     return _Probed(mean, slope, jnp.stack(densities), mismatch)
@@ -140,7 +140,7 @@ def _problems(
     error = np.abs(change - found.slope[..., 4]) / (np.abs(change) + 1e-6 * np.abs(found.mean[..., 4]) + 1e-6)
     wrong_slope = (error > 0.02).all(-1) & (np.abs(_ETAS) > 0.05)
     first, last = accurate.iloc[-1]
-    remedy = "log_probs" if likelihood.family.name == "binomial" else "log_mean"
+    remedy = "log_probs" if likelihood.family.takes_trials else "log_mean"
     problems = {
         f"The mean leaves the family's range, {low:g} to {high:g}, so a fit may end on a boundary.": leaves,
         "The link is not monotone, so different coefficients can give the same means.": direction

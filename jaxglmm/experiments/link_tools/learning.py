@@ -13,17 +13,18 @@ from jax import Array, lax
 from ...core.model import Model, to_coordinates
 from ...design import build
 from ...inference import prediction, wald
+from ...inference.estimates import Estimates
 from ...io.report import Report, Reported
 from ...links import Link, spline
 from ...links.spline import log_odds
-from ...model import messages
+from ...model.building import from_frame
 from ...model.checks import require_count
 from ...model.limits import check_design
-from ...model.problem import Options
+from ...model.options import Options
 from ...numerics.control import choose
 from ...numerics.linalg import eliminate
+from ...results import status
 from ...results.fit import Fit
-from ...results.regression import fit_frame
 
 _PENALTIES = np.geomspace(1e4, 0.1, 11)
 _MAX_PIECES = 40
@@ -116,26 +117,32 @@ def learn_link(
     link = replace(link, uncertainty=np.pad(root, ((0, 0), (len(link.parameters) - pieces, 0))))
     values = {name: np.array([value]) for name, value in link.values.items()}
     held = replace(
-        logit,
-        likelihood=replace(logit.likelihood, link=link.fix(**values)),
+        logit.with_model(likelihood=replace(logit.likelihood, link=link.fix(**values))),
         solution=logit.solution._replace(x=best.coef[None], covariance=best.covariance[None]),
     )
     return LearnedLink(
-        link, held.coef, held.se, float(best.loglik), float(best.edf), float(penalties[chosen]), logit, held
+        link,
+        held.coef,
+        held.se,
+        float(best.loglik),
+        float(best.edf),
+        float(penalties[chosen]),
+        Fit(logit),
+        Fit(held),
     )
 
 
-def _logit(formula: str, data: Any, weights: Any, offset: Any) -> tuple[Fit, np.ndarray]:
+def _logit(formula: str, data: Any, weights: Any, offset: Any) -> tuple[Estimates, np.ndarray]:
     """The starting fit, and the linear predictor of the rows that count."""
     frame = build(formula, data, weights=weights, offset=offset, check=check_design)
     if frame.random:
         raise ValueError(
             "learn_link takes no random effects. Learn the link without them, then pass it to glmm()."
         )
-    fit = fit_frame(frame, "binomial", "logit", Options())
+    fit = Estimates.of(from_frame(frame, "binomial", "logit", Options()))
     if fit.status != "converged":
-        raise ValueError(f"A link cannot be learnt from these data. {messages.explain(fit)}")
-    eta = prediction.linear(fit, prediction.rows_of(fit))[0, fit.training.inputs.used]
+        raise ValueError(f"A link cannot be learnt from these data. {status.explain(fit)}")
+    eta = prediction.linear(fit.raw, prediction.rows_of(fit.model))[0, fit.training.inputs.used]
     if np.ptp(eta) < 1e-8:
         raise ValueError("The linear predictor is the same on every row, so it says nothing of the link.")
     return fit, eta

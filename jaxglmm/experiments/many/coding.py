@@ -11,7 +11,7 @@ from ...design.formula import read_formula
 from ...design.levels import common_levels, trusted_relevels
 from ...design.syntax import Node
 from ...fitting.estimability import alike
-from ...results.fit import Fit
+from ...inference.estimates import Estimates
 
 _SPARE_LEVELS = 20
 
@@ -40,7 +40,7 @@ def with_levels(
     return SharedCoding(levels, learned, labels)
 
 
-def with_same_meaning(fit: Fit, absent: Collection[str] = ()) -> Fit:
+def with_same_meaning(fit: Estimates, absent: Collection[str] = ()) -> Estimates:
     """NaN for each coefficient that takes on an aliased column's share, unless that column is `absent`.
 
     Without the reference level, say, the last level's column is aliased and the others are measured from it.
@@ -55,7 +55,7 @@ def with_same_meaning(fit: Fit, absent: Collection[str] = ()) -> Fit:
     return replace(fit, solution=fit.solution._replace(undetermined=undetermined))
 
 
-def absent_from_all(fits: Sequence[Fit]) -> set[str]:
+def absent_from_all(fits: Sequence[Estimates]) -> set[str]:
     """The columns that are aliased in every member, each time with the same other columns."""
     if not fits or not all(fit.solution.aliased.any(1).all() for fit in fits):
         return set()
@@ -63,7 +63,7 @@ def absent_from_all(fits: Sequence[Fit]) -> set[str]:
     return {lost for lost, _ in set.intersection(*each)}
 
 
-def _heirs(fit: Fit) -> Iterator[tuple[np.ndarray, dict[str, frozenset[str]]]]:
+def _heirs(fit: Estimates) -> Iterator[tuple[np.ndarray, dict[str, frozenset[str]]]]:
     """Members that are aliased alike, and for each aliased column the columns that take on its share."""
     names = np.array(fit.columns)
     for members, own in alike(fit.estimability):

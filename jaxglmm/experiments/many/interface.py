@@ -16,10 +16,11 @@ from ...design.levels import factors_in
 from ...design.syntax import name_node
 from ...design.table import Table, as_pandas
 from ...families import Family
+from ...inference.estimates import Estimates
 from ...links import LinkLike
 from ...model import messages
+from ...model.description import Description
 from ...model.problem import Problem
-from ...results.fit import Fit
 from ...runtime import Progress, ProgressLike, mapped, takes_executor
 from .coding import absent_from_all, coding_of, with_levels, with_same_meaning
 from .problems import Recipe, apart, fit_tables, used_columns
@@ -82,11 +83,11 @@ def fit_many(
 
 
 def _with_one_coding(
-    recipe: Recipe, parts: list[Part], relabel: Callable[[Any, Fit], Fit] | None
+    recipe: Recipe, parts: list[Part], relabel: Callable[[Any, Estimates], Estimates] | None
 ) -> list[Part]:
     """Members learn their own levels, so refit the few whose reference level is not the common one."""
-    fitted = {at: part.fit for at, part in enumerate(parts) if isinstance(part.fit, Fit)}
-    examples = {_coding(fit): fit.frame for fit in fitted.values() if fit.frame is not None}
+    fitted = {at: part.fit for at, part in enumerate(parts) if isinstance(part.fit, Estimates)}
+    examples = {_coding(fit): fit.model.frame for fit in fitted.values() if fit.model.frame is not None}
     if len(examples) > 1:
         tables = [frame.data for frame in examples.values()]
         formula = next(iter(examples.values())).spec.formula
@@ -96,21 +97,22 @@ def _with_one_coding(
         strays = {at for at, fit in fitted.items() if not _follows(fit, coding)}
         members = [(name, fit) for at in sorted(strays) for name, fit in _members(parts[at], relabel)]
         recipes = [replace(recipe, formula=fit.formula, coding=coding) for _, fit in members]
-        refits = fit_tables(recipes, [fit.frame.data for _, fit in members])
+        refits = fit_tables(recipes, [fit.model.frame.data for _, fit in members])
         parts = [part for at, part in enumerate(parts) if at not in strays]
         parts += [Part([name], fit) for (name, _), fit in zip(members, refits, strict=True)]
-    absent = absent_from_all([part.fit for part in parts if isinstance(part.fit, Fit)])
+    absent = absent_from_all([part.fit for part in parts if isinstance(part.fit, Estimates)])
     return [
-        Part(names, with_same_meaning(fit, absent) if isinstance(fit, Fit) else fit) for names, fit in parts
+        Part(names, with_same_meaning(fit, absent) if isinstance(fit, Estimates) else fit)
+        for names, fit in parts
     ]
 
 
-def _coding(fit: Fit) -> tuple[Any, ...]:
+def _coding(fit: Estimates) -> tuple[Any, ...]:
     assert fit.spec is not None
     return *fit.spec.codings.values(), fit.spec.response_labels
 
 
-def _follows(fit: Fit, coding: SharedCoding) -> bool:
+def _follows(fit: Estimates, coding: SharedCoding) -> bool:
     """Whether the fit has the common reference levels, and the common label as its success."""
     assert fit.spec is not None
     own, labels = coding_of(fit.spec).levels, fit.spec.response_labels
@@ -119,9 +121,9 @@ def _follows(fit: Fit, coding: SharedCoding) -> bool:
     return all(own[label][0] == levels[0] for label, levels in coding.levels.items() if label in own)
 
 
-def _members(part: Part, relabel: Callable[[Any, Fit], Fit] | None) -> list[tuple[Any, Any]]:
+def _members(part: Part, relabel: Callable[[Any, Estimates], Estimates] | None) -> list[tuple[Any, Any]]:
     """Each member's name, and its fit with its own table."""
-    assert isinstance(part.fit, Fit)
+    assert isinstance(part.fit, Estimates)
     pairs = zip(part.names, part.fit.members(), strict=True)
     return [(name, relabel(name, fit) if relabel else fit) for name, fit in pairs]
 
@@ -166,10 +168,10 @@ class _Design(NamedTuple):
         recipe = replace(self.recipe, formula=f"{name_node(str(name)).text} {self.side.strip()}")
         return recipe, pd.concat([self.table, responses[[name] if name in responses else []]], axis=1)
 
-    def relabel(self, responses: pd.DataFrame, name: Any, fit: Fit) -> Fit:
+    def relabel(self, responses: pd.DataFrame, name: Any, fit: Estimates) -> Estimates:
         recipe, table = self.on(responses, name)
         frame = recipe.frame(table)
-        return replace(fit, spec=frame.spec, frame=frame)
+        return fit.with_model(spec=frame.spec, frame=frame)
 
     def fit(self, responses: pd.DataFrame, names: list[Any]) -> list[Part]:
         """Complete numeric columns share one design. Any other keeps its own rows, levels and knots."""
@@ -178,12 +180,12 @@ class _Design(NamedTuple):
         usable = np.isfinite(values).all(1) & ~responses.columns.duplicated(keep=False).any()
         shared, values = numeric.columns[usable].tolist(), values[usable]
 
-        def together(part: range) -> Fit:
+        def together(part: range) -> Estimates:
             recipe, table = self.on(responses, shared[part.start])
             frame = recipe.frame(table)
             y = values[part.start : part.stop, frame.rows]
             problem = Problem.of(recipe.inputs(frame, y=y if len(part) > 1 else y[0]), recipe.options)
-            return Fit.of_frame(problem, frame)
+            return Estimates.of(Description.of_frame(problem, frame))
 
         found = apart(together, range(len(shared))) if shared else ()
         parts = [Part(shared[part.start : part.stop], fit) for part, fit in found]

@@ -15,11 +15,13 @@ from ...design.shared import UNSHARED
 from ...families import Likelihood
 from ...fitting.solve import solve
 from ...inference import degrees
+from ...inference.estimates import Computed, Estimates
+from ...model.description import Description
 from ...model.inputs import Inputs, check_likelihood, inputs_of
 from ...model.limits import check_design
-from ...model.problem import Options, Problem
+from ...model.options import Options
+from ...model.problem import Problem
 from ...model.structure import Layout
-from ...results.fit import Fit
 from ...runtime import Batched, pad
 
 R = TypeVar("R")
@@ -91,9 +93,9 @@ def apart(attempt: Callable[[range], R], members: range) -> Iterator[tuple[range
     yield members, result
 
 
-def fit_tables(recipes: Sequence[Recipe], tables: Sequence[Any]) -> list[Fit | ValueError]:
+def fit_tables(recipes: Sequence[Recipe], tables: Sequence[Any]) -> list[Estimates | ValueError]:
     """Each table's fit, as if made alone, or why it has none. The recipes differ in response at most."""
-    found: dict[int, Fit | ValueError] = {}
+    found: dict[int, Estimates | ValueError] = {}
     buckets: dict[Any, list[tuple[int, Frame, Problem]]] = defaultdict(list)
     for at, (recipe, table) in enumerate(zip(recipes, tables, strict=True)):
         try:
@@ -107,14 +109,17 @@ def fit_tables(recipes: Sequence[Recipe], tables: Sequence[Any]) -> list[Fit | V
     return [found[at] for at in range(len(tables))]
 
 
-def _fit_alike(places: Any, frames: Any, problems: Any) -> dict[int, Fit | ValueError]:
-    def fit_together(part: range) -> list[Fit]:
+def _fit_alike(places: Any, frames: Any, problems: Any) -> dict[int, Estimates | ValueError]:
+    def fit_together(part: range) -> list[Estimates]:
         stacked = _stacked(problems[part.start : part.stop])
         solution = solve(stacked)
-        fits = [Fit.of_frame(problems[m], frames[m], solution.take([k])) for k, m in enumerate(part)]
+        fits = [
+            Estimates(Description.of_frame(problems[m], frames[m]), solution.take([k]))
+            for k, m in enumerate(part)
+        ]
         if any(degrees.rule(fit) == "Satterthwaite" for fit in fits):  # far quicker for all than for each
             found = degrees.adjustment_of(stacked, solution)
-            fits = [replace(fit, known={"adjustment": found.take([k])}) for k, fit in enumerate(fits)]
+            fits = [replace(fit, computed=Computed(adjustment=found.take([k]))) for k, fit in enumerate(fits)]
         return fits
 
     return {

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...inference import wald
-from ...inference.estimates import FACTS
+from ...inference import degrees, wald
+from ...inference.estimates import FACTS, Estimates
 from ...io.report import Report, Reported
 from ...model import messages
 from ...results.fit import Fit
@@ -19,26 +19,26 @@ class Part(NamedTuple):
     """Some members with their fit, which is a batch if they share a design, or why one has none."""
 
     names: Sequence[Any]
-    fit: Fit | ValueError
+    fit: Estimates | ValueError
 
 
 class Fits(Reported, Mapping[Any, Fit]):
     """Each valid member's fit, by name. `errors` says why the others have none."""
 
     def __init__(
-        self, names: list[Any], parts: list[Part], relabel: Callable[[Any, Fit], Fit] | None
+        self, names: list[Any], parts: list[Part], relabel: Callable[[Any, Estimates], Estimates] | None
     ) -> None:
-        self._parts, self._relabel = [part for part in parts if isinstance(part.fit, Fit)], relabel
+        self._parts, self._relabel = [part for part in parts if isinstance(part.fit, Estimates)], relabel
         self._order = {name: place for place, name in enumerate(names)}
         found = {name: (part.fit, at) for part in parts for at, name in enumerate(part.names)}
-        self._members: dict[Any, Any] = {n: found[n] for n in names if isinstance(found[n][0], Fit)}
+        self._members: dict[Any, Any] = {n: found[n] for n in names if isinstance(found[n][0], Estimates)}
         self.errors = {name: str(found[name][0]) for name in names if name not in self._members}
 
     def __getitem__(self, name: Any) -> Fit:
         if name in self.errors:
             raise KeyError(f"{name!r} has no fit: {self.errors[name]}")
         fit, at = self._members[name]
-        return self._relabel(name, fit.take(at)) if fit.batched and self._relabel else fit
+        return Fit(self._relabel(name, fit.take(at)) if fit.batched and self._relabel else fit)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._members)
@@ -69,7 +69,7 @@ class Fits(Reported, Mapping[Any, Fit]):
                     "coef": fit.raw.coef,
                     "se": fit.raw.se,
                 }
-                | fit.reference._asdict()
+                | degrees.of_coefficients(fit)._asdict()
                 | _by_member(fit, ["status"])
             )
         )
@@ -119,5 +119,5 @@ class Fits(Reported, Mapping[Any, Fit]):
         return Report(f"Fits of {len(self._order):,} members", sections)
 
 
-def _by_member(fit: Fit, names: Sequence[str]) -> dict[str, np.ndarray]:
+def _by_member(fit: Estimates, names: Sequence[str]) -> dict[str, np.ndarray]:
     return {name: np.reshape(getattr(fit, name), (-1, 1)) for name in names}

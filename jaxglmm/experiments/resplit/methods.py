@@ -10,6 +10,7 @@ import pandas as pd
 
 from ...design import Spec
 from ...inference import prediction
+from ...inference.estimates import Estimates
 from ...results.fit import Fit
 from ...results.regression import fit_glm
 from ...selection.lasso import fit_lasso
@@ -75,15 +76,17 @@ def _stepwise(design: Design, labels: np.ndarray, **options: Any) -> Fitted:
 def _glm(design: Design, labels: np.ndarray, **options: Any) -> Fitted:
     frame, spec = design.frame, design.frame.spec
     fits = fit_glm(design.X, frame.y, weights=labels > 0, offset=frame.offset, **options)
-    fits = replace(fits, columns=spec.columns)
+    fits = Fit(fits._estimates.with_model(columns=spec.columns))
     coef = pd.DataFrame(fits.coef, columns=spec.columns)
     selected = pd.DataFrame(True, range(len(labels)), [term.label for term in spec.terms])
-    return Fitted(*_predictions(fits, design.X, frame.offset), coef, selected, fits.status, fits.aic, fits)
+    return Fitted(
+        *_predictions(fits._estimates, design.X, frame.offset), coef, selected, fits.status, fits.aic, fits
+    )
 
 
-def _predictions(fits: Fit, X: np.ndarray, offset: Any) -> tuple[np.ndarray, np.ndarray]:
+def _predictions(fits: Estimates, X: np.ndarray, offset: Any) -> tuple[np.ndarray, np.ndarray]:
     """Unlike `predict`, this eta keeps the order among rows that separation sends to infinity."""
-    eta = prediction.linear(fits, prediction.rows_of(fits, X, offset=offset))
+    eta = prediction.linear(fits.raw, prediction.rows_of(fits.model, X, offset=offset))
     return eta, prediction.means(fits, eta).value
 
 

@@ -8,17 +8,17 @@ import jax
 import numpy as np
 
 from ...core import scan
-from ...fitting.edges import ROUNDED
+from ...fitting.edges import ROUNDED, may_round
 from ...inference import prediction
-from ...inference.prediction.predictor import may_round
+from ...inference.estimates import Estimates
 from ...links import Link
 from ...links.integrated import with_integrated_tails
 from ...model.inputs import Inputs
-from ...model.problem import Options, Problem
+from ...model.options import Options
+from ...model.problem import Problem
 from ...model.structure import operand, take
 from ...model.traits import traits_of
 from ...numerics.status import Status
-from ...results.fit import Fit
 from ...runtime import Batched, bucket, run
 from .grid import Grid
 from .table import tabulated
@@ -40,7 +40,7 @@ class Batch:
     """`base` has each split's fit at the reference point, and `test` (splits, n) weighs its test rows."""
 
     grid: Grid
-    base: Fit
+    base: Estimates
     test: np.ndarray
     cutoff: float
 
@@ -58,7 +58,7 @@ class Batch:
 
     @property
     def classifies(self) -> bool:
-        return self.base.family == "binomial" and not self.base.groups
+        return self.base.likelihood.family.takes_trials and not self.base.groups
 
     @property
     def trials(self) -> np.ndarray:
@@ -97,10 +97,10 @@ class Batch:
             self._fit_each(splits[start : start + step], points[start : start + step], scores)
         return self._finished(scores)
 
-    def fits(self, splits: np.ndarray, points: np.ndarray) -> Fit:
+    def fits(self, splits: np.ndarray, points: np.ndarray) -> Estimates:
         """The ordinary fit of each split at its point."""
         inputs = replace(self.inputs.take(splits), likelihood=self.grid.at(points), batched=True)
-        return self.base.solved(Problem.of(inputs, Options()))
+        return self.base.refitted(Problem.of(inputs, Options()))
 
     def _follow_grid(self, scores: Scores) -> np.ndarray:
         """Fills in what it can vouch for, and says where."""
@@ -173,6 +173,6 @@ class Batch:
         return scores._replace(correct=correct, loglik=loglik)
 
 
-def linear_predictor(fits: Fit) -> np.ndarray:
+def linear_predictor(fits: Estimates) -> np.ndarray:
     """Of every row (B, n), whatever its weight. A separated row lies far away, at a finite value."""
-    return prediction.linear(fits, prediction.rows_of(fits))
+    return prediction.linear(fits.raw, prediction.rows_of(fits.model))

@@ -47,7 +47,7 @@ class Grid:
             )
         names, link = tuple(axes), likelihood_operand(likelihood).link
         if reference is None:
-            centre = _logit_or_start(link, names, likelihood.family.name == "binomial")
+            centre = _logit_or_start(link, names, likelihood.family.takes_trials)
         else:
             given = _axes(likelihood, reference, "reference")
             if set(given) != set(names) or any(len(value) > 1 for value in given.values()):

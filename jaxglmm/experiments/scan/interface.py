@@ -10,12 +10,14 @@ import numpy as np
 
 from ...design import Frame, build
 from ...families import Family
+from ...inference.estimates import Estimates
 from ...links import LinkLike
 from ...model import messages
+from ...model.description import Description
 from ...model.inputs import Inputs, inputs_of
 from ...model.limits import check_design
-from ...model.problem import Options, Problem
-from ...results.fit import Fit
+from ...model.options import Options
+from ...model.problem import Problem
 from ...runtime import takes_executor
 from ...selection.screening import check_screening, screen_terms
 from ..resplit.design import Design, fold_labels
@@ -92,7 +94,7 @@ def scan_link(
         check_screening(frame, screen, "screen")
         kept = screen_terms(inputs, frame.spec).p_value < screen
         inputs = _without_dropped(inputs, frame, kept)
-    base = Fit.of_frame(Problem.of(inputs, Options()), frame)
+    base = Estimates.of(Description.of_frame(Problem.of(inputs, Options()), frame))
     batch = Batch(points, base, every * ~train, float(cutoff))
     result = Scan(batch, batch.refitted() if refit else batch.frozen(), bool(refit), train[:-1], kept)
     _warn(result)
@@ -100,7 +102,7 @@ def scan_link(
 
 
 def _inputs(frame: Frame, grid: Grid, likelihood_only: bool) -> Inputs:
-    binomial = grid.likelihood.family.name == "binomial"
+    binomial = grid.likelihood.family.takes_trials
     if not likelihood_only and (frame.random or not binomial):
         raise ValueError(
             "Frozen coefficients, splits and screening need a binomial model without random effects. "

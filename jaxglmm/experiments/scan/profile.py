@@ -8,8 +8,9 @@ import pandas as pd
 
 from ...core.scan import TIE
 from ...inference import wald
-from ...model.problem import Options, Problem
-from ...results.fit import Fit
+from ...inference.estimates import Estimates
+from ...model.options import Options
+from ...model.problem import Problem
 
 if TYPE_CHECKING:
     from .result import Scan
@@ -17,14 +18,14 @@ if TYPE_CHECKING:
 GAIN_COLUMNS = ["reference", "chosen", "gain", "lower", "upper", "p_value"]
 
 
-def joint_fit(scan: "Scan") -> Fit:
+def joint_fit(scan: "Scan") -> Estimates:
     """If the grid holds a better point than the usual start leads to, the search begins again from there."""
     base, likelihood = scan.batch.base.take(len(scan.train)), scan.grid.likelihood
 
-    def fit(starts: dict[str, float]) -> Fit:
+    def fit(starts: dict[str, float]) -> Estimates:
         parameters = tuple(p._replace(start=starts.get(p.name, p.start)) for p in likelihood.link.parameters)
         moved = replace(likelihood, link=replace(likelihood.link, parameters=parameters))
-        return base.solved(Problem.of(replace(base.training.inputs, likelihood=moved), Options()))
+        return base.refitted(Problem.of(replace(base.training.inputs, likelihood=moved), Options()))
 
     first, logliks = fit({}), np.nan_to_num(scan.scores.loglik[-1, :, 0], nan=-np.inf)
     if not first.raw.failed[0] and first.loglik > logliks.max() - 1e-6:
@@ -45,7 +46,7 @@ def estimate(scan: "Scan", level: float) -> pd.DataFrame:
     fit, names = scan.fit, list(scan.grid.names)
     limits = fit.confint(level, "profile", names)
     inside = scan.grid.points[scan.scores.loglik[-1, :, 0] >= threshold(scan, level)]
-    if fit.likelihood.family.discrete:  # the others' intervals allow for an estimated scale
+    if not scan.grid.likelihood.family.has_scale:  # the others' intervals allow for an estimated scale
         limits["lower"] = np.minimum(limits.lower, inside.min(0, initial=np.inf))
         limits["upper"] = np.maximum(limits.upper, inside.max(0, initial=-np.inf))
     table = pd.DataFrame({"estimate": fit.link_params, "se": fit.link_se}).loc[names]

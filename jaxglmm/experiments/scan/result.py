@@ -148,7 +148,7 @@ class Scan(Tabled):
                 "p_reference": self.grid.means(-1, before),
                 "p_link": self.grid.means(position, after),
             },
-            batch.base.index,
+            batch.base.model.index,
         )
         return table[weights > 0]
 
@@ -163,8 +163,8 @@ class Scan(Tabled):
     def fit(self) -> Fit:
         """On all rows: the reference model, or refitted the one that estimates the parameters jointly."""
         if self.refit:
-            return scan_profile.joint_fit(self)
-        return self.batch.base.take(len(self.train))
+            return Fit(scan_profile.joint_fit(self))
+        return Fit(self.batch.base.take(len(self.train)))
 
     def estimate(self, level: float = 0.95) -> pd.DataFrame:
         """Each parameter's estimate, standard error and profile interval, on all rows."""
@@ -174,7 +174,11 @@ class Scan(Tabled):
     def test(self) -> pd.Series:
         """The likelihood-ratio test of the estimated link against the reference, on all rows."""
         self._require_refit()
-        gain = np.nan if self.fit.raw.failed[0] else 2 * (self.fit.loglik - self.scores.loglik[-1, -1, 0])
+        gain = (
+            np.nan
+            if self.fit._estimates.raw.failed[0]
+            else 2 * (self.fit.loglik - self.scores.loglik[-1, -1, 0])
+        )
         edges = sum(self.reference[p.name] in (p.lower, p.upper) for p in self.grid.link.free)
         found = by_chi_square(np.where(gain < 1e-6, 0.0, gain), np.array(len(self.grid.names)), edges)
         return pd.Series({name: np.asarray(value).item() for name, value in found.items()})

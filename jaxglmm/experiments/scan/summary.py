@@ -18,8 +18,8 @@ def report(scan: "Scan") -> Report:
     spans = zip(grid.names, grid.points[0], grid.points[-2], strict=True)
     facts = {
         "Formula": base.formula,
-        "Rows": f"{base.rows_used[-1]}"
-        + f" ({base.n_dropped} dropped for missing values)" * bool(base.n_dropped),
+        "Rows": f"{base.model.rows_used[-1]}"
+        + f" ({base.model.n_dropped} dropped for missing values)" * bool(base.model.n_dropped),
         "Grid": ", ".join(f"{name} from {a:g} to {b:g}" for name, a, b in spans)
         + f" ({len(grid.points) - 1} points)",
         "Reference": grid.label(-1) + ", the logit" * grid.is_logit,

@@ -10,11 +10,13 @@ import numpy as np
 
 from ...design import Frame, Spec
 from ...design.factors import TRUTH_LEVELS
-from ...fitting import accuracy
 from ...inference import degrees, hypotheses, ratio, targets, terms, wald
+from ...inference.estimates import Estimates
+from ...inference.intervals import confint
+from ...model.description import Description
 from ...model.inputs import Inputs
+from ...model.limits import check_nodes
 from ...model.problem import Problem
-from ...results.fit import Fit
 from ...selection.folds import uniforms
 from ...selection.lasso import fit_lasso
 from ...selection.lasso.checks import check_penalty_factors
@@ -23,7 +25,6 @@ from ..many.coding import with_same_meaning
 from ..many.problems import Recipe, apart, fit_tables
 from .records import FAILURES, STATUSES, Block, joined
 from .samples import Sample, arrays_of, learns, parsed
-from .truth import blank
 
 TESTS = ("auto", "z", "t", "lr")
 SELECTORS: dict[str, Any] = {"lasso": fit_lasso, "stepwise": fit_stepwise}
@@ -63,13 +64,15 @@ class Analysis:
         tests = ("",) if method == "lasso" else ("auto",)
         return cls(Recipe.of(*parts, {}), method, options, tests, *rest)  # type: ignore[call-arg]
 
-    def template(self, samples: Sequence[Sample]) -> Fit:
-        """An unsolved fit of the first valid replicate. A model that refuses them all is a mistake."""
+    def template(self, samples: Sequence[Sample]) -> Description:
+        """The model of the first valid replicate. A model that refuses them all is a mistake."""
         errors = []
         for single in (single for sample in samples for single in sample.singles()):
             try:
                 frame = self.recipe.frame(single.first)
-                fit = blank(Problem.of(self.recipe.inputs(frame), self.recipe.options), frame)
+                model = Description.of_frame(
+                    Problem.of(self.recipe.inputs(frame), self.recipe.options), frame
+                )
             except ValueError as error:
                 errors.append(error)
                 continue
@@ -80,14 +83,16 @@ class Analysis:
             if self.method == "lasso":
                 self._penalty_factors(frame.spec)
             if frame.random and self.recipe.options.n_agq not in ("auto", 1):
-                accuracy.check_nodes(fit.training, int(self.recipe.options.n_agq))
+                check_nodes(
+                    model.training.random, model.training.inputs.factors, int(self.recipe.options.n_agq)
+                )
             if "lr" in self.tests:
-                ratio.require_likelihood(fit)
-            return fit
+                ratio.require_likelihood(model.options)
+            return model
         raise errors[0]
 
-    def kept(self, fit: Fit) -> list[str]:
-        names = fit.parameter_names if self.method == "fit" else fit.columns
+    def kept(self, model: Description) -> list[str]:
+        names = targets.names(model) if self.method == "fit" else model.columns
         return [name for name in names if self.only is None or name in self.only]
 
     def apply(self, samples: Sequence[Sample], names: Sequence[str]) -> tuple[Found, str]:
@@ -124,7 +129,7 @@ class Analysis:
             return
         fits = fit_tables([self.recipe] * len(singles), [single.first for single in singles])
         for single, fit in zip(singles, fits, strict=True):
-            yield single.replicates, self._of_fit(fit) if isinstance(fit, Fit) else fit
+            yield single.replicates, self._of_fit(fit) if isinstance(fit, Estimates) else fit
 
     def _together(self, whole: Sample, replicates: range) -> Found:
         sample = whole.take(replicates)
@@ -138,24 +143,27 @@ class Analysis:
             return {self.tests[0]: self._select(frame, inputs, sample)}
         padded = replace(inputs, least_rows=max(inputs.least_rows, self.least_rows))
         problem = Problem.of(padded, self.recipe.options)
-        return self._of_fit(Fit.of_frame(problem, frame))
+        return self._of_fit(Estimates.of(Description.of_frame(problem, frame)))
 
-    def _of_fit(self, fit: Fit) -> Found:
+    def _of_fit(self, fit: Estimates) -> Found:
         fit = with_same_meaning(fit, self.absent)
-        names = self.kept(fit)
-        chosen = [target for target in targets.of(fit) if target.name in names]
+        names = self.kept(fit.model)
+        chosen = [target for target in targets.of(fit.model) if target.name in names]
         columns = [target.at[0] for target in chosen if target.kind == "coef"]
         others, k = names[len(columns) :], len(columns)
-        shared = Block.empty(names, len(fit.rows_used)).values
+        shared = Block.empty(names, fit.size).values
         shared[0], shared[1, :k] = targets.estimates(fit, chosen).T, fit.raw.se[:, columns].T
         if others:
-            shared[2:4, k:] = replace(fit, batched=True).confint(self.level, parameters=others).T
+            shared[2:4, k:] = confint(fit.with_model(batched=True), self.level, parameters=others).T
         found = {}
         for test in self.tests:
             values = shared if test == self.tests[-1] else shared.copy()
             if columns:
                 tested = _with_test(fit, test)
-                se, df = (part[:, columns].T for part in (tested.tested_se, tested.degrees))
+                se, df = (
+                    part[:, columns].T
+                    for part in (degrees.tested_se(tested), degrees.of_coefficients(tested).df)
+                )
                 values[2:, :k] = _wald(values[0, :k], se, df, self.level)
             if test == "lr" and columns:
                 values[4, :k] = [_likelihood_ratio(fit, column) for column in columns]
@@ -183,7 +191,7 @@ class Analysis:
             chosen = fit_stepwise(X, terms=_terms(spec, frame.X), **settings)
             fits, out = chosen.fits, chosen.coef.T == 0
             values[:2], status = (chosen.coef.T, fits.raw.se.T), fits.solution.status
-            values[2:] = _wald(values[0], values[1], fits.degrees.T, self.level)
+            values[2:] = _wald(values[0], values[1], degrees.of_coefficients(fits).df.T, self.level)
             values[2:4, out] = 0.0
         kept = [j for j, name in enumerate(spec.columns) if self.only is None or name in self.only]
         return _block([spec.columns[j] for j in kept], status, values[:, kept])
@@ -195,7 +203,7 @@ class Analysis:
     def _folds(self, inputs: Inputs, replicates: range, count: int) -> np.ndarray:
         """Stratified if the outcome is binary."""
         order = uniforms(self.seed, replicates, inputs.n)
-        binary = inputs.likelihood.family.name == "binomial" and inputs.trials is None
+        binary = inputs.likelihood.family.takes_trials and inputs.trials is None
         return 1 + np.argsort(np.argsort(order + binary * inputs.y, 1), 1) % max(count, 1)
 
 
@@ -219,13 +227,13 @@ def _wald(estimate: np.ndarray, se: np.ndarray, df: np.ndarray, level: float) ->
     return [limits[..., 0], limits[..., 1], wald.p_values(wald.statistic(estimate, se), df)]
 
 
-def _with_test(fit: Fit, test: str) -> Fit:
+def _with_test(fit: Estimates, test: str) -> Estimates:
     """The fit itself where the rule is its own, which keeps what it has worked out."""
     other = fit if test in ("auto", "lr") else fit.with_test(test)
     return fit if degrees.rule(other) == degrees.rule(fit) else other
 
 
-def _likelihood_ratio(fit: Fit, column: int) -> np.ndarray:
+def _likelihood_ratio(fit: Estimates, column: int) -> np.ndarray:
     return terms.likelihood_ratios(fit, [hypotheses.of_column(column, fit.raw.p)])["p_value"].to_numpy()
 
 

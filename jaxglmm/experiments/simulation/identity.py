@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...families import Family
 from ...links.snapshot import Snapshot
 from .samples import Sample
 
@@ -47,6 +48,8 @@ def _described(thing: Any) -> Any:
         return _described([thing.func, thing.args, thing.keywords])
     if isinstance(thing, FunctionType):
         return thing.__name__ if (thing.__module__ or "").startswith(_PACKAGE) else _numbers(thing)
+    if isinstance(thing, Family) and thing.known_by_class:
+        return type(thing).__name__, []
     if is_dataclass(thing):
         return type(thing).__name__, [_described(getattr(thing, part.name)) for part in fields(thing)]
     return type(thing).__name__

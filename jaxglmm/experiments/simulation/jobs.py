@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ...design.shared import UNSHARED
+from ...inference.estimates import Estimates
 from ...model import messages
 from ...model.inputs import check_likelihood
-from ...results.fit import Fit
+from ...results.fit import Fit, estimates_of
 from ...runtime.devices import devices, on_cpu
 from ..many.coding import coding_of
 from ..many.problems import Recipe, used_columns
@@ -65,7 +66,7 @@ class Job:
             templates = {name: analysis.template(first) for name, analysis in analyses.items()}
             link = check_likelihood(defaults["family"], scenario.named(defaults["link"])).link
             stated = Stated(stated_truth(request.truth, scenario), by_model, link.name)
-            true = source.fit if isinstance(source, TrueModel) else None
+            true = source if isinstance(source, TrueModel) else None
             truths = truths_of(analyses, templates, true, stated)
             if unread := set(scenario.values) - scenario.read:
                 raise ValueError(
@@ -130,10 +131,10 @@ def _source(request: Request, scenario: Scenario, seed: int) -> tuple[Source, di
             )
         return source, model | {"family": model["family"] or "binomial"}
     design_seed = seed ^ 1  # a stream apart from the responses'
-    true: Fit | Recipe
+    true: Estimates | Recipe
     if isinstance(generator, Fit):
-        true = generator
-        model, design, constants = from_pilot(generator, design, model)
+        true = estimates_of(generator, "A study")
+        model, design, constants = from_pilot(true, design, model)
         rows = WithColumns.of(source_of(design, scenario, design_seed, "The design"), constants)
     else:
         if design is None:

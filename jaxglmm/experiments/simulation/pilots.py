@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...model.problem import OPTIONS
-from ...results.fit import Fit
+from ...inference.estimates import Estimates
+from ...model.options import OPTIONS
 from .samples import parsed, written_out
 
 _WEIGHTS = "(weights)"  # the column for weights that the fit took as an array
@@ -18,31 +18,31 @@ class Pilot(NamedTuple):
     constants: dict[str, float]  # columns to add to the design
 
 
-def from_pilot(fit: Fit, design: Any, given: Mapping[str, Any]) -> Pilot:
+def from_pilot(fit: Estimates, design: Any, given: Mapping[str, Any]) -> Pilot:
     """Without a `design` it is the fit's own rows. `given` has the study's family, link, weights, offset."""
     spec = fit.spec
     if fit.batched or spec is None or spec.needs_offset or _was_given_another_offset(fit):
         raise ValueError("A study takes one fit made by formula, with any offset in a column of its table.")
-    if "model_covariance" in fit.known:
+    if fit.robust:
         raise ValueError("A study's models have no robust errors. Pass the fit as it was before robust().")
     if any(given[name] is not None for name in ("family", "link", "offset")):
         raise ValueError("A fit brings its own family, link and offset. Change them in models=.")
-    if design is None and fit.frame is None:
+    if design is None and fit.model.frame is None:
         raise ValueError("The fit was saved without its rows, so the study needs a design.")
     if design is None and given["weights"] is not None:
         raise ValueError("A fit brings its own weights. Other weights go with a design.")
 
     column = given["weights"] or spec.weights_column
     constants = {}
-    are_trials = fit.has_trials and not parsed(spec).response.calls("cbind")
-    values = None if fit.problem is None else _weights(fit, are_trials)
+    are_trials = fit.model.has_trials and not parsed(spec).response.calls("cbind")
+    values = None if fit.model.problem is None else _weights(fit, are_trials)
     if design is None:
-        assert fit.frame is not None and values is not None
-        design = fit.frame.data
+        assert fit.model.frame is not None and values is not None
+        design = fit.model.frame.data
         if (values != (1 if column is None else design[column].to_numpy())).any():
             column = _WEIGHTS
             design = design.assign(**{column: values})
-    elif column is None and (fit.has_weights or are_trials):
+    elif column is None and (fit.model.has_weights or are_trials):
         if values is None or np.ptp(values[values > 0]):
             raise ValueError(
                 "The fit took its weights as an array, so the study cannot tell those of the design's rows. "
@@ -52,7 +52,7 @@ def from_pilot(fit: Fit, design: Any, given: Mapping[str, Any]) -> Pilot:
         constants[column] = float(values.max())
     settings = {
         "formula": written_out(spec),
-        "family": fit.family,
+        "family": fit.likelihood.family,
         "link": fit.likelihood.link,
         "weights": column,
         "offset": spec.offset_column,
@@ -60,15 +60,15 @@ def from_pilot(fit: Fit, design: Any, given: Mapping[str, Any]) -> Pilot:
     return Pilot(settings | {name: getattr(fit.options, name) for name in OPTIONS}, design, constants)
 
 
-def _weights(fit: Fit, are_trials: bool) -> np.ndarray:
+def _weights(fit: Estimates, are_trials: bool) -> np.ndarray:
     """As a column of the table would hold them."""
     inputs = fit.training.inputs
     weights = inputs.weights[0].astype(float)
     return weights * inputs.trials[0] if are_trials and inputs.trials is not None else weights
 
 
-def _was_given_another_offset(fit: Fit) -> bool:
+def _was_given_another_offset(fit: Estimates) -> bool:
     """By `refit`, which leaves the table as it was."""
-    if fit.frame is None or fit.training.inputs.offset is None:
+    if fit.model.frame is None or fit.training.inputs.offset is None:
         return False
-    return not np.array_equal(fit.training.inputs.offset[0], fit.frame.offset)
+    return not np.array_equal(fit.training.inputs.offset[0], fit.model.frame.offset)

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ... import covariance
 from ...design import Spec
 from ...design.matrix import INTERCEPT
 from ...inference import nesting, targets
-from ...results.fit import Fit
+from ...model.description import Description
 from .analysis import Analysis
 from .samples import parsed
 from .scenarios import Scenario
+from .truth import TrueModel
 
 
 class Stated(NamedTuple):
@@ -36,17 +38,24 @@ def stated_truth(given: Any, scenario: Scenario) -> dict[str, Any]:
 
 
 def truths_of(
-    analyses: Mapping[str, Analysis], templates: Mapping[str, Fit], true: Fit | None, stated: Stated
+    analyses: Mapping[str, Analysis],
+    templates: Mapping[str, Description],
+    true: TrueModel | None,
+    stated: Stated,
 ) -> Truths:
-    """`templates` are the models' unsolved fits, and `true` is None where a function generates the data."""
+    """`templates` are the models, and `true` is None where a function generates the data."""
     _check_terms(analyses, templates, stated)
-    several_links = len({template.link for template in templates.values()}) > 1
+    several_links = len({template.likelihood.link.name for template in templates.values()}) > 1
     truths = Truths({}, {})
     for name, template in templates.items():
         values = _implied(template, true) | stated.for_all | stated.by_model[name]
         if true is not None:
             other = _off_scale(template, true) - set(stated.for_all)
-        elif several_links and template.link != stated.link and not template.link_params:
+        elif (
+            several_links
+            and template.likelihood.link.name != stated.link
+            and not template.likelihood.link.free
+        ):
             other = set(stated.for_all)  # one truth cannot hold under several links
         else:
             other = set()
@@ -57,10 +66,12 @@ def truths_of(
     return truths
 
 
-def _check_terms(analyses: Mapping[str, Analysis], templates: Mapping[str, Fit], stated: Stated) -> None:
+def _check_terms(
+    analyses: Mapping[str, Analysis], templates: Mapping[str, Description], stated: Stated
+) -> None:
     wanted, known = set(stated.for_all), set[str]()
     for name, template in templates.items():
-        own = template.parameter_names
+        own = targets.names(template)
         if not analyses[name].kept(template):
             raise ValueError(f"The model {name!r} has none of the terms: it has {own}.")
         if unknown := set(stated.by_model[name]) - set(own):
@@ -71,48 +82,50 @@ def _check_terms(analyses: Mapping[str, Analysis], templates: Mapping[str, Fit],
         raise ValueError(f"No model has the term {min(unknown)!r}. They have {sorted(known)}.")
 
 
-def _implied(model: Fit, true: Fit | None) -> dict[str, float]:
+def _implied(model: Description, true: TrueModel | None) -> dict[str, float]:
     """By name. In a model that has all the true coefficients, any further coefficient or SD is zero."""
     if true is None:
         return {}
-    values = targets.by_name(true)
-    if not set(true.columns) <= set(model.columns):
+    values = true.values
+    if not set(true.model.columns) <= set(model.columns):
         return values
-    sds = [name for name in model.parameter_names if name.startswith("sd(")]
-    if not {name for name in true.parameter_names if name.startswith("sd(")} <= set(sds):
+    sds = [name for name in targets.names(model) if name.startswith("sd(")]
+    if not {name for name in true.values if name.startswith("sd(")} <= set(sds):
         sds = []
     return dict.fromkeys([*model.columns, *sds], 0.0) | values
 
 
-def _off_scale(model: Fit, true: Fit) -> set[str]:
+def _off_scale(model: Description, true: TrueModel) -> set[str]:
     """The parameters of `model` that measure something else, so that no bias or coverage follows."""
-    assert model.spec is not None and true.spec is not None
-    every = set(model.parameter_names)
+    assert model.spec is not None
+    every = set(targets.names(model))
     if _outcome(model.spec) != _outcome(true.spec) or not _can_have_link(model, true):
         return every
     off = _recoded(model.spec, true.spec)
-    if model.link != true.link:
-        off |= set(model.link_params)
-    if model.family != true.family:
-        off |= {"dispersion"}
+    if model.likelihood.link.name != true.model.likelihood.link.name:
+        off |= {p.name for p in model.likelihood.link.free}
+    if model.likelihood.family != true.model.likelihood.family:
+        off |= {extra.name for extra in model.likelihood.family.extras}
 
     # Without some random effects a model describes the average over them, and not a typical group.
     omitted = _omitted_effects(model, true)
     if omitted:
         off |= every - set(model.columns)
-    if omitted and true.link != "identity":
+    if omitted and true.model.likelihood.link.name != "identity":
         # Under the log link, averaging over an intercept only scales every mean.
-        shifts_only = true.link == "log" and omitted == {INTERCEPT} and model.has_intercept
+        shifts_only = (
+            true.model.likelihood.link.name == "log" and omitted == {INTERCEPT} and model.has_intercept
+        )
         off |= {INTERCEPT} if shifts_only else every
     return off
 
 
-def _can_have_link(model: Fit, true: Fit) -> bool:
+def _can_have_link(model: Description, true: TrueModel) -> bool:
     """Whether the model's link is the true one, or becomes it at some value of its parameters."""
-    mine, theirs = model.likelihood.link, true.likelihood.link
+    mine, theirs = model.likelihood.link, true.model.likelihood.link
     if mine.shape is not None and theirs.shape is not None and not (mine.parameters or theirs.parameters):
         return mine.name == theirs.name
-    return nesting.matching_link_values(true, model) is not None
+    return nesting.matching_link_values(true.model.likelihood, true.truth.extra, model.likelihood) is not None
 
 
 def _outcome(spec: Spec) -> str:
@@ -131,7 +144,7 @@ def _recoded(model: Spec, true: Spec) -> set[str]:
     return off
 
 
-def _omitted_effects(model: Fit, true: Fit) -> set[str]:
+def _omitted_effects(model: Description, true: TrueModel) -> set[str]:
     """The true random effects that vary, and that the model has neither as random nor as fixed ones."""
     assert model.spec is not None
     present = {
@@ -140,7 +153,7 @@ def _omitted_effects(model: Fit, true: Fit) -> set[str]:
     present |= {(frozenset([name]), INTERCEPT) for name, levels in model.spec.predictors if levels}
     return {
         effect
-        for group, sds in zip(true.groups, true.raw.sds, strict=True)
+        for group, sds in zip(true.model.groups, map(covariance.sds, true.truth.roots), strict=True)
         for effect, sd in zip(group.effects, sds[0], strict=True)
         if sd > 0 and (frozenset(group.name.split(":")), effect) not in present
     }

@@ -6,7 +6,7 @@ from typing import Any
 from ... import families
 from ...design.formula import read_formula
 from ...model.inputs import check_likelihood
-from ...model.problem import GLM_OPTIONS, MIXED_OPTIONS, OPTIONS
+from ...model.options import GLM_OPTIONS, MIXED_OPTIONS, OPTIONS
 from .analysis import SELECTORS
 from .scenarios import Scenario
 
@@ -52,6 +52,6 @@ def _options_that_apply(settings: Mapping[str, Any]) -> set[str]:
     apply = set(OPTIONS) - set(GLM_OPTIONS if read_formula(formula).groups else MIXED_OPTIONS)
     if not likelihood.quadratic:
         apply.discard("reml")
-    if likelihood.family.name != "binomial" or likelihood.link.free:
+    if not likelihood.family.takes_trials or likelihood.link.free:
         apply.discard("firth")
     return apply

@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...core import effects
 from ...design import Frame, Spec
 from ...design.formula import Formula, read_formula
-from ...inference import simulation, targets
+from ...inference import targets
+from ...inference.estimates import Estimates
+from ...inference.simulation import truth_of
+from ...model.description import Description
+from ...model.drawing import Truth, draw, sizes_to_draw
 from ...model.inputs import Inputs, factors_of
-from ...model.problem import Problem, Solution
+from ...model.new_rows import rows_of
+from ...model.problem import Problem
 from ...model.sizes import with_blank_successes
-from ...results.fit import Fit
 from ..many.problems import Recipe
 from .samples import Sample, arrays_of, parsed, written_out
 from .sources import Source
@@ -22,60 +25,63 @@ from .sources import Source
 _WEIGHTED = "Weighted counts cannot be simulated: give each observation a row of its own."
 
 
-def blank(problem: Problem, frame: Frame) -> Fit:
-    """One unsolved fit, which knows its parameters' names. Coefficients and variances are zero."""
-    x, p = np.zeros((1, problem.n_parameters)), problem.inputs.p
-    x[0, problem.theta.stop :] = [parameter.start for parameter in problem.inputs.likelihood.extras]
-    known = {"x": x, "aliased": np.zeros((1, p), bool), "direction": np.zeros((1, p)), "modes": ()}
-    known["undetermined"] = known["aliased"]
-    solution = Solution(**(dict.fromkeys(Solution._fields, np.zeros(1, np.int8)) | known))
-    return Fit.of_frame(problem, frame, solution)
-
-
 @dataclass(frozen=True, eq=False)
 class TrueModel:
     """Adds a response to each table of a design."""
 
-    fit: Fit  # without rows, and with the true parameters
+    model: Description  # without rows
+    truth: Truth
     design: Source
     weights: str | None
     seed: int
 
     @classmethod
     def of(
-        cls, model: Fit | Recipe, design: Source, weights: str | None, given: Mapping[str, Any], seed: int
+        cls,
+        source: Estimates | Recipe,
+        design: Source,
+        weights: str | None,
+        given: Mapping[str, Any],
+        seed: int,
     ) -> "TrueModel":
-        if isinstance(model, Recipe):
+        if isinstance(source, Recipe):
             table = design.draw(range(2))[0].first
-            frame = model.frame(_with_blank_response(table, read_formula(model.formula)))
-            fit = blank(Problem.of(_inputs(model.likelihood, frame, {}), model.options), frame)
-            _require_parameters(fit, given)
+            frame = source.frame(_with_blank_response(table, read_formula(source.formula)))
+            problem = Problem.of(_inputs(source.likelihood, frame, {}), source.options)
+            model = Description.of_frame(problem, frame)
+            _require_parameters(model, given)
+            truth = Truth.blank(model).changed(model, **given)
         else:
-            fit = model
-        fit = _with_parameters(fit, **given)
-        if fit.solution.direction.any() or fit.solution.undetermined.any() or fit.raw.failed.any():
-            raise ValueError(f"A fit with the status {fit.status!r} has no estimates to simulate from.")
-        return cls(replace(fit, problem=None, frame=None), design, weights, seed)
+            model = source.model
+            known = np.where(source.solution.undetermined, np.nan, source.raw.beta)
+            truth = truth_of(source)._replace(beta=known).changed(model, **given)
+            if truth.direction.any() or np.isnan(truth.beta).any() or source.raw.failed.any():
+                raise ValueError(
+                    f"A fit with the status {source.status!r} has no estimates to simulate from."
+                )
+        model.likelihood.family.require("sample", "Simulation")
+        _require_blocks(model, truth)
+        return cls(replace(model, problem=None, frame=None), truth, design, weights, seed)
 
     @property
     def spec(self) -> Spec:
-        assert self.fit.spec is not None
-        return self.fit.spec
+        assert self.model.spec is not None
+        return self.model.spec
 
     @property
     def recipe(self) -> Recipe:
         spec = self.spec
         formula = written_out(spec)
-        return Recipe(formula, self.fit.likelihood, self.fit.options, self.weights, spec.offset_column)
+        return Recipe(formula, self.model.likelihood, self.model.options, self.weights, spec.offset_column)
 
     @property
     def aliased(self) -> tuple[str, ...]:
         """The columns that a pilot could not estimate, and that are no part of the true model."""
-        return tuple(np.array(self.fit.columns)[self.fit.solution.aliased[0]].tolist())
+        return tuple(np.array(self.model.columns)[self.truth.aliased[0]].tolist())
 
     @property
     def values(self) -> dict[str, float]:
-        return targets.by_name(self.fit)
+        return targets.by_name(self.model, self.truth)
 
     def draw(self, replicates: range) -> list[Sample]:
         grouping = parsed(self.spec).grouping_names
@@ -93,17 +99,20 @@ class TrueModel:
         return frame
 
     def _respond(self, sample: Sample) -> Sample:
-        formula, likelihood = parsed(self.spec), self.fit.likelihood
+        formula, likelihood = parsed(self.spec), self.model.likelihood
         if set(formula.response_names[:1] if self.is_plain else ()) & set(sample.varying):
             raise ValueError(f"The design must not draw the response, {formula.response.text}.")
         filled = replace(sample, shared=_with_blank_response(sample.shared, formula, sample.varying))
         frame = self._frame(filled.first)
         inputs = _inputs(likelihood, frame, arrays_of(frame, filled, self._frame))
         shares = inputs.trials is not None and self.is_plain
-        on_design = replace(self.fit, problem=Problem(inputs, self.fit.options))
+        on_design = replace(self.model, problem=Problem(inputs, self.model.options))
         if on_design.weights_count_rows:
             raise ValueError(_WEIGHTED)
-        y = on_design.simulate(len(sample), self.seed, first=sample.replicates.start)
+        at = rows_of(on_design)
+        y = draw(
+            on_design, self.truth, at, sizes_to_draw(on_design, None, at), "new", self.seed, sample.replicates
+        )
         columns = {formula.response_names[0]: y / np.maximum(inputs.trials, 1) if shares else y}
         if not self.is_plain and (failures := formula.response.args[1]).kind == "name":
             columns[str(failures.value)] = inputs.trials.astype(int) - y  # type: ignore[union-attr]
@@ -137,10 +146,10 @@ def _inputs(likelihood: Any, frame: Frame, arrays: dict[str, Any]) -> Inputs:
         None if own[name] is None else np.atleast_2d(own[name]) for name in ("weights", "trials", "offset")
     )
     ones, family = np.ones((1, len(frame.X))), likelihood.family
-    if trials is not None and family.name != "binomial":
+    if trials is not None and not family.takes_trials:
         raise ValueError(f"A cbind() response needs the binomial family, not {family.name}.")
-    if family.discrete and weights is not None and not np.isin(weights, (0, 1)).all():
-        if family.name != "binomial" or trials is not None or (weights % 1).any():
+    if not family.has_scale and weights is not None and not np.isin(weights, (0, 1)).all():
+        if not family.takes_trials or trials is not None or (weights % 1).any():
             raise ValueError(_WEIGHTED)
         weights, trials = None, weights
     X, factors = arrays.get("X", frame.X[None]), arrays.get("factors", factors_of(frame))
@@ -149,33 +158,27 @@ def _inputs(likelihood: Any, frame: Frame, arrays: dict[str, Any]) -> Inputs:
     )
 
 
-def _require_parameters(fit: Fit, given: Mapping[str, Any]) -> None:
-    for group in fit.groups:
+def _require_parameters(model: Description, given: Mapping[str, Any]) -> None:
+    for group in model.groups:
         values = (given.get(name) for name in ("re_sd", "re_cov"))
         if not any(group.name in v if isinstance(v, Mapping) else v is not None for v in values):
             raise ValueError(f"The true model needs re_sd or re_cov for {group.name}.")
-    if fit.likelihood.family.dispersion is not None and given.get("dispersion") is None:
-        raise ValueError(f"A true model of the {fit.family} family needs dispersion=.")
-    for parameter in fit.likelihood.link.free:
-        if parameter.name not in (given.get("link_params") or {}):
+    family = model.likelihood.family
+    for extra in family.extras:
+        is_dispersion = family.has_scale or extra.name == "dispersion"
+        if extra.name not in (given.get("family_params") or {}) and not (
+            is_dispersion and given.get("dispersion") is not None
+        ):
+            wanted = "dispersion=" if is_dispersion else f"a value for {extra.name} in family_params"
+            raise ValueError(f"A true model of the {family.name} family needs {wanted}.")
+    link = model.likelihood.link
+    for parameter in link.parameters:
+        if parameter.name not in {*link.values, *(given.get("link_params") or {})}:
             raise ValueError(f"The true link needs a value for {parameter.name} in link_params.")
 
 
-def _with_parameters(
-    fit: Fit,
-    coef: Any = None,
-    re_sd: Any = None,
-    re_cov: Any = None,
-    dispersion: Any = None,
-    link_params: Any = None,
-) -> Fit:
-    fit = simulation.with_values(fit, coef, dispersion, link_params or {})
-    roots, old, x = simulation.roots_with(fit, re_sd, re_cov), fit.covariances, fit.solution.x.copy()
-    if old is None:
-        return fit
-    for group, root, block in zip(fit.groups, roots, fit.raw.blocks, strict=True):
+def _require_blocks(model: Description, truth: Truth) -> None:
+    blocks = model.covariances.block_of_effects if model.covariances else []
+    for group, (root,), block in zip(model.groups, truth.roots, blocks, strict=True):
         if (np.abs(root @ root.T)[block != block[:, None]] > 1e-9 * np.abs(root).max() ** 2).any():
             raise ValueError(f"re_cov correlates effects of {group.name} that the formula keeps apart.")
-    x[0, fit.raw.p : fit.raw.first_extra] = effects.identity(old.blocks)
-    covariances = replace(old, scalings=tuple(roots[f][None] for f in old.order))
-    return replace(fit, solution=fit.solution._replace(x=x), covariances=covariances)

@@ -1,10 +1,11 @@
 """What a fit says about rows: their means, standard errors and classes."""
 
+from ...model.linear_predictor import FAR, linear
 from ...model.new_rows import Rows, rows_of
 from .classes import auc, confusion, default_random, roc, scored
 from .errors import mode_sds
 from .predictions import Prediction, predict
-from .predictor import FAR, effect_variance, linear, means, pieces
+from .predictor import effect_variance, means, pieces
 
 __all__ = [
     "FAR",

@@ -1,21 +1,20 @@
 """A binomial fit as a classifier."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...model.checks import require_choice
+from ...model.linear_predictor import linear
 from ...model.new_rows import rows_of
 from ...model.sizes import were_trained_on
 from .. import metrics
-from .predictor import effect_variance, linear, means
-
-if TYPE_CHECKING:
-    from ...results.fit import Fit
+from ..estimates import Estimates
+from .predictor import effect_variance, means
 
 
-def confusion(fit: "Fit", data: Any = None, cutoff: float = 0.5, **options: Any) -> metrics.Confusion:
+def confusion(fit: Estimates, data: Any = None, cutoff: float = 0.5, **options: Any) -> metrics.Confusion:
     """The confusion matrix and its rates, on the training rows or a table that has the response.
 
     `options` are `random`, `allow_new_groups` and `offset`, as in `predict`. The modes have seen the
@@ -25,40 +24,42 @@ def confusion(fit: "Fit", data: Any = None, cutoff: float = 0.5, **options: Any)
     return metrics.confusion(y, probability, cutoff, weights)
 
 
-def auc(fit: "Fit", data: Any = None, **options: Any) -> Any:
+def auc(fit: Estimates, data: Any = None, **options: Any) -> Any:
     """The area under the ROC curve. Ties count a half."""
     return metrics.auc(*scored(fit, data, "rank", **options))
 
 
-def roc(fit: "Fit", data: Any = None, **options: Any) -> metrics.Roc:
+def roc(fit: Estimates, data: Any = None, **options: Any) -> metrics.Roc:
     """The ROC curve, whose cut-offs are probabilities."""
     exact, rounded = (metrics.roc(*scored(fit, data, type, **options)) for type in ("rank", "response"))
     return replace(exact, cutoff=rounded.cutoff)
 
 
-def default_random(fit: "Fit", data: Any, **new_rows: Any) -> str:
+def default_random(fit: Estimates, data: Any, **new_rows: Any) -> str:
     """The modes, unless they have seen the outcomes that they would be scored on."""
     if data is None or not fit.groups:
         return "zero"
-    return "zero" if were_trained_on(fit, rows_of(fit, data, response=True, **new_rows)) else "modes"
+    return (
+        "zero" if were_trained_on(fit.model, rows_of(fit.model, data, response=True, **new_rows)) else "modes"
+    )
 
 
 def scored(
-    fit: "Fit", data: Any, type: str, random: str | None = None, **new_rows: Any
+    fit: Estimates, data: Any, type: str, random: str | None = None, **new_rows: Any
 ) -> tuple[Any, Any, Any]:
     """The share of successes, the probability (or for "rank" any score in its order) and the trials."""
-    if fit.family != "binomial":
+    if not fit.likelihood.family.models_probability:
         raise ValueError(f"Classification metrics need a binomial fit, not {fit.family}.")
     if random is None:
         random = default_random(fit, data, **new_rows)
     require_choice("random", random, "modes", "zero", "average")
-    at = rows_of(fit, data, random, response=True, **new_rows)
+    at = rows_of(fit.model, data, random, response=True, **new_rows)
     source: Any = fit.training.inputs if data is None else at.frame
     if source is None:
         raise ValueError("A matrix has no response: pass fit.predict(X) and y to jaxglmm.metrics instead.")
     trials = 1.0 if source.trials is None else source.trials
     weights = np.ones(at.X.shape[1]) * trials * (1.0 if source.weights is None else source.weights)
-    score: Any = linear(fit, at, random)
+    score: Any = linear(fit.raw, at, random)
     if random == "average" and fit.groups:
         score = means(fit, score, effect_variance(fit, at)[0]).value
     elif type == "response":

@@ -1,20 +1,17 @@
 """The uncertainty of the random effects' conditional modes."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...core import modes
 from ...model.structure import Factor, lay_out, operand
 from ...runtime import bucket, run
+from ..estimates import Estimates
 from .predictor import pieces
 
-if TYPE_CHECKING:
-    from ...results.fit import Fit
 
-
-def given_modes(fit: "Fit", new: tuple[Factor, ...]) -> tuple[np.ndarray, np.ndarray]:
+def given_modes(fit: Estimates, new: tuple[Factor, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The new rows' variance of Z b and its slopes in the coefficients: they join the fit at weight zero."""
     inputs, found, n = fit.training.inputs, pieces(fit), new[0].codes.shape[1]
     weights = np.where(fit.solution.expected[:, None], found.information, found.curvature)
@@ -43,10 +40,10 @@ def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.concatenate([np.broadcast_to(part, (size, *part.shape[1:])) for part in (first, second)], 1)
 
 
-def mode_sds(fit: "Fit") -> list[np.ndarray]:
+def mode_sds(fit: Estimates) -> list[np.ndarray]:
     """Each factor's conditional SDs (B, levels, q)."""
-    if "mode_sds" in fit.known:
-        return fit.known["mode_sds"]
+    if fit.computed.mode_sds is not None:
+        return fit.computed.mode_sds
     factors = fit.training.inputs.factors
     variances = [given_modes(fit, _unit_rows(factors, chosen))[0] for chosen in factors]
     return [

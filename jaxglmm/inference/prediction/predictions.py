@@ -1,24 +1,22 @@
 """Predictions with their standard errors and intervals."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ...design.table import Table
 from ...families import Likelihood
-from ...fitting.link_slopes import link_slopes
-from ...fitting.solve import moves_with_link
+from ...fitting.link_slopes import link_slopes, moves_with_link
 from ...model import messages
 from ...model.checks import require_choice
+from ...model.linear_predictor import linear, margins
 from ...model.new_rows import Rows, rows_of
 from ...model.structure import take
 from .. import degrees, wald
+from ..estimates import Estimates
 from .errors import given_modes
-from .predictor import effect_variance, inverse_link, linear, margins, means
-
-if TYPE_CHECKING:
-    from ...results.fit import Fit
+from .predictor import effect_variance, inverse_link, means
 
 
 class Prediction(NamedTuple):
@@ -47,7 +45,7 @@ class Expected(NamedTuple):
 
 
 def predict(
-    fit: "Fit",
+    fit: Estimates,
     data: Any = None,
     *,
     type: str = "response",
@@ -68,12 +66,12 @@ def predict(
     """
     require_choice("type", type, "response", "link")
     require_choice("random", random, "modes", "zero", "average")
-    at = rows_of(fit, data, random, allow_new_groups, offset, groups, Z)
+    at = rows_of(fit.model, data, random, allow_new_groups, offset, groups, Z)
     found = expected(fit, at, type, random)
     columns = [found.value, *(_uncertainty(fit, at, found, type, random, level) if se else ())]
     if (undetermined := _undetermined(fit, at, data is None)).any():
         columns = [np.where(undetermined, np.nan, column) for column in columns]
-    index = fit.index
+    index = fit.model.index
     if data is not None:
         columns, index = _with_incomplete_rows(columns, at, data)
     if not se:
@@ -83,10 +81,10 @@ def predict(
     return Prediction(*map(fit.present, columns))
 
 
-def expected(fit: "Fit", at: Rows, type: str, random: str) -> Expected:
-    eta = linear(fit, at, random)
+def expected(fit: Estimates, at: Rows, type: str, random: str) -> Expected:
+    eta = linear(fit.raw, at, random)
     if type == "link":
-        value = np.where(margins(fit, at) == 0, eta, np.copysign(np.inf, eta))
+        value = np.where(margins(fit.raw, at) == 0, eta, np.copysign(np.inf, eta))
         shifts = np.broadcast_to(0.0, (*eta.shape, fit.solution.x.shape[1] - fit.raw.p))
         return Expected(eta, None, value, np.broadcast_to(1.0, eta.shape), shifts)
     variance, by_theta = None, np.broadcast_to(0.0, (*eta.shape, fit.raw.theta.shape[1]))
@@ -102,7 +100,7 @@ def _as_shifts(slopes: np.ndarray, by_eta: np.ndarray) -> np.ndarray:
     return np.divide(slopes, by_eta[..., None], out=np.zeros_like(slopes), where=by_eta[..., None] != 0)
 
 
-def all_shifts(fit: "Fit", found: Expected, type: str) -> np.ndarray:
+def all_shifts(fit: Estimates, found: Expected, type: str) -> np.ndarray:
     """`found.shifts`, and then those by which a learnt link's uncertainty moves a mean directly."""
     if type == "link" or fit.likelihood.link.uncertainty is None:
         return found.shifts
@@ -114,11 +112,11 @@ def all_shifts(fit: "Fit", found: Expected, type: str) -> np.ndarray:
     return np.concatenate([found.shifts, _as_shifts(slopes, found.by_eta)], -1)
 
 
-def joint_covariance(fit: "Fit", type: str) -> np.ndarray:
+def joint_covariance(fit: Estimates, type: str) -> np.ndarray:
     """That of the coefficients and of whatever `all_shifts` covers."""
     if type == "link" or fit.likelihood.link.uncertainty is None:
         return fit.solution.covariance
-    if fit.problem is None:
+    if fit.model.problem is None:
         raise ValueError(
             "Under a learnt link, standard errors of means need the training rows. Save the fit with "
             'rows=True, or use type="link".'
@@ -129,11 +127,13 @@ def joint_covariance(fit: "Fit", type: str) -> np.ndarray:
     return np.block([[fit.solution.covariance, moves], [moves.mT, of_link]])
 
 
-def _uncertainty(fit: "Fit", at: Rows, found: Expected, type: str, random: str, level: float) -> list[Any]:
+def _uncertainty(
+    fit: Estimates, at: Rows, found: Expected, type: str, random: str, level: float
+) -> list[Any]:
     """The standard error by the delta method, and the limits."""
     X, own = np.broadcast_to(at.X, (*found.eta.shape, fit.raw.p)), np.zeros(1)
     if random == "modes" and at.factors:
-        if fit.problem is None:
+        if fit.model.problem is None:
             raise ValueError(
                 "Standard errors given each group's own effects need the training rows. Save the fit with "
                 'rows=True, or predict with random="zero" or "average".'
@@ -144,14 +144,14 @@ def _uncertainty(fit: "Fit", at: Rows, found: Expected, type: str, random: str, 
     error = wald.standard_error(slopes, joint_covariance(fit, type))
     reference = degrees.of_contrasts(fit, at.X)
     tested = np.sqrt((error * reference.inflation) ** 2 + np.abs(own))
-    error = np.where(margins(fit, at) == 0, np.sqrt(error**2 + np.abs(own)), np.nan)
+    error = np.where(margins(fit.raw, at) == 0, np.sqrt(error**2 + np.abs(own)), np.nan)
     limits = wald.interval(found.eta, np.where(np.isnan(error), np.nan, tested), reference.df, level)
     if type == "response":
         limits = _limits_of_mean(fit, found, limits)
     return [np.abs(found.by_eta) * error, limits[..., 0], limits[..., 1]]
 
 
-def _limits_of_mean(fit: "Fit", found: Expected, limits: np.ndarray) -> np.ndarray:
+def _limits_of_mean(fit: Estimates, found: Expected, limits: np.ndarray) -> np.ndarray:
     if fit.link in ("inverse", "sqrt"):  # past zero, these links turn round
         limits = np.where(limits * found.eta[..., None] < 0, np.copysign(0.0, found.eta[..., None]), limits)
     ends = np.stack([means(fit, limits[..., k], found.variance).value for k in (0, 1)], -1)
@@ -167,7 +167,7 @@ def _with_incomplete_rows(columns: list[Any], at: Rows, data: Any) -> tuple[list
     return list(whole), Table(data).index
 
 
-def _undetermined(fit: "Fit", at: Rows, training: bool) -> np.ndarray:
+def _undetermined(fit: Estimates, at: Rows, training: bool) -> np.ndarray:
     """The predictions (B, n) that the training rows do not determine."""
     found = fit.solution
     if not fit.knows_estimability or not (found.aliased.any() or found.direction.any()):
@@ -181,7 +181,7 @@ def _undetermined(fit: "Fit", at: Rows, training: bool) -> np.ndarray:
     return undetermined
 
 
-def _cause(fit: "Fit", at: Rows, undetermined: np.ndarray) -> str:
+def _cause(fit: Estimates, at: Rows, undetermined: np.ndarray) -> str:
     """Of the first such prediction."""
     member, row = np.argwhere(undetermined)[0]
     moves = fit.estimability[member].aliased.components(take(at.X, [member])[0, row])

@@ -1,61 +1,40 @@
 """From rows to their linear predictor, and from that to means."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ...core import rows
-from ...families import Likelihood
+from ...families import SCALE, Likelihood
 from ...fitting import edges
-from ...fitting.edges import ROUNDED
+from ...fitting.edges import ROUNDED, may_round
 from ...model import messages
 from ...model.inputs import likelihood_operand
+from ...model.linear_predictor import linear, margins
 from ...model.new_rows import Rows, rows_of
-from ...model.problem import Problem, fixed_part, random_part
+from ...model.problem import Problem
 from ...model.structure import operand
 from ...model.traits import traits_of
 from ...numerics.rules import hermite, trapezoid
 from ...runtime import bucket, run
+from ..estimates import Estimates
 
-if TYPE_CHECKING:
-    from ...results.fit import Fit
-
-FAR = 1e9  # stands for infinity along a separating direction, and keeps the order within such rows
 _NODES_AN_SD = 80
 
 
-def margins(fit: "Fit", at: Rows) -> np.ndarray:
-    """How fast (B, n) separation sends each row's eta to infinity; 0 where it stays finite."""
-    direction = fit.solution.direction
-    if not direction.any():
-        return np.broadcast_to(0.0, (len(direction), at.X.shape[1]))
-    margin, size = fixed_part(at.X, direction), fixed_part(np.abs(at.X), np.abs(direction))
-    return np.where(np.abs(margin) > np.maximum(1e-8 * size, 1e-200), margin, 0.0)
-
-
-def linear(fit: "Fit", at: Rows, random: str = "modes") -> np.ndarray:
-    """eta (B, n), in which a separated row lies `FAR` away."""
-    eta = fixed_part(at.X, fit.raw.beta, at.offset)
-    if random == "modes" and at.factors:
-        eta = eta + random_part(at.factors, fit.raw.modes)
-    return eta + FAR * margins(fit, at) if fit.solution.direction.any() else eta
-
-
-def effect_variances(fit: "Fit", at: Rows) -> list[np.ndarray]:
+def effect_variances(fit: Estimates, at: Rows) -> list[np.ndarray]:
     """The variance (B, n) that each factor's effects give eta."""
     return [((factor.Z @ root) ** 2).sum(-1) for factor, root in zip(at.factors, fit.raw.roots, strict=True)]
 
 
-def effect_variance(fit: "Fit", at: Rows) -> tuple[np.ndarray, np.ndarray]:
+def effect_variance(fit: Estimates, at: Rows) -> tuple[np.ndarray, np.ndarray]:
     """The variance (B, n) that new random effects give eta, and its slopes (B, n, k) in theta."""
-    shape = len(fit.rows_used), at.X.shape[1]
+    shape = fit.size, at.X.shape[1]
     slopes = np.zeros((*shape, fit.raw.theta.shape[1]))
     for factor, root, turns in zip(at.factors, fit.raw.roots, fit.raw.root_slopes, strict=True):
         slopes += 2 * np.einsum("...ni,...ijk,...nj->...nk", factor.Z, turns, factor.Z @ root, optimize=True)
     return sum(effect_variances(fit, at), np.zeros(shape)), slopes
 
 
-def means(fit: "Fit", eta: np.ndarray, variance: np.ndarray | None = None) -> rows.Mean:
+def means(fit: Estimates, eta: np.ndarray, variance: np.ndarray | None = None) -> rows.Mean:
     """The inverse link at eta (B, n), averaged over normal effects of this variance, with its slopes."""
     found = inverse_link(fit.likelihood, fit.raw.extra, eta, variance)
     if fit.solution.direction.any() and np.isnan(found.value).any():  # a plain formula overflowed
@@ -88,24 +67,18 @@ def inverse_link(
     return rows.Mean(*(part[:, :n] for part in found))
 
 
-def may_round(likelihood: Likelihood) -> bool:
-    """Whether this is a probability by a plain formula, which can round to 0 or 1 in a tail."""
-    plain = likelihood.family.name == "binomial" and likelihood.link.log_probs is None
-    return plain and not traits_of(likelihood).reachable_edges
-
-
-def pieces(fit: "Fit", unscaled: bool = False) -> rows.Pieces:
+def pieces(fit: Estimates, unscaled: bool = False) -> rows.Pieces:
     """The training rows' arrays (B, n) at the modes. `unscaled` puts a Gaussian or Gamma dispersion at 1."""
-    at, extra = rows_of(fit), fit.raw.extra.copy()
-    if unscaled and not fit.likelihood.family.discrete:
-        extra[:, -1] = 0.0
-    eta, problem = linear(fit, at), fit.training
+    at, extra = rows_of(fit.model), fit.raw.extra.copy()
+    if unscaled and fit.likelihood.family.has_scale:
+        extra[:, fit.likelihood.position(SCALE)] = 0.0
+    eta, problem = linear(fit.raw, at), fit.training
     found = _pieces(problem, extra, eta)
     if may_round(fit.likelihood) and (rounded := ~(found.deviance < -2 * np.log(ROUNDED))).any():
         exact = _pieces(edges.with_tails(problem), extra, eta)
         found = rows.Pieces(*(np.where(rounded, new, old) for new, old in zip(exact, found, strict=True)))
     if fit.solution.direction.any():  # a separated row is fitted perfectly, and carries no information
-        separated = margins(fit, at) != 0
+        separated = margins(fit.raw, at) != 0
         found = rows.Pieces(*(np.where(separated, 0.0, part) for part in found))
         found = found._replace(mean=means(fit, eta).value)
     return found

@@ -5,8 +5,6 @@ from typing import Any
 
 from ...links import LinkLike
 
-NO_ROWS = "This needs the training rows, and the fit was saved without them: save it with rows=True."
-
 
 class Saveable:
     def save(self, path: str | PathLike[str], rows: bool = False, overwrite: bool | None = None) -> None:

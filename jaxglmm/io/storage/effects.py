@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.effects import positions, roots
+from ...covariance import positions, roots
 from ...design import Spec
-from ...inference.estimates import Group
+from ...inference.estimates import Estimates
 from ...inference.prediction import mode_sds
+from ...model.description import Group
 from ...model.structure import Covariances
-from ...results.fit import Fit
 from . import labels
 from .values import Entry, listed
 
@@ -33,11 +33,11 @@ class Effects(NamedTuple):
         return positions((self.blocks,))[0] >= 0
 
 
-def to_json(fit: Fit) -> list[dict[str, Any]]:
-    if (held := fit.covariances) is None:
+def to_json(fit: Estimates) -> list[dict[str, Any]]:
+    if (held := fit.model.covariances) is None:
         return []
     triangles, modes = roots(fit.raw.theta, held.blocks), fit.raw.modes
-    measured = "mode_sds" in fit.known or (fit.problem is not None and not fit.batched)
+    measured = fit.computed.mode_sds is not None or (fit.model.problem is not None and not fit.batched)
     sds = mode_sds(fit) if measured else [None] * len(modes)
     return [
         {

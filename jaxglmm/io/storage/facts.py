@@ -1,4 +1,4 @@
-"""What a fit learnt of its training rows, which it needs once they are gone: the entries of `Fit.known`."""
+"""What a fit learnt of its training rows, which it needs once they are gone."""
 
 from typing import Any
 
@@ -6,26 +6,27 @@ import numpy as np
 
 from ...core.small_sample import Adjustment
 from ...fitting.estimability import Directions, Estimability, alike
-from ...inference import residuals
-from ...results.fit import Fit
+from ...inference import degrees, residuals
+from ...inference.estimates import Computed, Estimates
+from ...model.description import RowFacts
 from .effects import Effects
 from .values import Entry, listed
 
-_FLAGS = ("has_offset", "has_trials", "has_weights", "has_intercept", "few_groups")
+_FLAGS = ("has_offset", "has_trials", "has_weights", "has_intercept")
 
 
-def to_json(fit: Fit) -> dict[str, Any]:
-    def measured(name: str, cheap: bool = True) -> Any:
-        there = name in fit.known or (fit.problem is not None and cheap)
-        return listed(np.atleast_1d(getattr(fit, name))) if there else None
-
-    adjustment = fit.known.get("adjustment") or fit.adjustment
-    return {name: getattr(fit, name) for name in _FLAGS} | {
-        "n_dropped": int(fit.n_dropped),
-        "df": listed(fit.known.get("df")),
+def to_json(fit: Estimates) -> dict[str, Any]:
+    has_rows = fit.model.problem is not None
+    computed = fit.computed
+    adjustment = computed.adjustment or degrees.adjustment(fit)
+    wants_null = has_rows and not fit.groups  # a mixed model's would compile a GLM
+    return {name: getattr(fit.model, name) for name in _FLAGS} | {
+        "few_groups": degrees.few_groups(fit),
+        "n_dropped": int(fit.model.n_dropped),
+        "df": listed(computed.df),
         "adjustment": adjustment and {name: listed(part) for name, part in adjustment._asdict().items()},
-        "deviance": measured("deviance"),
-        "null_deviance": measured("null_deviance", cheap=not fit.groups),  # it would compile a GLM
+        "deviance": listed(residuals.deviance(fit) if has_rows else computed.deviance),
+        "null_deviance": listed(residuals.null_deviance(fit) if wants_null else computed.null_deviance),
         "overdispersion": None if fit.batched else residuals.gross_overdispersion(fit),
         "estimability": _estimability_to_json(fit.estimability) if fit.knows_estimability else None,
     }
@@ -52,9 +53,9 @@ def directions_to_json(directions: Directions) -> dict[str, Any]:
     return {name: listed(part) for name, part in directions._asdict().items()}
 
 
-def from_json(stored: Entry, factors: list[Effects], size: int, p: int) -> dict[str, Any]:
+def from_json(stored: Entry, factors: list[Effects], size: int, p: int) -> tuple[RowFacts, Computed]:
     entry, names = stored["training"], [f.group.name for f in factors]
-    known: dict[str, Any] = {name: entry[name].flag() for name in _FLAGS}
+    known: dict[str, Any] = {name: entry[name].flag() for name in (*_FLAGS, "few_groups")}
     known["n_dropped"] = entry["n_dropped"].whole()
     known |= {name: entry[name].numbers(size) for name in ("deviance", "null_deviance") if entry[name]}
     if entry["overdispersion"]:
@@ -72,7 +73,8 @@ def from_json(stored: Entry, factors: list[Effects], size: int, p: int) -> dict[
     if any(sds):
         shapes = ((1, len(f.group.levels), len(f.group.effects)) for f in factors)
         known["mode_sds"] = [sd.numbers(*shape) for sd, shape in zip(sds, shapes, strict=True)]
-    return known
+    facts = RowFacts(**{name: known.pop(name) for name in RowFacts._fields})
+    return facts, Computed(**known)
 
 
 def _adjustment(entry: Entry, size: int, p: int) -> Adjustment:

@@ -7,11 +7,14 @@ import numpy as np
 
 from ...design import Spec
 from ...families import Likelihood
+from ...inference.estimates import Computed, Estimates, Robust
 from ...links import LinkLike
-from ...model.problem import Options, Problem, Solution
+from ...model.description import Description, RowFacts
+from ...model.options import Options
+from ...model.problem import Problem
+from ...model.solution import Solution
 from ...model.structure import Covariances
 from ...numerics.status import Status
-from ...results.fit import Fit
 from ...runtime import pad
 from . import effects, facts, likelihoods, rows
 from .effects import Effects
@@ -38,19 +41,18 @@ def read_header(stored: Entry) -> tuple[Spec | None, tuple[str, ...], int, bool]
 
 
 def _dispersion_name(likelihood: Likelihood) -> str:
-    return "dispersion" if likelihood.family.discrete else "log_dispersion"
+    return "log_dispersion" if likelihood.family.has_scale else "dispersion"
 
 
-def to_json(fit: Fit, with_rows: bool) -> dict[str, Any]:
+def to_json(fit: Estimates, with_rows: bool) -> dict[str, Any]:
     found, free = fit.solution, fit.likelihood.link.free
-    places = effects.file_order(fit.covariances, fit.raw.p, found.x.shape[1])
-    model_covariance = fit.known.get("model_covariance")
+    places = effects.file_order(fit.model.covariances, fit.raw.p, found.x.shape[1])
     return {
-        **header(fit.spec, fit.columns, len(fit) if fit.batched else None),
+        **header(fit.spec, fit.columns, fit.size if fit.batched else None),
         **likelihoods.to_json(fit.likelihood),
         "settings": {name: listed(getattr(fit.options, name)) for name in _SETTINGS},
         "status": np.atleast_1d(fit.status).tolist(),
-        "nobs": listed(fit.rows_used),
+        "nobs": listed(fit.model.rows_used),
         "loglik": listed(found.loglik),
         "coefficients": listed(fit.raw.beta),
         "aliased": listed(found.aliased),
@@ -59,36 +61,38 @@ def to_json(fit: Fit, with_rows: bool) -> dict[str, Any]:
         "redundant_variances": listed(found.redundant),
         "link_estimates": listed(fit.raw.extra[:, : len(free)]),
         _dispersion_name(fit.likelihood): listed(fit.raw.extra[:, -1])
-        if fit.likelihood.family.dispersion
+        if fit.likelihood.family.extras
         else None,
         "covariance": listed(found.covariance[:, places[:, None], places]),
         "robust": None
-        if model_covariance is None
+        if fit.robust is None
         else {
-            "description": fit.known["errors"],
-            "clusters": listed(fit.known.get("clusters")),
-            "model_covariance": listed(model_covariance),
+            "description": fit.robust.description,
+            "clusters": listed(fit.robust.clusters),
+            "model_covariance": listed(fit.robust.model_covariance),
         },
         "random": effects.to_json(fit),
         "fitting": {
             "curvature": np.atleast_1d(fit.curvature).tolist(),
             "nodes": listed(found.nodes),
-            "integrated": list(fit.integrated),
+            "integrated": list(fit.model.integrated),
             "laplace_error": listed(found.error),
             "laplace_move": listed(found.move),
             "eta_unit": listed(found.unit),
             "optima": listed(found.optima),
         },
         "training": facts.to_json(fit),
-        "rows": rows.to_json(fit.training.inputs, fit.frame) if with_rows else None,
+        "rows": rows.to_json(fit.training.inputs, fit.model.frame) if with_rows else None,
     }
 
 
-def from_json(stored: Entry, link: LinkLike | None) -> Fit:
+def from_json(stored: Entry, link: LinkLike | None) -> Estimates:
     spec, columns, size, batched = read_header(stored)
     nobs, likelihood = stored["nobs"].wholes(size), likelihoods.from_json(stored, link, size)
     factors, options = effects.from_json(stored["random"], spec, size), _options(stored["settings"])
-    known = _robust(stored["robust"], size, len(columns) + len(likelihood.extras), factors)
+    row_facts = RowFacts()
+    computed = Computed()
+    robust = _robust(stored["robust"], size, len(columns) + len(likelihood.extras), factors)
     problem = frame = held = None
     slopes: list[Any] = []
     padded = [len(f.group.levels) for f in factors]
@@ -102,17 +106,18 @@ def from_json(stored: Entry, link: LinkLike | None) -> Fit:
             padded = [problem.layout.structure.levels[k] for k in np.argsort(held.order)]
             problem = replace(problem, layout=replace(problem.layout, covariances=held))
     else:
-        known |= facts.from_json(stored, factors, size, len(columns))
+        row_facts, computed = facts.from_json(stored, factors, size, len(columns))
         if factors:
-            first = [[f.group.name for f in factors].index(name) for name in known["integrated"]]
+            first = [[f.group.name for f in factors].index(name) for name in row_facts.integrated]
             held = effects.covariances_of(factors, tuple(dict.fromkeys([*first, *range(len(factors))])))
     solution = _solution(stored, likelihood, factors, size, len(columns))
     if held is not None:
         solution = _in_kernel_order(solution, held, slopes, padded)
     groups = tuple(f.group for f in factors)
-    return Fit(
-        likelihood, options, solution, nobs, columns, groups, held, batched, spec, problem, frame, known
+    model = Description(
+        likelihood, options, columns, groups, held, nobs, batched, spec, problem, frame, row_facts
     )
+    return Estimates(model, solution, computed, robust)
 
 
 def _options(stored: Entry) -> Options:
@@ -121,15 +126,12 @@ def _options(stored: Entry) -> Options:
     return Options(**values).checked()
 
 
-def _robust(stored: Entry, size: int, m: int, factors: list[Effects]) -> dict[str, Any]:
+def _robust(stored: Entry, size: int, m: int, factors: list[Effects]) -> Robust | None:
     if not stored:
-        return {}
+        return None
     stored.require(not factors, "be null in a mixed model")
-    known = {
-        "errors": stored["description"].text(),
-        "model_covariance": stored["model_covariance"].numbers(size, m, m),
-    }
-    return known | ({"clusters": stored["clusters"].wholes(size)} if stored["clusters"] else {})
+    clusters = stored["clusters"].wholes(size) if stored["clusters"] else None
+    return Robust(stored["description"].text(), stored["model_covariance"].numbers(size, m, m), clusters)
 
 
 def read_statuses(stored: Entry, size: int) -> np.ndarray:
@@ -140,7 +142,7 @@ def _solution(stored: Entry, likelihood: Likelihood, factors: list[Effects], siz
     """With the factors in the file's order."""
     parts = [stored["coefficients"].numbers(size, p), *(f.triangle[:, f.free] for f in factors)]
     parts.append(stored["link_estimates"].numbers(size, len(likelihood.link.free)))
-    if likelihood.family.dispersion:
+    if likelihood.family.extras:
         parts.append(stored[_dispersion_name(likelihood)].numbers(size)[:, None])
     x, fitting = np.hstack(parts), stored["fitting"]
     status = np.array([Status[name] for name in read_statuses(stored["status"], size)], np.int8)

@@ -17,7 +17,7 @@ _GRID = np.sinh(np.linspace(-9, 9, 120))  # dense where probabilities change, an
 
 def to_json(likelihood: Likelihood) -> dict[str, Any]:
     link, family = likelihood.link, likelihood.family
-    if FAMILIES.get(family.name) != family:
+    if not family.known_by_class:
         raise ValueError(f"A model of the custom family {family.name} cannot be saved.")
     parameters = [
         {"name": p.name, "start": p.start, "bounds": listed(p[2:]), "fixed": listed(link.values.get(p.name))}

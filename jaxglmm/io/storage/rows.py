@@ -67,9 +67,7 @@ def from_json(
     if trials is None:
         inputs = check_inputs(likelihood, X, y, weights, offset, None, grouped)
     else:  # a proportion's weights became its trials, and those need not be whole
-        stored["y"].require(
-            likelihood.family.name == "binomial" and (y >= 0) & (y <= trials), "count successes"
-        )
+        stored["y"].require(likelihood.family.takes_trials and (y >= 0) & (y <= trials), "count successes")
         inputs = replace(
             check_inputs(likelihood, X, y > 0, weights, offset, None, grouped), y=y, trials=trials
         )

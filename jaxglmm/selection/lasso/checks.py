@@ -20,19 +20,20 @@ _MEASURES = ("deviance", "mse", "mae", "error", "auc")
 
 
 def check_model(likelihood: Likelihood, measure: str, tolerance: Any) -> None:
-    family, link = likelihood.family.name, likelihood.link
-    if family == "negative_binomial":
+    family = likelihood.family
+    link = likelihood.link
+    if not family.exponential or (family.extras and not family.has_scale):
         raise ValueError(
-            "A penalised fit takes family binomial, poisson, gaussian or gamma, not negative_binomial."
+            f"A penalised fit takes family binomial, poisson, gaussian or gamma, not {family.name}."
         )
     if link.free:
         raise ValueError(
             f"A penalised fit cannot estimate the link parameter {link.free[0].name}: give it a value."
         )
-    known = _MEASURES if family == "binomial" else _MEASURES[:3]
+    known = _MEASURES if family.takes_trials else _MEASURES[:3]
     if measure not in known:
         raise ValueError(
-            f"measure must be one of {', '.join(known)} for the {family} family, not {measure!r}."
+            f"measure must be one of {', '.join(known)} for the {family.name} family, not {measure!r}."
         )
     if not (isinstance(tolerance, Real) and 1e-12 <= float(tolerance) <= 1e-2):
         raise ValueError(f"tolerance must lie between 1e-12 and 0.01, not {tolerance!r}.")
@@ -158,11 +159,7 @@ def trainable(
     if measure is not None:
         faults.append(((counts > 0).sum(1, keepdims=True) < 2, "Cross-validation needs at least two folds"))
     if family.discrete:
-        kinds = (
-            {"successes": y > 0, "failures": y < 1}
-            if family.name == "binomial"
-            else {"positive counts": y > 0}
-        )
+        kinds = {"successes": y > 0, "failures": y < 1} if family.takes_trials else {"positive counts": y > 0}
         totals = {kind: fold_totals(folds, rows) for kind, rows in kinds.items()}
         for kind, total in totals.items():
             faults.append((~total.any(1, keepdims=True), f"{outcome} has no {kind}"))

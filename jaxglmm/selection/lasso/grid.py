@@ -1,8 +1,11 @@
 """Lambda sequences: glmnet's default one and its early stop, and the points visited on the way."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from ...families import Family
+from ...families.support import COUNTS
 
 MOST_EXPLAINED = 0.999  # of the null deviance, past which a default path stops
 LEAST_POINTS = 5
@@ -45,13 +48,15 @@ def forecast_weights(strengths: np.ndarray) -> np.ndarray:
     return weights
 
 
-def stopping_length(explained: np.ndarray, family: str) -> np.ndarray:
+def stopping_length(explained: np.ndarray, family: Family) -> np.ndarray:
     """How many points glmnet would keep, given the share of the deviance that each explains."""
-    lag = LEAST_POINTS - 1 if family == "poisson" else 1
+    of_counts = family.support == COUNTS
+    lag = LEAST_POINTS - 1 if of_counts else 1
     gain = np.full_like(explained, np.inf)
     gain[:, lag:] = explained[:, lag:] - explained[:, :-lag]
-    relative_to: dict[str, Any] = {"gaussian": explained, "poisson": 10 * explained}
-    least = _LEAST_GAIN * relative_to.get(family, 1.0)
+    least = _LEAST_GAIN * (explained if family.is_normal else 1.0)
+    if of_counts:
+        least = _LEAST_GAIN * (10 * explained)
     stop = (gain < least) | (explained > MOST_EXPLAINED)
     stop[:, : LEAST_POINTS - 1] = False
     stop[:, -1] = True

@@ -48,7 +48,7 @@ def fit_paths(problem: Problem, request: Request) -> tuple[Paths, np.ndarray]:
     explained = (null - loss) / np.where(null > least, null - least, np.inf)
     length = path.length
     if request.relative:
-        length = np.minimum(length, stopping_length(explained, problem.likelihood.family.name))
+        length = np.minimum(length, stopping_length(explained, problem.likelihood.family))
     failed = (path.failed & (length == path.length)) | ~start.converged[jobs.member]
     mean, se = np.full((2, *explained.shape), np.nan)
     if request.measure is not None:

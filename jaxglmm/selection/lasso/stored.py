@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ...io.storage import NO_ROWS, likelihoods
+from ...io.storage import likelihoods
 from ...io.storage.fits import header, read_header
 from ...io.storage.values import Entry, listed
 from ...links import LinkLike
+from ...model.description import NO_ROWS
 from .result import LassoFit
 
 _MEASURES = ("deviance", "error", "auc", "mse", "mae")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,15 @@ import numpy as np
 from ...design import Frame, Spec, build
 from ...design.factors import listing
 from ...families import Family
+from ...inference.estimates import Estimates
 from ...links import LinkLike
 from ...model import messages
+from ...model.building import from_frame
 from ...model.checks import column_names, require_choice, require_count
 from ...model.inputs import Inputs, check_likelihood, inputs_of, matched_inputs, read_matrix
-from ...model.problem import Options, Problem
-from ...results.regression import fit_frame
+from ...model.options import Options
+from ...model.problem import Problem
+from ...results.status import warn
 from ...runtime import takes_executor
 from .result import Selections, StepwiseFit, history_of
 from .search import CRITERIA, Scope, Search, search
@@ -58,9 +60,10 @@ def stepwise(
     if inputs.batched:
         raise ValueError("A link parameter has several values: use fit_stepwise() for a batch.")
     found = _search(Problem.of(inputs, options), scope, max_steps, prune)
-    fit = fit_frame(frame_with(np.array(scope.labels)[found.selected[0]]), family, link, options)
-    parts = {field.name: getattr(fit, field.name) for field in fields(fit)}
-    return messages.warn(StepwiseFit(**parts, history=history_of(found.steps, scope, inputs, False)))
+    fit = Estimates.of(
+        from_frame(frame_with(np.array(scope.labels)[found.selected[0]]), family, link, options)
+    )
+    return StepwiseFit(warn(fit), history_of(found.steps, scope, inputs, False))
 
 
 def searchable(
@@ -131,7 +134,7 @@ def fit_stepwise(
     )
     problem = Problem.of(inputs, Options(n_starts=n_starts))
     selections = Selections.of(problem, columns, scope, _search(problem, scope, max_steps, prune))
-    messages.warn(selections.fits)
+    warn(selections.fits)
     return selections
 
 

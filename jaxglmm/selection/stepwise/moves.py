@@ -9,9 +9,10 @@ import numpy as np
 
 from ...core.model import Model
 from ...core.stepwise import Moves, Position, step
-from ...fitting.solve import solve, with_defaults
+from ...fitting.solve import solve
 from ...model.inputs import Inputs, likelihood_operand
-from ...model.problem import Problem, Solution
+from ...model.problem import Problem
+from ...model.solution import Solution
 from ...model.structure import operand, take
 from ...model.traits import Traits, traits_of
 from ...numerics.status import Status
@@ -36,9 +37,11 @@ class Judge:
     def concave(self) -> np.ndarray:
         """The members whose models have one optimum, inside the mean's range, and no extra parameter."""
         likelihood = self.problem.inputs.likelihood
-        extras = likelihood.extras if likelihood.family.discrete else likelihood.link.free
+        family = likelihood.family
+        extras = likelihood.link.free if family.has_scale else likelihood.extras
         return np.broadcast_to(
-            self.traits.concave & (not extras and not self.traits.reachable_edges), self.problem.inputs.size
+            self.traits.concave & (family.exponential and not extras and not self.traits.reachable_edges),
+            self.problem.inputs.size,
         )
 
     @cached_property
@@ -110,7 +113,7 @@ class Judge:
 
     def _fit(self, candidates: Problem) -> Solution:
         """Only the log-likelihood matters, so a fit that converged needs no study of its edges."""
-        solution = with_defaults(candidates, bool(self.traits.concave.all())).fit()
+        solution = candidates.with_defaults(bool(self.traits.concave.all())).fit()
         stuck = candidates.positions(~solution.converged)
         return solution.put(stuck, solve(candidates.take(stuck))) if len(stuck) else solution
 

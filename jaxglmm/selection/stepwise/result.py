@@ -1,6 +1,6 @@
 """The results of `stepwise` and `fit_stepwise`."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ...fitting.solve import solve
+from ...inference.estimates import Estimates
 from ...io.report import Report, Reported
-from ...io.storage import NO_ROWS, Saveable
+from ...io.storage import Saveable
 from ...model import messages
+from ...model.description import NO_ROWS, Description, RowFacts
 from ...model.inputs import Inputs, row_labels
-from ...model.problem import Problem, Solution
+from ...model.problem import Problem
+from ...model.solution import Solution
 from ...results.fit import Fit
 from .moves import narrowed
 from .search import CRITERIA, Scope, Search, Steps
@@ -24,7 +27,7 @@ _AS_IN_A_FIT = (
 _CAVEAT = "The terms were chosen on these rows, so standard errors and p-values are too small."
 
 
-def history_of(steps: Steps, scope: Scope, model: Inputs | Fit, batched: bool) -> pd.DataFrame:
+def history_of(steps: Steps, scope: Scope, model: Inputs | Estimates, batched: bool) -> pd.DataFrame:
     """A row for the start and for each step."""
     table = {
         "member": steps.member,
@@ -41,12 +44,13 @@ def history_of(steps: Steps, scope: Scope, model: Inputs | Fit, batched: bool) -
 class StepwiseFit(Fit):
     """The chosen model, with the `history` of its search."""
 
-    history: pd.DataFrame = field(default_factory=pd.DataFrame)
+    history: pd.DataFrame
 
     @property
     def terms(self) -> tuple[str, ...]:
         """The terms that were chosen or kept."""
-        return tuple(term.label for term in self.spec.terms) if self.spec else ()
+        spec = self._estimates.spec
+        return tuple(term.label for term in spec.terms) if spec else ()
 
     def summary(self) -> Report:
         report, heading = super().summary(), f"Stepwise selection by {CRITERIA[self.history.columns[-1]]}"
@@ -57,7 +61,7 @@ class StepwiseFit(Fit):
 class Selections(Reported, Saveable):
     """Each member's chosen model. Arrays have the batch axis first if any input had one."""
 
-    fits: Fit  # over all of X's columns, where those left out count as aliased
+    fits: Estimates  # over all of X's columns, where those left out count as aliased
     inputs: Inputs | None  # None if saved without rows
     scope: Scope
     search: Search
@@ -67,11 +71,11 @@ class Selections(Reported, Saveable):
         inputs = problem.inputs
         own, index = narrowed(inputs, scope.active(search.selected, inputs.p))
         solution = _widened(solve(replace(problem, inputs=own)), index, inputs.p)
-        fits = Fit(
-            inputs.likelihood, problem.options, solution, inputs.nobs, columns, (), None, inputs.batched, None
+        facts = RowFacts(has_offset=inputs.offset is not None, has_trials=inputs.trials is not None)
+        model = Description(
+            inputs.likelihood, problem.options, columns, (), None, inputs.nobs, inputs.batched, facts=facts
         )
-        known = {"has_offset": inputs.offset is not None, "has_trials": inputs.trials is not None}
-        return cls(replace(fits, known=known), inputs, scope, search)
+        return cls(Estimates(model, solution), inputs, scope, search)
 
     @property
     def training(self) -> Inputs:
@@ -122,12 +126,12 @@ class Selections(Reported, Saveable):
             inputs = self.training
             X = inputs.X
             offset = inputs.offset if offset is None else row_labels(inputs, None).match(offset, "offset")
-        return self.fits.predict(X, type=type, offset=offset)
+        return Fit(self.fits).predict(X, type=type, offset=offset)
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """The coefficient table of the columns that each member chose."""
         chosen = self.scope.active(self.search.selected, len(self.fits.columns))
-        return self.fits.to_frame(level)[chosen.ravel()].reset_index(drop=True)
+        return Fit(self.fits).to_frame(level)[chosen.ravel()].reset_index(drop=True)
 
     def summary(self) -> Report:
         facts = {

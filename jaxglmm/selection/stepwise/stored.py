@@ -1,6 +1,6 @@
 """Stepwise selections: the chosen fits, and how the search reached them."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ def _history_to_json(history: pd.DataFrame) -> dict[str, Any]:
 
 
 def fit_to_json(fit: StepwiseFit, with_rows: bool) -> dict[str, Any]:
-    return fits.to_json(fit, with_rows) | {"history": _history_to_json(fit.history)}
+    return fits.to_json(fit._estimates, with_rows) | {"history": _history_to_json(fit.history)}
 
 
 def fit_from_json(stored: Entry, link: LinkLike | None) -> StepwiseFit:
@@ -35,7 +35,7 @@ def fit_from_json(stored: Entry, link: LinkLike | None) -> StepwiseFit:
         "n_parameters": entry["n_parameters"].wholes(len(actions), least=-1),
         entry["criterion"].choice(CRITERIA): entry["value"].numbers(len(actions)),
     }
-    return StepwiseFit(**{f.name: getattr(fit, f.name) for f in fields(fit)}, history=pd.DataFrame(history))
+    return StepwiseFit(fit, pd.DataFrame(history))
 
 
 def selections_to_json(found: Selections, with_rows: bool) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def selections_to_json(found: Selections, with_rows: bool) -> dict[str, Any]:
 
 def selections_from_json(stored: Entry, link: LinkLike | None) -> Selections:
     fit, entry, history = fits.from_json(stored, link), stored["search"], stored["history"]
-    size, p, inputs = len(fit.rows_used), len(fit.columns), None
+    size, p, inputs = fit.size, len(fit.columns), None
     scope = _scope(entry, history["criterion"].choice(CRITERIA), p)
     member = history["member"].wholes(None, below=size)
     actions = history["action"].choices(_ACTIONS, len(member))
