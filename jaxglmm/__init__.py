@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from . import core as core
     from . import links as links
     from . import plots as plots
+    from .design.tables.files import read_table as read_table
     from .experiments.bootstrap import bootstrap as bootstrap
     from .experiments.family_check import check_family as check_family
     from .experiments.link_tools.check import check_link as check_link
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from .families import Family as Family
     from .inference import metrics as metrics
     from .io.storage import load as load
-    from .io.tables.files import read_table as read_table
     from .links import Link as Link
     from .links import Parameter as Parameter
     from .model.messages import FitWarning as FitWarning

@@ -10,7 +10,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from jaxglmm.design import build
-from jaxglmm.io.tables.files import read_table, write_csv
+from jaxglmm.design.tables.files import read_table, write_csv
 
 CLEAN = "y,dose,site\n1,0.5,Zürich\n0,,None\n1,1250.25,Bern\n"
 TABLE = pd.DataFrame({"y": [1, 0, 1], "dose": [0.5, None, 1250.25], "site": ["Zürich", "None", "Bern"]})

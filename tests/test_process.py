@@ -23,8 +23,8 @@ from support import DATA, assert_allclose, assert_close
 import jaxglmm as jg
 from jaxglmm import version
 from jaxglmm.atomic import write_atomically
+from jaxglmm.design.tables.files import write_csv
 from jaxglmm.io.findings import Findings
-from jaxglmm.io.tables.files import write_csv
 from jaxglmm.model.messages import warn_caller
 from jaxglmm.numerics import settings
 from jaxglmm.runtime import Batched, compiler, loaded, run, standard_settings, while_compiling

@@ -57,7 +57,7 @@ class Reading:
 
     def read(self, path: Path, wanted: Iterable[str | None], text: Collection[str] = ()) -> "pd.DataFrame":
         """The table, with rows counted from 1. A `wanted` name also finds one column in another case."""
-        from ..io.tables.files import read_table
+        from ..design.tables.files import read_table
 
         given = {name: value for name, value in asdict(self).items() if value is not None}
         table = read_table(path, text=text, **given)

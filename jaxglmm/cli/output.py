@@ -80,7 +80,7 @@ class Output:
             terminal.send(text.encode())
 
     def _render(self, findings: "Findings", format: str) -> str:
-        from ..io.tables.files import write_csv
+        from ..design.tables.files import write_csv
 
         if format == "text":
             return f"{findings.report()}\n"

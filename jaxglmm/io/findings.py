@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from ..atomic import write_atomically
+from ..design.tables.files import with_labels, write_csv
 from ..pickling import Stamped
 from .report import Report, Section
-from .tables.files import with_labels, write_csv
 
 _ACRONYMS = ("aic", "bic", "caic", "auc", "roc", "cv", "copd")
 _PAGE = """<!doctype html>

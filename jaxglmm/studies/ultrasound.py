@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ..design.factors import listing
+from ..design.tables.files import read_table
 from ..experiments.preparation import pool_readers
-from ..io.tables.files import read_table
 
 NOT_AVAILABLE = "not available"
 

@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ...atomic import write_atomically
-from ...design.factors import MISSING_MARKS, label, listing
+from ..factors import MISSING_MARKS, label, listing
 from .cells import NUMBER, plain_text, refuse_units, trimmed, typed_columns
 from .sheets import sheet_rows
 

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...design.factors import UNCOMPUTED, listing
+from ..factors import UNCOMPUTED, listing
 
 if TYPE_CHECKING:
     from openpyxl.worksheet.worksheet import Worksheet
