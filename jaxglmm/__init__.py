@@ -72,7 +72,7 @@ _HOMES = {
     "experiments.scan.interface": ("scan_link",),
     "experiments.simulation": ("power_curve", "read_study", "simulation_study"),
     "io.storage": ("load",),
-    "io.tables.files": ("read_table",),
+    "design.tables.files": ("read_table",),
     "links": ("Link", "Parameter"),
     "model.messages": ("FitWarning",),
     "results.comparison": ("anova", "compare", "grid"),

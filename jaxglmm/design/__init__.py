@@ -4,4 +4,5 @@ from .groups import Grouping, GroupingSpec
 from .matrix import Term
 from .shared import SharedCoding
 from .spec import Frame, Predictor, Spec
+from .tables.files import read_table, write_csv
 from .training import build, build_together

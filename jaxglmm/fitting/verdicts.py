@@ -13,7 +13,7 @@ SINGULAR = 1e-4  # as in lme4, but of standardised effects in eta's natural unit
 
 
 def at_bounds(solution: Solution, layout: ParameterLayout) -> np.ndarray:
-    """(B, extras). On a log scale a bound lies at infinity, and the search holds a parameter that is near enough."""
+    """(B, extras). On a log scale a bound lies at infinity, so the search stops once it is near."""
     likelihood = layout.likelihood
     values = solution.x[:, layout.extra]
     lower = [extra.lower for extra in likelihood.extras]

@@ -1,1 +1,1 @@
-"""Reading tables, storing results and writing reports."""
+"""Storing results and writing reports."""
