@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import types
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -292,3 +293,24 @@ def test_a_learnt_link_follows_the_truth_and_shrinks_to_the_logit():
     assert_close(jg.links.spline([0, 0, 0], 1, 2)(ETA), special.expit(ETA), 1e-13)
     with pytest.raises(ValueError, match="Separation"):
         jg.learn_link("y ~ a + b", table.assign(y=table.a > 0))
+
+
+@pytest.mark.slow
+def test_a_link_is_learnt_with_random_effects():
+    rng = np.random.default_rng(4)
+    table = pd.DataFrame({"a": rng.normal(size=3000), "b": rng.normal(size=3000), "g": np.arange(3000) % 60})
+    eta = 1.2 * table.a + 0.6 * table.b + rng.normal(0, 0.6, 60)[table.g]
+    truth = jg.links.loglog(eta)
+    table["y"] = rng.random(3000) < truth
+    formula = "y ~ a + b + (1 | g)"
+    learnt = jg.learn_link(formula, table, pieces=5)
+    assert learnt.aic < learnt.logit.aic - 10
+    assert np.abs(learnt.predict() - truth).mean() < np.abs(learnt.logit.fitted - truth).mean()
+    assert abs(learnt.coef["a"] / learnt.coef["b"] - 2) < 0.3
+
+    # With the link held there, the ordinary fit finds the same optimum, and smaller errors.
+    held = jg.glmm(formula, table, link=replace(learnt.link, uncertainty=None), n_agq=1)
+    np.testing.assert_allclose([*learnt.coef, *learnt.re_sd["g"]], held.parameters, 1e-3)
+    np.testing.assert_allclose(learnt.loglik, held.loglik, 1e-8)
+    np.testing.assert_allclose(learnt.predict(), held.fitted, 0, 1e-3)
+    assert (learnt.se > held.se).all() and "sd((Intercept) | g)" in learnt.summary()

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ..numerics import tails
 from .link import Link, Shape
-from .parameter import Parameter
+from .parameter import Parameter, as_parameters
 
 
 def spline(log_slopes: Sequence[float], centre: float = 0.0, spacing: float = 1.0) -> Link:
@@ -28,14 +29,27 @@ def spline(log_slopes: Sequence[float], centre: float = 0.0, spacing: float = 1.
     return Link(None, "spline", parameters, _log_probs, shape=Shape((0.0, 1.0), ())).fix(**values)
 
 
+def spline_of_array(log_slopes: Array, centre: Array, spacing: Array) -> Link:
+    """`spline` with its log-slopes in one traced array, to differentiate in."""
+    parameters = {"centre": 0.0, "spacing": 1.0, "log_slopes": np.zeros(len(log_slopes))}
+    link = Link(None, "spline", as_parameters(parameters), _log_probs_of_array)
+    return link.fix(log_slopes=log_slopes, centre=centre, spacing=spacing)
+
+
+def _log_probs_of_array(eta: Array, centre: Array, spacing: Array, log_slopes: Array) -> tails.Pair:
+    return tails.log_logistic(log_odds(eta, log_slopes, centre, spacing))
+
+
 def _log_probs(eta: Array, centre: Array, spacing: Array, **log_slopes: Array) -> tails.Pair:
     ordered = [log_slopes[f"s{k}"] for k in range(len(log_slopes))]
-    return tails.log_logistic(log_odds(eta, jnp.stack(jnp.broadcast_arrays(*ordered), -1), centre, spacing))
+    return _log_probs_of_array(eta, centre, spacing, jnp.stack(jnp.broadcast_arrays(*ordered), -1))
 
 
 def log_odds(eta: Array, log_slopes: Array, centre: Array, spacing: Array) -> Array:
-    slopes, pieces = jnp.exp(log_slopes), log_slopes.shape[-1]
-    knots, place = jnp.arange(pieces - 1) - (pieces - 2) / 2, jnp.asarray((eta - centre) / spacing)
+    slopes = jnp.exp(log_slopes)
+    pieces = log_slopes.shape[-1]
+    knots = jnp.arange(pieces - 1) - (pieces - 2) / 2
+    place = jnp.asarray((eta - centre) / spacing)
     bends = jnp.diff(slopes) * (_ramp(place[..., None] - knots) - _ramp(-knots))
     return centre + spacing * (slopes[..., 0] * place + bends.sum(-1))
 
