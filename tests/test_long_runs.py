@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from reference import saved_study
+from reference import saved_studies, saved_study
 from support import DATA
 
 import jaxglmm as jg
@@ -186,3 +186,16 @@ def test_a_folder_of_format_2_is_read_and_resumed(tmp_path, computed):
     resumed = saved_study.run(tmp_path)
     assert computed == [4, 4]
     pd.testing.assert_frame_equal(resumed.estimates, saved_study.run().estimates, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param("counts", marks=pytest.mark.slow), "pilot", "own_link", "selectors"]
+)
+def test_each_kind_of_study_in_format_2_keeps_its_fingerprint(name, tmp_path, computed):
+    shutil.copytree(DATA / "saved" / "version2" / "studies" / name, tmp_path, dirs_exist_ok=True)
+    stored = jg.read_study(tmp_path)
+    assert stored.missing == 4 and stored.estimates.estimate.notna().all()
+    assert len(stored.estimates) == len(pd.read_parquet(tmp_path))
+    resumed = saved_studies.STUDIES[name](output=tmp_path)
+    assert computed == [4]
+    pd.testing.assert_frame_equal(resumed.estimates, saved_studies.STUDIES[name]().estimates, atol=1e-6)
