@@ -24,7 +24,7 @@ from ...model.problem import Problem
 from ...runtime import Progress, ProgressLike, mapped, takes_executor
 from .coding import absent_from_all, coding_of, with_levels, with_same_meaning
 from .problems import Recipe, apart, fit_tables, used_columns
-from .result import Fits, Part
+from .result import Fits, FittedMembers
 
 _TABLES_A_TASK = 128
 _RESPONSES_A_TASK = 2048
@@ -49,7 +49,7 @@ def fit_many(
     `responses`. With those, the formula starts at the ~. `options` are those of `glm` and `glmm`.
     """
     recipe_of = partial(Recipe.of, family=family, link=link, weights=weights, offset=offset, options=options)
-    tasks: list[Callable[[], list[Part]]]
+    tasks: list[Callable[[], list[FittedMembers]]]
     if responses is None:
         recipe, tables, relabel = recipe_of(formula), _tables(data, by), None
         names = list(tables)
@@ -83,8 +83,8 @@ def fit_many(
 
 
 def _with_one_coding(
-    recipe: Recipe, parts: list[Part], relabel: Callable[[Any, Estimates], Estimates] | None
-) -> list[Part]:
+    recipe: Recipe, parts: list[FittedMembers], relabel: Callable[[Any, Estimates], Estimates] | None
+) -> list[FittedMembers]:
     """Members learn their own levels, so refit the few whose reference level is not the common one."""
     fitted = {at: part.fit for at, part in enumerate(parts) if isinstance(part.fit, Estimates)}
     examples = {_coding(fit): fit.model.frame for fit in fitted.values() if fit.model.frame is not None}
@@ -99,10 +99,10 @@ def _with_one_coding(
         recipes = [replace(recipe, formula=fit.formula, coding=coding) for _, fit in members]
         refits = fit_tables(recipes, [fit.model.frame.data for _, fit in members])
         parts = [part for at, part in enumerate(parts) if at not in strays]
-        parts += [Part([name], fit) for (name, _), fit in zip(members, refits, strict=True)]
+        parts += [FittedMembers([name], fit) for (name, _), fit in zip(members, refits, strict=True)]
     absent = absent_from_all([part.fit for part in parts if isinstance(part.fit, Estimates)])
     return [
-        Part(names, with_same_meaning(fit, absent) if isinstance(fit, Estimates) else fit)
+        FittedMembers(names, with_same_meaning(fit, absent) if isinstance(fit, Estimates) else fit)
         for names, fit in parts
     ]
 
@@ -121,7 +121,9 @@ def _follows(fit: Estimates, coding: SharedCoding) -> bool:
     return all(own[label][0] == levels[0] for label, levels in coding.levels.items() if label in own)
 
 
-def _members(part: Part, relabel: Callable[[Any, Estimates], Estimates] | None) -> list[tuple[Any, Any]]:
+def _members(
+    part: FittedMembers, relabel: Callable[[Any, Estimates], Estimates] | None
+) -> list[tuple[Any, Any]]:
     """Each member's name, and its fit with its own table."""
     assert isinstance(part.fit, Estimates)
     pairs = zip(part.names, part.fit.members(), strict=True)
@@ -152,9 +154,9 @@ def _tables(data: Any, by: Any) -> dict[Any, Any]:
     return dict(tables)
 
 
-def _of_tables(recipe: Recipe, tables: dict[Any, Any]) -> list[Part]:
+def _of_tables(recipe: Recipe, tables: dict[Any, Any]) -> list[FittedMembers]:
     fits = fit_tables([recipe] * len(tables), list(tables.values()))
-    return [Part([name], fit) for name, fit in zip(tables, fits, strict=True)]
+    return [FittedMembers([name], fit) for name, fit in zip(tables, fits, strict=True)]
 
 
 class _Design(NamedTuple):
@@ -173,7 +175,7 @@ class _Design(NamedTuple):
         frame = recipe.frame(table)
         return fit.with_model(spec=frame.spec, frame=frame)
 
-    def fit(self, responses: pd.DataFrame, names: list[Any]) -> list[Part]:
+    def fit(self, responses: pd.DataFrame, names: list[Any]) -> list[FittedMembers]:
         """Complete numeric columns share one design. Any other keeps its own rows, levels and knots."""
         numeric = responses.select_dtypes(["number", "bool"], exclude=["complex", "timedelta"])
         values = numeric.to_numpy(float, na_value=np.nan).T
@@ -188,12 +190,15 @@ class _Design(NamedTuple):
             return Estimates.of(Description.of_frame(problem, frame))
 
         found = apart(together, range(len(shared))) if shared else ()
-        parts = [Part(shared[part.start : part.stop], fit) for part, fit in found]
+        parts = [FittedMembers(shared[part.start : part.stop], fit) for part, fit in found]
         taken = set(shared)
         others = [name for name in names if name not in taken]
         for some in _pieces(others, _TABLES_A_TASK):
             recipes, tables = zip(*(self.on(responses, name) for name in some), strict=True)
-            parts += [Part([name], fit) for name, fit in zip(some, fit_tables(recipes, tables), strict=True)]
+            parts += [
+                FittedMembers([name], fit)
+                for name, fit in zip(some, fit_tables(recipes, tables), strict=True)
+            ]
         return parts
 
 

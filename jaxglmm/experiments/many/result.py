@@ -15,7 +15,7 @@ from ...model import messages
 from ...results.fit import Fit
 
 
-class Part(NamedTuple):
+class FittedMembers(NamedTuple):
     """Some members with their fit, which is a batch if they share a design, or why one has none."""
 
     names: Sequence[Any]
@@ -26,7 +26,10 @@ class Fits(Reported, Mapping[Any, Fit]):
     """Each valid member's fit, by name. `errors` says why the others have none."""
 
     def __init__(
-        self, names: list[Any], parts: list[Part], relabel: Callable[[Any, Estimates], Estimates] | None
+        self,
+        names: list[Any],
+        parts: list[FittedMembers],
+        relabel: Callable[[Any, Estimates], Estimates] | None,
     ) -> None:
         self._parts, self._relabel = [part for part in parts if isinstance(part.fit, Estimates)], relabel
         self._order = {name: place for place, name in enumerate(names)}

@@ -23,14 +23,14 @@ from ...selection.lasso.checks import check_penalty_factors
 from ...selection.stepwise.interface import fit_stepwise, searchable
 from ..many.coding import with_same_meaning
 from ..many.problems import Recipe, apart, fit_tables
-from .records import FAILURES, STATUSES, Block, joined
+from .records import FAILURES, STATUSES, Records, joined
 from .samples import Sample, arrays_of, learns, parsed
 
 TESTS = ("auto", "z", "t", "lr")
 SELECTORS: dict[str, Any] = {"lasso": fit_lasso, "stepwise": fit_stepwise}
 _OURS = {"X", "y", "trials", "terms", "groups", "seed", "executor"}  # arguments that the study fills in
 
-Found = dict[str, Block]  # by test
+Found = dict[str, Records]  # by test
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +107,9 @@ class Analysis:
         results = sorted([*results, *self._one_by_one(alone)], key=lambda result: result[0].start)
         refusal = next((f"replicate {r.start}: {e}" for r, e in results if isinstance(e, ValueError)), "")
         return {
-            test: joined([f[test] if isinstance(f, dict) else Block.empty(names, len(r)) for r, f in results])
+            test: joined(
+                [f[test] if isinstance(f, dict) else Records.empty(names, len(r)) for r, f in results]
+            )
             for test in self.tests
         }, refusal
 
@@ -151,7 +153,7 @@ class Analysis:
         chosen = [target for target in targets.of(fit.model) if target.name in names]
         columns = [target.at[0] for target in chosen if target.kind == "coef"]
         others, k = names[len(columns) :], len(columns)
-        shared = Block.empty(names, fit.size).values
+        shared = Records.empty(names, fit.size).values
         shared[0], shared[1, :k] = targets.estimates(fit, chosen).T, fit.raw.se[:, columns].T
         if others:
             shared[2:4, k:] = confint(fit.with_model(batched=True), self.level, parameters=others).T
@@ -170,7 +172,7 @@ class Analysis:
             found[test] = _block(names, fit.solution.status, values)
         return found
 
-    def _select(self, frame: Frame, inputs: Inputs, sample: Sample) -> Block:
+    def _select(self, frame: Frame, inputs: Inputs, sample: Sample) -> Records:
         """A term left out has the estimate 0 and, after stepwise selection, that interval too."""
         spec, settings = frame.spec, dict(self.settings)
         _require_reference_levels(spec, inputs)
@@ -180,7 +182,7 @@ class Analysis:
             name: array[0] if len(array) == 1 else array for name, array in given.items() if array is not None
         }
         X = inputs.X[0] if len(inputs.X) == 1 else inputs.X
-        values = Block.empty(spec.columns, len(sample)).values
+        values = Records.empty(spec.columns, len(sample)).values
         if self.method == "lasso":
             at, folds = settings.pop("at", "min"), settings.pop("folds", 10)
             folds = self._folds(inputs, sample.replicates, folds) if isinstance(folds, int) else folds
@@ -247,7 +249,7 @@ def _require_reference_levels(spec: Spec, inputs: Inputs) -> None:
                 raise ValueError(f"{term.label} lacks its reference level, {levels[0]!r}.")
 
 
-def _block(names: Sequence[str], status: np.ndarray, values: np.ndarray) -> Block:
+def _block(names: Sequence[str], status: np.ndarray, values: np.ndarray) -> Records:
     """A failed fit's numbers are not estimates."""
     values[..., np.isin(status, FAILURES)] = np.nan
-    return Block(tuple(names), status.astype(np.int8), values)
+    return Records(tuple(names), status.astype(np.int8), values)

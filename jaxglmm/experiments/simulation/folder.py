@@ -15,7 +15,7 @@ _KEY = b"jaxglmm"
 
 
 @dataclass(frozen=True)
-class Description:
+class Manifest:
     """What a summary needs besides the replicates."""
 
     identity: str
@@ -33,14 +33,14 @@ class Folder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
 
-    def started(self) -> Description | None:
+    def started(self) -> Manifest | None:
         """The study that is here, if any."""
         if self.path.exists() and not self.path.is_dir():
             raise ValueError(f"output must be a folder, and {self.path} is a file.")
         names = os.listdir(self.path) if self.path.exists() else []
         return self.description() if any(not name.startswith(".") for name in names) else None
 
-    def chunks_for(self, description: Description) -> list[Chunk]:
+    def chunks_for(self, description: Manifest) -> list[Chunk]:
         """What is here, unless it plainly belongs to another study. Format 1 is known by its results."""
         known = self.started()
         if known is None:
@@ -58,7 +58,7 @@ class Folder:
             )
         return self.chunks(known)
 
-    def claim(self, description: Description) -> None:
+    def claim(self, description: Manifest) -> None:
         """Start the study here, or record that it has grown."""
         known = self.started()
         if known is not None:
@@ -73,7 +73,7 @@ class Folder:
         self.path.mkdir(parents=True, exist_ok=True)
         self._write(_DESCRIPTION, json.dumps({"format": FORMAT} | asdict(description), indent=1).encode())
 
-    def description(self) -> Description:
+    def description(self) -> Manifest:
         file = self.path / _DESCRIPTION
         if not file.is_file():
             raise ValueError(f"{self.path} holds no simulation study. A new study needs an empty folder.")
@@ -86,14 +86,14 @@ class Folder:
                     "format_1_identity": stored["identity"],
                 }
             if version in (1, FORMAT):
-                return Description(**stored)
+                return Manifest(**stored)
         except (ValueError, TypeError, KeyError) as error:
             raise ValueError(f"{file} is damaged: {error}.") from None
         raise ValueError(
             f"{self.path} has format {version}, and this version of jaxglmm reads up to {FORMAT}."
         )
 
-    def chunks(self, description: Description) -> list[Chunk]:
+    def chunks(self, description: Manifest) -> list[Chunk]:
         return [_read(file, description) for file in sorted(self.path.glob("scenario*.parquet"))]
 
     def save(self, chunk: Chunk, identity: str) -> None:
@@ -125,7 +125,7 @@ class Folder:
             raise
 
 
-def _read(file: Path, description: Description) -> Chunk:
+def _read(file: Path, description: Manifest) -> Chunk:
     import pyarrow as pa
     import pyarrow.parquet as pq
 

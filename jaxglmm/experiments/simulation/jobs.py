@@ -17,17 +17,17 @@ from ..many.problems import Recipe, used_columns
 from .analysis import Analysis
 from .identity import digest_of, fingerprint
 from .pilots import from_pilot
-from .records import Block, Chunk
+from .records import Chunk, Records
 from .samples import Sample, tables_of
-from .scales import Stated, Truths, stated_truth, truths_of
+from .scales import StatedTruths, Truths, stated_truth, truths_of
 from .scenarios import Scenario, located
 from .settings import named_models, settings_of
-from .sources import Fixed, OnHost, Source, WithColumns, source_of
-from .survey import FIRST, Survey
+from .sources import FixedTable, OnHost, TableSource, WithColumns, source_of
+from .survey import FIRST, LevelSurvey
 from .truth import TrueModel
 
 
-class Request(NamedTuple):
+class StudyArguments(NamedTuple):
     """The arguments of `simulation_study` that say what to compute."""
 
     generator: Any
@@ -46,7 +46,7 @@ class Request(NamedTuple):
 class Job:
     number: int
     place: str  # the scenario, as an error names it
-    source: Source
+    source: TableSource
     analyses: dict[str, Analysis]
     truths: Truths
     rows: int
@@ -55,7 +55,7 @@ class Job:
     keeps_digests: bool = False
 
     @classmethod
-    def of(cls, request: Request, number: int, scenario: Scenario) -> "Job":
+    def of(cls, request: StudyArguments, number: int, scenario: Scenario) -> "Job":
         place = f"In the scenario {scenario}" if scenario.values else ""
         seed = scenario.seed(request.seed)
         with located(place), messages.quietly():
@@ -65,7 +65,7 @@ class Job:
             first = source.draw(range(FIRST))
             templates = {name: analysis.template(first) for name, analysis in analyses.items()}
             link = check_likelihood(defaults["family"], scenario.named(defaults["link"])).link
-            stated = Stated(stated_truth(request.truth, scenario), by_model, link.name)
+            stated = StatedTruths(stated_truth(request.truth, scenario), by_model, link.name)
             true = source if isinstance(source, TrueModel) else None
             truths = truths_of(analyses, templates, true, stated)
             if unread := set(scenario.values) - scenario.read:
@@ -87,10 +87,10 @@ class Job:
 
     def for_a_folder(self) -> "Job":
         """The identity covers a formula with a fixed design, but a function can change unseen."""
-        return replace(self, keeps_digests=not isinstance(_rows_of(self.source), Fixed))
+        return replace(self, keeps_digests=not isinstance(_rows_of(self.source), FixedTable))
 
     def run(self, replicates: range) -> Chunk:
-        blocks: dict[tuple[str, str], Block] = {}
+        blocks: dict[tuple[str, str], Records] = {}
         refusals = {}
         with located(self.place), messages.quietly():  # the study counts the fits' troubles itself
             samples = self.source.draw(replicates)
@@ -112,20 +112,20 @@ class Job:
             return self.source.draw(range(replicate, replicate + count))[0].first.copy()
 
 
-def _rows_of(source: Source) -> Source:
+def _rows_of(source: TableSource) -> TableSource:
     """A true model's design, or else the generator itself."""
     rows = source.design if isinstance(source, TrueModel) else source
     return rows.source if isinstance(rows, WithColumns) else rows
 
 
-def _source(request: Request, scenario: Scenario, seed: int) -> tuple[Source, dict[str, Any]]:
+def _source(request: StudyArguments, scenario: Scenario, seed: int) -> tuple[TableSource, dict[str, Any]]:
     """Where the data come from, and the settings of the model to fit by default."""
     generator, design, model = request.generator, request.design, dict(request.model)
     if not isinstance(generator, str | Fit):
         if design is not None or request.parameters:
             raise ValueError("design and the true parameters go with a formula or a fit. Use truth= instead.")
         source = source_of(generator, scenario, seed, "The generator") if callable(generator) else None
-        if source is None or isinstance(source, Fixed):
+        if source is None or isinstance(source, FixedTable):
             raise ValueError(
                 "The generator is a formula, a fit, or a function of `key` (JAX) or `rng` (NumPy)."
             )
@@ -142,18 +142,18 @@ def _source(request: Request, scenario: Scenario, seed: int) -> tuple[Source, di
         model |= {"formula": generator, "family": model["family"] or "binomial"}
         true = Recipe.of(**model | {"link": scenario.named(model["link"])}, options={})
         rows = source_of(design, scenario, design_seed, "The design")
-        true = replace(true, coding=Survey(rows).completed(UNSHARED, generator))
+        true = replace(true, coding=LevelSurvey(rows).completed(UNSHARED, generator))
     parameters = {name: scenario.value(given, name) for name, given in request.parameters.items()}
     return TrueModel.of(true, rows, model["weights"], parameters, seed), model
 
 
 def _analyses(
-    request: Request, source: Source, defaults: Mapping[str, Any], scenario: Scenario, seed: int
+    request: StudyArguments, source: TableSource, defaults: Mapping[str, Any], scenario: Scenario, seed: int
 ) -> tuple[dict[str, Analysis], dict[str, dict[str, Any]]]:
     """Each model, coded as the data were generated, and the true values that it states for itself."""
     coding = coding_of(source.spec) if isinstance(source, TrueModel) else UNSHARED
     absent = source.aliased if isinstance(source, TrueModel) else ()
-    survey = Survey(_rows_of(source))
+    survey = LevelSurvey(_rows_of(source))
     analyses, stated = {}, {}
     for name, given in named_models(request.models).items():
         settings = settings_of(given, defaults, scenario)
@@ -164,20 +164,20 @@ def _analyses(
     return analyses, stated
 
 
-def _without_unused_columns(source: Source, recipes: list[Recipe]) -> Source:
+def _without_unused_columns(source: TableSource, recipes: list[Recipe]) -> TableSource:
     """A study keeps its fixed design, and sends it to every worker."""
-    if not (isinstance(source, TrueModel) and isinstance(source.design, Fixed)):
+    if not (isinstance(source, TrueModel) and isinstance(source.design, FixedTable)):
         return source
-    return replace(source, design=Fixed(used_columns(source.design.table, [source.recipe, *recipes])))
+    return replace(source, design=FixedTable(used_columns(source.design.table, [source.recipe, *recipes])))
 
 
-def _chunk_size(source: Source, first: Sequence[Sample], analyses: Mapping[str, Analysis]) -> int:
+def _chunk_size(source: TableSource, first: Sequence[Sample], analyses: Mapping[str, Analysis]) -> int:
     """As many replicates as fit in a bounded memory, and few where each is slow."""
     rows = _rows_of(source)
     if isinstance(rows, OnHost) or len(first) > 1 or any(a.method != "fit" for a in analyses.values()):
         most = 256
     else:
         most = 4096 if on_cpu() else 16384 * len(devices())
-    columns = len(first[0].varying) if isinstance(rows, Fixed) else 2 * first[0].first.shape[1]
+    columns = len(first[0].varying) if isinstance(rows, FixedTable) else 2 * first[0].first.shape[1]
     room = (4 << 20 if on_cpu() else 64 << 20) // max(len(first[0].shared) * columns, 1)
     return min(most, 1 << max(room.bit_length() - 1, 1))

@@ -14,7 +14,7 @@ INVALID = len(Status)  # the model refused the replicate's data
 FAILURES = (Status.not_converged, Status.approximation_failed, INVALID)
 
 
-class Block(NamedTuple):
+class Records(NamedTuple):
     """One model's results, under one test."""
 
     terms: tuple[str, ...]
@@ -22,7 +22,7 @@ class Block(NamedTuple):
     values: np.ndarray  # (fields, terms, B)
 
     @classmethod
-    def empty(cls, terms: Sequence[str], size: int) -> "Block":
+    def empty(cls, terms: Sequence[str], size: int) -> "Records":
         return cls(
             tuple(terms), np.full(size, INVALID, np.int8), np.full((len(FIELDS), len(terms), size), np.nan)
         )
@@ -33,16 +33,16 @@ class Block(NamedTuple):
         return np.full((len(FIELDS), len(self.status)), np.nan)
 
 
-def all_terms(blocks: Sequence[Block]) -> tuple[str, ...]:
+def all_terms(blocks: Sequence[Records]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(term for block in blocks for term in block.terms))
 
 
-def joined(blocks: Sequence[Block]) -> Block:
+def joined(blocks: Sequence[Records]) -> Records:
     """A term that some replicates lack is NaN there."""
     if len(blocks) == 1:
         return blocks[0]
     terms, start = all_terms(blocks), 0
-    whole = Block.empty(terms, sum(len(block.status) for block in blocks))
+    whole = Records.empty(terms, sum(len(block.status) for block in blocks))
     for block in blocks:
         at = slice(start, start := start + len(block.status))
         whole.status[at], whole.values[:, [terms.index(term) for term in block.terms], at] = block[1:]
@@ -54,14 +54,14 @@ class Chunk(NamedTuple):
 
     scenario: int
     replicates: range
-    blocks: dict[tuple[str, str], Block]  # by model and test
+    blocks: dict[tuple[str, str], Records]  # by model and test
     refusals: dict[str, str]  # by model: why its first invalid replicate was
     digest: str | None = ""  # of the data that a function made for a folder; None in format 1
 
     def within(self, start: int, stop: int) -> "Chunk":
         first = self.replicates.start
         at = slice(max(start - first, 0), max(stop - first, 0))
-        blocks = {key: Block(b.terms, b.status[at], b.values[..., at]) for key, b in self.blocks.items()}
+        blocks = {key: Records(b.terms, b.status[at], b.values[..., at]) for key, b in self.blocks.items()}
         return self._replace(replicates=self.replicates[at], blocks=blocks)
 
     def to_frame(self) -> pd.DataFrame:
@@ -88,7 +88,7 @@ class Chunk(NamedTuple):
         status = table["status"].cat.set_categories(STATUSES).cat.codes.to_numpy().reshape(-1, size)
         heads = table.iloc[::size].reset_index(drop=True)
         for key, rows in heads.groupby(["model", "test"], sort=False, observed=True):
-            blocks[key] = Block(tuple(rows["term"]), status[rows.index[0]].copy(), values[:, rows.index])
+            blocks[key] = Records(tuple(rows["term"]), status[rows.index[0]].copy(), values[:, rows.index])
         return cls(int(table["scenario"].iloc[0]), replicates, blocks, refusals, digest)
 
 

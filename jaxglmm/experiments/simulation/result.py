@@ -14,11 +14,11 @@ from ...design.factors import listing
 from ...io.report import Report, Tabled
 from ...model.checks import require_choice, require_count
 from ...runtime import in_threads
-from .folder import Description, Folder
+from .folder import Folder, Manifest
 from .jobs import Job
 from .measures import COUNTS, MEASURES, counts, measures
 from .power import Power
-from .records import FIELDS, Block, Chunk, all_terms, in_order
+from .records import FIELDS, Chunk, Records, all_terms, in_order
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,7 +37,7 @@ _USED = (
 class Study(Tabled):
     """`table` summarises the replicates, and `estimates` lists them."""
 
-    description: Description
+    description: Manifest
     chunks: list[Chunk]
     jobs: Sequence[Job] = ()
 
@@ -59,7 +59,7 @@ class Study(Tabled):
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each scenario, model, test and term."""
-        blocks: dict[tuple[int, str, str], list[Block]] = defaultdict(list)
+        blocks: dict[tuple[int, str, str], list[Records]] = defaultdict(list)
         for chunk in self.chunks:
             for key, block in chunk.blocks.items():
                 blocks[chunk.scenario, *key].append(block)

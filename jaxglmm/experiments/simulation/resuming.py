@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 
 from ...runtime import mapped
-from .folder import Description, Folder
+from .folder import Folder, Manifest
 from .jobs import Job
-from .records import Block, Chunk, in_order
+from .records import Chunk, Records, in_order
 
 _TOLERANCE = 1e-3  # that of a lasso's estimates, which is the loosest
 
 
-def resumed(folder: Folder, description: Description, jobs: Sequence[Job], share: range) -> list[Chunk]:
+def resumed(folder: Folder, description: Manifest, jobs: Sequence[Job], share: range) -> list[Chunk]:
     """Claim the folder, and return the replicates of this `share` that it holds."""
     saved = folder.chunks_for(description)
     doubtful = [chunk for chunk in _bearing_on(share, saved) if chunk.digest != ""]
@@ -51,7 +51,7 @@ def _require_unchanged(job: Job, chunk: Chunk, folder: Folder) -> None:
         )
 
 
-def _agree(fresh: Block, saved: Block) -> bool:
+def _agree(fresh: Records, saved: Records) -> bool:
     if set(fresh.terms) != set(saved.terms):
         return False
     new, old = (np.stack([block.of_term(term) for term in fresh.terms]) for block in (fresh, saved))

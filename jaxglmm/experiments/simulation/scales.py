@@ -17,7 +17,7 @@ from .scenarios import Scenario
 from .truth import TrueModel
 
 
-class Stated(NamedTuple):
+class StatedTruths(NamedTuple):
     """The true values that a user gave, by term."""
 
     for_all: dict[str, Any]
@@ -41,7 +41,7 @@ def truths_of(
     analyses: Mapping[str, Analysis],
     templates: Mapping[str, Description],
     true: TrueModel | None,
-    stated: Stated,
+    stated: StatedTruths,
 ) -> Truths:
     """`templates` are the models, and `true` is None where a function generates the data."""
     _check_terms(analyses, templates, stated)
@@ -67,7 +67,7 @@ def truths_of(
 
 
 def _check_terms(
-    analyses: Mapping[str, Analysis], templates: Mapping[str, Description], stated: Stated
+    analyses: Mapping[str, Analysis], templates: Mapping[str, Description], stated: StatedTruths
 ) -> None:
     wanted, known = set(stated.for_all), set[str]()
     for name, template in templates.items():

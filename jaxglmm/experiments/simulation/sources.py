@@ -25,13 +25,13 @@ _ONLY_ITS_OWN = (
 )
 
 
-class Source(Protocol):
+class TableSource(Protocol):
     def draw(self, replicates: range) -> list[Sample]:
         """Each replicate's table depends on its number alone."""
 
 
 @dataclass(frozen=True, eq=False)
-class Fixed:
+class FixedTable:
     table: pd.DataFrame
 
     def draw(self, replicates: range) -> list[Sample]:
@@ -42,13 +42,13 @@ class Fixed:
 class WithColumns:
     """Adds columns that have one value throughout."""
 
-    source: Source
+    source: TableSource
     constants: dict[str, float]
 
     @classmethod
-    def of(cls, source: Source, constants: dict[str, float]) -> Source:
-        if isinstance(source, Fixed):
-            return Fixed(source.table.assign(**constants))
+    def of(cls, source: TableSource, constants: dict[str, float]) -> TableSource:
+        if isinstance(source, FixedTable):
+            return FixedTable(source.table.assign(**constants))
         return cls(source, constants) if constants else source
 
     def draw(self, replicates: range) -> list[Sample]:
@@ -176,15 +176,15 @@ def _columns(seed: Any, place: Any, *, source: OnDevice) -> dict[str, Any]:
     return {name: column for name, column in columns.items() if name not in source.shared}
 
 
-def source_of(given: Any, scenario: Scenario, seed: int, what: str) -> Source:
+def source_of(given: Any, scenario: Scenario, seed: int, what: str) -> TableSource:
     """From a table, or a function of some settings and, if it is random, of `key` or `rng`."""
     given = scenario.named(given)
     if not callable(given):
-        return Fixed(as_pandas(given).copy())
+        return FixedTable(as_pandas(given).copy())
     takes = [name for name in RANDOMNESS if name in inspect.signature(given).parameters]
     function = partial(given, **scenario.arguments(given, what, *takes))
     if not takes:
-        return Fixed(as_pandas(function()).copy())
+        return FixedTable(as_pandas(function()).copy())
     if "rng" in takes:
         return OnHost.of(function, seed, "key" in takes, what)
     return OnDevice.of(function, seed, what)

@@ -18,9 +18,9 @@ from ...model.checks import require_count
 from ...runtime import Progress, ProgressLike, bucket, current_executor, mapped, on_cpu, on_executor
 from ...runtime.devices import cores
 from .analysis import checked_tests
-from .folder import Description, Folder
+from .folder import Folder, Manifest
 from .identity import fingerprint
-from .jobs import Job, Request
+from .jobs import Job, StudyArguments
 from .power import Power
 from .records import Chunk, in_order
 from .result import RESERVED, Study
@@ -74,7 +74,7 @@ def simulation_study(
     wald.check_level(level)
     _check_pieces(replicates, shard, chunk_size)
     parameters = dict(coef=coef, re_sd=re_sd, re_cov=re_cov, dispersion=dispersion, link_params=link_params)  # noqa: C408
-    request = Request(
+    request = StudyArguments(
         generator,
         models,
         design,
@@ -106,7 +106,7 @@ def _check_pieces(replicates: int, shard: Any, chunk_size: Any) -> None:
         require_count("chunk_size", chunk_size)
 
 
-def _plan(request: Request, scenarios: list[Scenario], replicates: int) -> tuple[list[Job], Description]:
+def _plan(request: StudyArguments, scenarios: list[Scenario], replicates: int) -> tuple[list[Job], Manifest]:
     """Every scenario is checked before any runs."""
     if taken := set(scenarios[0].values) & {*RESERVED, *RANDOMNESS}:
         raise ValueError(f"A setting cannot be called {min(taken)!r}, which has a meaning of its own here.")
@@ -117,7 +117,7 @@ def _plan(request: Request, scenarios: list[Scenario], replicates: int) -> tuple
     probe = Scenario(scenarios[0].values)
     stated = [m.get("truth") for m in named_models(request.models).values() if isinstance(m, Mapping)]
     probe.value([request.parameters.get("coef"), request.truth, stated], "coef")
-    return jobs, Description(
+    return jobs, Manifest(
         fingerprint([job.identity for job in jobs]),
         [scenario.labels for scenario in scenarios],
         [job.truths.values for job in jobs],
@@ -131,7 +131,7 @@ def _plan(request: Request, scenarios: list[Scenario], replicates: int) -> tuple
 
 def _run(
     jobs: list[Job],
-    description: Description,
+    description: Manifest,
     share: range,
     folder: Folder | None,
     progress: ProgressLike,

@@ -10,7 +10,7 @@ from ...design import SharedCoding
 from ...design.levels import factors_in
 from ..many.coding import with_levels
 from .samples import Sample, tables_of
-from .sources import Fixed, Source
+from .sources import FixedTable, TableSource
 
 FIRST = 8  # replicates drawn at the start, to check the models and to recognise the study later
 _MOST = 256  # replicates searched for rare levels
@@ -18,10 +18,10 @@ _MOST_ROWS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class LevelSurvey:
     """Draws its replicates once for all the models, and only if one of them needs that."""
 
-    source: Source
+    source: TableSource
 
     @cached_property
     def _first(self) -> list[Sample]:
@@ -34,7 +34,7 @@ class Survey:
 
     def completed(self, coding: SharedCoding, formula: str) -> SharedCoding:
         """With the levels of the formula's further factors."""
-        if isinstance(self.source, Fixed):
+        if isinstance(self.source, FixedTable):
             return coding
         sample, *others = self._first
         factors = [

@@ -20,7 +20,7 @@ from ...model.problem import Problem
 from ...model.sizes import with_blank_successes
 from ..many.problems import Recipe
 from .samples import Sample, arrays_of, parsed, written_out
-from .sources import Source
+from .sources import TableSource
 
 _WEIGHTED = "Weighted counts cannot be simulated: give each observation a row of its own."
 
@@ -31,7 +31,7 @@ class TrueModel:
 
     model: Description  # without rows
     truth: Truth
-    design: Source
+    design: TableSource
     weights: str | None
     seed: int
 
@@ -39,7 +39,7 @@ class TrueModel:
     def of(
         cls,
         source: Estimates | Recipe,
-        design: Source,
+        design: TableSource,
         weights: str | None,
         given: Mapping[str, Any],
         seed: int,
