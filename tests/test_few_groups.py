@@ -254,3 +254,67 @@ def test_default_tests_hold_their_level(design, family):
     assert np.array_equal(
         (fits[:300].drop1().p_value < 0.05)[:300] & (fits.status[:300] != "separation"), rejected[:300]
     )
+
+
+@cache
+def mixed_batch():
+    """Of 64 groups, the second member weights only 20, and the third has four columns between groups."""
+    rng = np.random.default_rng(5)
+    groups = np.arange(256) // 4
+    X = np.dstack([np.ones((3, 256)), rng.normal(size=(3, 256, 4))])
+    X[2] = X[2, 4 * groups]
+    weights = np.ones((3, 256))
+    weights[1, groups >= 20] = 0
+    return X, effect(rng, groups, 1, (3,)) + rng.normal(size=(3, 256)), groups, weights
+
+
+def every_test(X, y, groups, weights):
+    fit, small = (jg.fit_glmm(X[..., :p], y, groups, family="gaussian", weights=weights) for p in (5, 3))
+    joint = fit.contrast(np.eye(5)[1:3])
+    rows = np.eye(5)
+    return fit, [
+        fit.pvalues,
+        fit.confint(),
+        joint.table.p_value,
+        joint.statistic,
+        joint.p_value,
+        fit.drop1().p_value,
+        jg.anova(small, fit).p_value.dropna(),
+        fit.predict(rows, se=True).lower,
+        fit.marginal_effects(data=rows).p_value,
+    ]
+
+
+@pytest.mark.slow
+def test_each_member_of_a_batch_has_the_tests_that_it_has_alone():
+    X, y, groups, weights = mixed_batch()
+    batch, together = every_test(X, y, groups, weights)
+    assert np.isfinite(batch.df).all(1).tolist() == [False, True, True]
+    assert batch.drop1().test.xs("x1", level="term").tolist() == ["chi-square", "F", "F"]
+    for member in range(3):
+        fit, alone = every_test(X[member], y[member], groups, weights[member])
+        assert ("t value" in batch[member].summary()) == ("t value" in fit.summary()) == (member > 0)
+        for whole, own in zip(together, alone, strict=True):
+            assert_close(np.reshape(whole, (3, -1))[member], np.ravel(own), 1e-4, 1e-3)
+
+
+@pytest.mark.slow
+def test_members_with_their_own_groups_have_their_own_rule():
+    X, y, groups, _ = mixed_batch()
+    batch = jg.fit_glmm(X[0], y[:2], np.stack([groups // 4, groups]), family="gaussian")
+    assert np.isfinite(batch.df).all(1).tolist() == [True, False]
+    assert_close(batch[0].df, batch.df[0], 0)  # which is not worked out again
+    assert_close(batch.df[0], jg.fit_glmm(X[0], y[0], groups // 4, family="gaussian").df, 1e-4)
+    assert_close(batch.test_se[1], batch.se[1], 0)
+
+
+@pytest.mark.slow
+def test_single_probit_trials_leave_a_rows_effect_unidentified_only_in_their_own_member():
+    rng = np.random.default_rng(2)
+    X = np.column_stack([np.ones(80), rng.normal(size=80)])
+    y = X[:, 1] + rng.normal(size=80) > 0
+    weights = np.array([[1], [3]]) * np.ones(80)
+    batch = jg.fit_glmm(X, y, np.arange(80), link="probit", weights=weights, n_agq=1)
+    alone = [jg.fit_glmm(X, y, np.arange(80), link="probit", weights=own, n_agq=1) for own in weights]
+    assert batch.status.tolist() == [fit.status for fit in alone]
+    assert batch.n_parameters.tolist() == [fit.n_parameters for fit in alone] == [2, 3]

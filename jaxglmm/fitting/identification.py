@@ -120,15 +120,9 @@ def _products(inputs: Inputs, probes: np.ndarray, has_residual: bool) -> np.ndar
 
 def _totals(factor: Factor, probes: np.ndarray) -> list[list[np.ndarray]]:
     """For each block and each of its effects, Z'r (B, m, levels)."""
-    size, count, _ = probes.shape
-    cells = factor.codes[:, None] + factor.levels * np.arange(size * count).reshape(size, count, 1)
     blocks = []
     for Z in np.split(factor.Z, np.cumsum(factor.blocks)[:-1], -1):
         # Orthonormal covariates give the same model, and keep a raw year from looking like the intercept.
         columns = np.moveaxis(np.linalg.qr(Z).Q if Z.shape[-1] > 1 else Z, -1, 0)
-        sums = [
-            np.bincount(cells.ravel(), (probes * column[:, None]).ravel(), size * count * factor.levels)
-            for column in columns
-        ]
-        blocks.append([total.reshape(size, count, -1) for total in sums])
+        blocks.append([factor.level_sums(probes * column[:, None]) for column in columns])
     return blocks

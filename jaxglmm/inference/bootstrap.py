@@ -1,13 +1,15 @@
 """The parametric bootstrap: responses drawn from one fit, and refitted as a batch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..model import messages
+from ..model.checks import Seed
 from ..model.description import Description
 from ..model.problem import Problem
+from ..runtime import chunks
 from . import targets
 from .estimates import Estimates
 from .simulation import require_draws, simulate
@@ -37,49 +39,64 @@ def unweighted(fit: Estimates) -> Estimates:
     return Estimates.of(Description.of(Problem.of(inputs, fit.options), fit.columns, fit.groups))
 
 
-def draws(fit: Estimates, n: int, seed: int, random: str = "new") -> Iterator[np.ndarray]:
+def draws(fit: Estimates, n: int, seed: Seed, random: str = "new") -> Iterator[np.ndarray]:
     """`fit.simulate(n, seed)` in pieces of bounded size."""
-    require_draws(n, seed)
-    step = max(_ENTRIES // fit.training.inputs.n, 2)
-    for first in range(0, n, step):
-        yield simulate(fit, min(step, n - first), seed, random=random, first=first)
+    seed = require_draws(n, seed)
+    for part in chunks(n, fit.training.inputs.n, _ENTRIES):
+        yield simulate(fit, part.stop - part.start, seed, random=random, first=part.start)
 
 
 def refit(fit: Estimates, y: np.ndarray) -> Estimates:
     return fit.refitted(Problem.of(fit.model.inputs_with(y), fit.options))
 
 
-def warn_of_failures(failed: int, total: int) -> None:
-    if failed > 0.01 * total:
-        messages.warn_caller(f"{failed} of {total} bootstrap refits failed, and are left out.")
+def replicates(
+    fits: Sequence[Estimates], statistic: Callable[..., np.ndarray], n: int, seed: Seed
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Draw `n` responses from the first of some fits of the same rows, and fit them all to each.
+
+    `statistic(*fits)` gives an array with the batch first. For each member whose fits did not fail, this
+    yields its position, its own statistic, and those of the refits that did not fail.
+    """
+    lost = 0
+    for member in np.flatnonzero(~failed(*fits)):
+        originals = [unweighted(fit.take(member)) for fit in fits]
+        found = []
+        for y in draws(originals[0], n, seed):
+            refits = [refit(original, y) for original in originals]
+            found.append(statistic(*refits)[~failed(*refits)])
+        lost += n - sum(map(len, found))
+        yield member, statistic(*originals)[0], np.concatenate(found)
+    warn_of_failures(lost, n * fits[0].size)
 
 
-def p_value(observed: float, replicates: np.ndarray) -> float:
+def failed(*fits: Estimates) -> np.ndarray:
+    """The members in which any of the fits failed."""
+    return np.any([fit.raw.failed for fit in fits], 0)
+
+
+def warn_of_failures(lost: int, total: int) -> None:
+    if lost > 0.01 * total:
+        messages.warn_caller(f"{lost} of {total} bootstrap refits failed, and are left out.")
+
+
+def p_value(observed: np.ndarray, drawn: np.ndarray) -> float:
     """The share of statistics at least as large, counting the observed one."""
-    replicates = replicates[~np.isnan(replicates)]
-    if np.isnan(observed) or not len(replicates):
+    drawn = drawn[~np.isnan(drawn)]
+    if np.isnan(observed) or not len(drawn):
         return np.nan
-    return (1 + np.count_nonzero(replicates >= observed - 1e-6)) / (1 + len(replicates))
+    return (1 + np.count_nonzero(drawn >= observed - 1e-6)) / (1 + len(drawn))
 
 
-def intervals(fit: Estimates, chosen: list[Target], level: float, n: int, seed: int) -> np.ndarray:
+def intervals(fit: Estimates, chosen: list[Target], level: float, n: int, seed: Seed) -> np.ndarray:
     """Percentile limits (B, k, 2)."""
-    limits, members, failed = np.full((fit.size, len(chosen), 2), np.nan), fit.members(), 0
-    for at in np.flatnonzero(~fit.raw.failed):
-        member, found = unweighted(members[at]), []
-        for y in draws(member, n, seed):
-            refits = refit(member, y)
-            found.append(targets.estimates(refits, chosen)[~refits.raw.failed])
-        failed += n - sum(map(len, found))
-        limits[at] = [percentiles(column, level) for column in np.concatenate(found).T]
-    warn_of_failures(failed, n * len(members))
-    # Draws from a separated fit are all separated too, so they say nothing of what diverges.
-    return np.where(_diverging(fit, chosen)[..., None], np.nan, limits)
-
-
-def _diverging(fit: Estimates, chosen: list[Target]) -> np.ndarray:
+    limits = np.full((fit.size, len(chosen), 2), np.nan)
     is_coefficient = np.array([target.kind == "coef" for target in chosen])
-    return is_coefficient & ~np.isfinite(targets.estimates(fit, chosen))
+    for member, observed, drawn in replicates([fit], lambda fit: targets.estimates(fit, chosen), n, seed):
+        limits[member] = [percentiles(column, level) for column in drawn.T]
+        # Draws from a separated fit are all separated too, so they say nothing of what diverges.
+        limits[member, is_coefficient & ~np.isfinite(observed)] = np.nan
+    return limits
 
 
 def percentiles(values: np.ndarray, level: float) -> np.ndarray:

@@ -46,19 +46,16 @@ def test_dispersion(
         raise ValueError(f"A {fit.family} fit estimates its dispersion, so there is none to test.")
     if fit.likelihood.family.models_probability and (trials is None or trials.max() <= 1):
         raise ValueError("0/1 outcomes cannot show overdispersion. Add them up by group, as cbind() counts.")
-    (ratio, p), failed = np.full((2, fit.size), np.nan), 0
-    for at in np.flatnonzero(~fit.raw.failed):
-        member = bootstrap.unweighted(fit.take(at))
-        drawn = np.concatenate(
-            [_pearson(bootstrap.refit(member, y)) for y in bootstrap.draws(member, n, seed)]
-        )
-        observed, failed = _pearson(member)[0], failed + np.isnan(drawn).sum()
-        greater, less = bootstrap.p_value(observed, drawn), bootstrap.p_value(-observed, -drawn)
-        p[at] = {"greater": greater, "less": less}.get(alternative, min(2 * greater, 2 * less, 1))
-        ratio[at] = observed / np.nanmean(drawn)
-    bootstrap.warn_of_failures(failed, n * len(p))
+    ratio, p = np.full((2, fit.size), np.nan)
+    for member, observed, drawn in bootstrap.replicates([fit], _pearson, n, seed):
+        greater = bootstrap.p_value(observed, drawn)
+        less = bootstrap.p_value(-observed, -drawn)
+        p[member] = {"greater": greater, "less": less, "two-sided": min(2 * greater, 2 * less, 1)}[
+            alternative
+        ]
+        ratio[member] = observed / np.nanmean(drawn)
     return Dispersion(fit.present(ratio), fit.present(p))
 
 
 def _pearson(fit: Estimates) -> np.ndarray:
-    return np.where(fit.raw.failed, np.nan, (residuals.of_type(fit, "pearson") ** 2).sum(1))
+    return (residuals.of_type(fit, "pearson") ** 2).sum(1)

@@ -43,7 +43,7 @@ def _as_index(labels: Any) -> Presented:
 class Computed(NamedTuple):
     """What was worked out from the rows earlier: before they were left behind, or for a whole batch."""
 
-    few_groups: bool | None = None
+    few_groups: np.ndarray | None = None  # for each member
     adjustment: Adjustment | None = None
     df: np.ndarray | None = None  # each coefficient's, which is all that a format 1 file has
     deviance: np.ndarray | None = None
@@ -51,12 +51,6 @@ class Computed(NamedTuple):
     overdispersion: float | None = None
     estimability: np.ndarray | None = None
     mode_sds: list[np.ndarray] | None = None
-
-    def take(self, members: np.ndarray) -> "Computed":
-        by_member = {
-            name: part[members] for name, part in self._asdict().items() if isinstance(part, np.ndarray)
-        }
-        return self._replace(adjustment=self.adjustment and self.adjustment.take(members), **by_member)
 
 
 class Robust(NamedTuple):
@@ -119,8 +113,9 @@ class Estimates:
         """One member by its position, or a batch by an array of them. One fit is its own member 0."""
         model = self.model.take(chosen)
         members = np.atleast_1d(chosen)
-        robust = jax.tree.map(lambda part: part if isinstance(part, str) else part[members], self.robust)
-        return Estimates(model, self.solution.take(members), self.computed.take(members), robust)
+        computed = self.computed._replace(adjustment=vars(self).get("adjustment") or self.computed.adjustment)
+        parts = self.solution, computed, self.robust
+        return Estimates(model, *jax.tree.map(lambda part: part[members] if np.ndim(part) else part, parts))
 
     def members(self) -> list["Estimates"]:
         """Each member as one fit."""

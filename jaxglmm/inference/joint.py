@@ -32,14 +32,16 @@ def test(fit: Estimates, L: np.ndarray, null: np.ndarray, as_written: bool = Fal
     size = fit.size
     chi_square, df_resid = np.full((2, size), np.nan)
     rank = np.zeros(size, int)
+    by_t = degrees.has_t_tests(fit)
     for members, own in estimability.alike(
         fit.estimability if fit.knows_estimability else np.full(size, None)
     ):
         part = np.eye(len(L)) if own is None else own.estimable_part(L)
         rank[members] = len(part)
-        if len(part):
-            found = _chi_square(fit, members, part @ L, part @ null, as_written and fit.options.reml)
-            chi_square[members], df_resid[members] = found
+        for same_rule in (members[by_t[members]], members[~by_t[members]]):
+            if len(part) and len(same_rule):
+                found = _chi_square(fit, same_rule, part @ L, part @ null, as_written and fit.options.reml)
+                chi_square[same_rule], df_resid[same_rule] = found
     limits = fit.limits(L[None], aliasing=False)
     chi_square[(limits != 0).any(1)] = np.nan
     by_z = np.isinf(df_resid)
@@ -64,11 +66,12 @@ def _independent(L: np.ndarray, null: np.ndarray) -> list[int]:
 def _chi_square(
     fit: Estimates, members: np.ndarray, L: np.ndarray, null: np.ndarray, as_lmertest: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Wald's statistic, and the denominator's degrees of freedom."""
+    """Wald's statistic, and the denominator's degrees of freedom, for members that share a rule."""
     p = fit.raw.p
     gap = fit.raw.beta[members] @ L.T - null
     covariance = L @ fit.solution.covariance[members, :p, :p] @ L.T
-    if (adjustment := degrees.adjustment(fit)) is None:
+    adjustment = degrees.adjustment(fit)
+    if adjustment is None or not degrees.has_t_tests(fit)[members[0]]:
         df = degrees.of_contrasts(fit, L[None]).df[members].min(1)
         return ((_whitener(covariance) @ gap[..., None]) ** 2).sum((1, 2)), df
 

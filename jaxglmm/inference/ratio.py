@@ -52,10 +52,10 @@ def with_wald(
 ) -> pd.DataFrame:
     """Likelihood-ratio tests, with the F test of `L @ coef = null` in these rows, one for each member.
 
-    A member without standard errors, as under separation, keeps its likelihood ratio.
+    A member with z tests, or without standard errors as under separation, keeps its likelihood ratio.
     """
     found = joint.test(fit, L, null)
-    tested = ~np.isnan(found.p_value) & ~fit.raw.failed
+    tested = ~np.isnan(found.p_value) & ~fit.raw.failed & degrees.has_t_tests(fit)
     table = table.copy()
     if "df_resid" not in table:
         table.insert(table.columns.get_loc("p_value"), "df_resid", np.nan)
@@ -125,17 +125,11 @@ def by_f(gain: np.ndarray, df: np.ndarray, df_resid: np.ndarray) -> dict[str, An
 
 
 def _by_bootstrap(small: Estimates, big: Estimates, n: int, seed: int) -> dict[str, Any]:
-    observed, p, failed = statistic(small, big), np.full(small.size, np.nan), 0
-    for at in np.flatnonzero(~np.isnan(observed)):
-        null, full = (bootstrap.unweighted(fit.take(at)) for fit in (small, big))
-        pieces = [
-            statistic(bootstrap.refit(null, y), bootstrap.refit(full, y))
-            for y in bootstrap.draws(null, n, seed)
-        ]
-        p[at] = bootstrap.p_value(observed[at], np.concatenate(pieces))
-        failed += sum(np.isnan(piece).sum() for piece in pieces)
-    bootstrap.warn_of_failures(failed, n * len(p))
-    return {"statistic": observed, "df": big.raw.count - small.raw.count, "p_value": p, "test": "bootstrap"}
+    p = np.full(small.size, np.nan)
+    for member, observed, drawn in bootstrap.replicates([small, big], statistic, n, seed):
+        p[member] = bootstrap.p_value(observed, drawn)
+    df = big.raw.count - small.raw.count
+    return {"statistic": statistic(small, big), "df": df, "p_value": p, "test": "bootstrap"}
 
 
 def by_maximum_likelihood(fit: Estimates) -> Estimates:

@@ -4,9 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..model.inputs import Inputs
 from ..model.problem import fixed_part
-from ..model.structure import Factor
 from ..model.traits import traits_of
 from ..runtime import standard_settings
 from . import residuals, wald
@@ -63,14 +61,6 @@ def _explained_squares(fit: Estimates) -> np.ndarray:
     return np.where(fit.solution.converged, explained / (explained + residuals.deviance(fit)), np.nan)
 
 
-def _has_a_level_a_row(factor: Factor, inputs: Inputs) -> np.ndarray:
-    """For each member, among the rows that count."""
-    codes, used = np.broadcast_arrays(factor.codes, inputs.weights > 0)
-    cells = codes + factor.levels * np.arange(len(codes))[:, None]
-    sizes = np.bincount(cells[used], minlength=len(codes) * factor.levels)
-    return sizes.reshape(len(codes), -1).max(1) <= 1
-
-
 def _components(fit: Estimates) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
     inputs, at = fit.training.inputs, rows_of(fit.model)
     weights, eta = observations(fit, inputs.weights, inputs.trials), fixed_part(at.X, fit.raw.beta)
@@ -91,7 +81,7 @@ def _components(fit: Estimates) -> tuple[np.ndarray, dict[str, np.ndarray], np.n
         residual = _latent(fit) if _has_latent_scale(fit) else _by_delta_method(fit, average(eta))
     random = {}
     for factor, variance in zip(inputs.factors, variances, strict=True):
-        is_residual = _has_a_level_a_row(factor, inputs)
+        is_residual = factor.level_sums(inputs.weights[:, None] > 0).max((1, 2)) <= 1  # a level for each row
         random[factor.name] = average(variance) * ~is_residual
         residual = residual + average(variance) * is_residual
     return fixed, random, np.where(fit.solution.converged, residual, np.nan)

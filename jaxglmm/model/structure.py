@@ -40,6 +40,13 @@ class Factor:
     def take(self, members: Any) -> "Factor":
         return replace(self, codes=take(self.codes, members), Z=take(self.Z, members))
 
+    def level_sums(self, values: np.ndarray) -> np.ndarray:
+        """The sums (B, m, levels) of values (B or 1, m, n) over each level's rows."""
+        codes, values = np.broadcast_arrays(self.codes[:, None], values)
+        size, count, _ = values.shape
+        cells = codes + self.levels * np.arange(size * count).reshape(size, count, 1)
+        return np.bincount(cells.ravel(), values.ravel(), size * count * self.levels).reshape(size, count, -1)
+
 
 def take(array: Any, members: Any) -> Any:
     """Some members of an array whose batch axis may be shared."""

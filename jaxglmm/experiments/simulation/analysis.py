@@ -232,7 +232,7 @@ def _wald(estimate: np.ndarray, se: np.ndarray, df: np.ndarray, level: float) ->
 def _with_test(fit: Estimates, test: str) -> Estimates:
     """The fit itself where the rule is its own, which keeps what it has worked out."""
     other = fit if test in ("auto", "lr") else fit.with_test(test)
-    return fit if degrees.rule(other) == degrees.rule(fit) else other
+    return fit if np.array_equal(degrees.has_t_tests(other), degrees.has_t_tests(fit)) else other
 
 
 def _likelihood_ratio(fit: Estimates, column: int) -> np.ndarray:

@@ -21,7 +21,7 @@ def to_json(fit: Estimates) -> dict[str, Any]:
     adjustment = computed.adjustment or degrees.adjustment(fit)
     wants_null = has_rows and not fit.groups  # a mixed model's would compile a GLM
     return {name: getattr(fit.model, name) for name in _FLAGS} | {
-        "few_groups": degrees.few_groups(fit),
+        "few_groups": bool(degrees.few_groups(fit).all()),
         "n_dropped": int(fit.model.n_dropped),
         "df": listed(computed.df),
         "adjustment": adjustment and {name: listed(part) for name, part in adjustment._asdict().items()},
@@ -56,6 +56,7 @@ def directions_to_json(directions: Directions) -> dict[str, Any]:
 def from_json(stored: Entry, factors: list[Effects], size: int, p: int) -> tuple[RowFacts, Computed]:
     entry, names = stored["training"], [f.group.name for f in factors]
     known: dict[str, Any] = {name: entry[name].flag() for name in (*_FLAGS, "few_groups")}
+    known["few_groups"] = np.full(size, known["few_groups"])
     known["n_dropped"] = entry["n_dropped"].whole()
     known |= {name: entry[name].numbers(size) for name in ("deviance", "null_deviance") if entry[name]}
     if entry["overdispersion"]:
