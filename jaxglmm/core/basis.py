@@ -60,7 +60,7 @@ def orthonormalise(X: Array, weights: Array) -> Basis:
         index = jnp.arange(len(columns))[:, None]
         multiple = jnp.where(independent & (index > j), overlap[:, None] / overlap[j], 0.0)
         scale = jnp.where(index == j, jnp.where(independent, lax.rsqrt(overlap[j] / rows), 0.0), 1.0)
-        return j + 1, *(scale * part - multiple * part[j] for part in (columns, transform))  # type: ignore[return-value]
+        return j + 1, scale * columns - multiple * columns[j], scale * transform - multiple * transform[j]
 
     columns = transform @ columns
     if len(gram):

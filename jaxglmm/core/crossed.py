@@ -1,7 +1,7 @@
 """Crossed grouping factors: the biggest is eliminated level by level, and the rest form a dense block."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,13 +19,13 @@ from .nested import Nested, Steps
 class Cells(NamedTuple):
     """The pairs of a head level and a dense column that share a row, in that order."""
 
-    of_entry: Any  # (other effects * n,)
-    level: Any
-    column: Any
-    pairs: Any  # two cells of one level and their place in the block. None where a dense product is cheaper.
+    of_entry: Array  # (other effects * n,)
+    level: Array
+    column: Array
+    pairs: tuple[Array, ...] | None  # two cells of a level, and their place; None for a dense product
 
 
-class Factored(NamedTuple):
+class CrossedFactors(NamedTuple):
     head: Steps
     coupling: Array  # (head effects, cells): the whitened off-diagonal block of H
     cholesky: Array
@@ -77,8 +77,10 @@ class Crossed:
     def mean_grams(self, weights: Array) -> tuple[Array, ...]:
         return tuple(factor.mean_grams(weights)[0] for factor in self.factors)
 
-    def factor(self, roots: Effects, weights: Array) -> tuple[Array, Factored]:
-        head, others, cells = self.head, self.factors[1:], self.cells
+    def factor(self, roots: Effects, weights: Array) -> tuple[Array, CrossedFactors]:
+        head = self.head
+        others = self.factors[1:]
+        cells = self.cells
         log_det, steps = head.factor(roots[:1], head.gram(weights))
         entries = jnp.concatenate([f.rotated((root,)) for f, root in zip(others, roots[1:], strict=True)])
         columns = jnp.concatenate(
@@ -90,11 +92,12 @@ class Crossed:
         cross = totals(products.reshape(len(products), -1), cells.of_entry, len(cells.level))
         coupling = head.whiten_at(steps, cross, cells.level)
         later, earlier = np.tril_indices(len(entries))
-        values, places = weights * entries[later] * entries[earlier], columns[later] * size + columns[earlier]
+        values = weights * entries[later] * entries[earlier]
+        places = columns[later] * size + columns[earlier]
         lower = totals(values.ravel(), places.ravel(), size * size)
         lower = lower.reshape(size, size) + jnp.eye(size) - self._eliminated(coupling, size)
         cholesky = lax.linalg.cholesky(lax.stop_gradient(lower), symmetrize_input=False)
-        return log_det + _log_det(lower, cholesky), Factored(steps, coupling, cholesky)
+        return log_det + _log_det(lower, cholesky), CrossedFactors(steps, coupling, cholesky)
 
     def _eliminated(self, coupling: Array, size: int) -> Array:
         """The lower triangle of coupling' coupling."""
@@ -108,7 +111,7 @@ class Crossed:
         products = added(spread(row, later) * spread(row, earlier) for row in coupling)
         return totals(products, place, size * size).reshape(size, size)
 
-    def solve(self, factored: Factored, right: Effects) -> Effects:
+    def solve(self, factored: CrossedFactors, right: Effects) -> Effects:
         steps, coupling, cholesky = factored
         cells = self.cells
         (whitened,) = self.head.whiten(steps, right[:1])
@@ -119,7 +122,7 @@ class Crossed:
         shaped = (part.reshape(like.shape) for part, like in zip(parts, right[1:], strict=True))
         return *self.head.finish(steps, (whitened,)), *shaped
 
-    def loadings(self, roots: Effects, factored: Factored, depth: int) -> Array:
+    def loadings(self, roots: Effects, factored: CrossedFactors, depth: int) -> Array:
         """Those of the biggest factor, given the others."""
         return self.head.loadings(roots[:1], factored.head, 1)
 

@@ -1,7 +1,7 @@
 """Generalised linear models by iteratively reweighted least squares, with a line search."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -112,7 +112,9 @@ def objective(model: Model) -> Objective:
     def evaluate(x: Array, _: None) -> Point:
         eta, extra = _split(model, x)
         l0, l1, l2 = derivatives(lambda eta: density(eta, extra, response), eta, 2)
-        value, gradient, hessian = -l0.sum(), -(basis.columns @ l1), basis.gram(-l2)
+        value = -l0.sum()
+        gradient = -(basis.columns @ l1)
+        hessian = basis.gram(-l2)
         if m:
 
             def scores(extra: Array) -> tuple[Array, Array]:
@@ -124,7 +126,9 @@ def objective(model: Model) -> Objective:
             hessian = _bordered(hessian, mixed @ basis.columns.T, second)
         if has_scale:
             scale = 2 * value / basis.rows + _least_scale(model)
-            value, gradient, hessian = basis.rows * jnp.log(scale) / 2, gradient / scale, hessian / scale
+            value = basis.rows * jnp.log(scale) / 2
+            gradient = gradient / scale
+            hessian = hessian / scale
         return Point(x, value, gradient, local=hessian)
 
     def fisher(point: Point) -> tuple[Array, None]:
@@ -168,7 +172,7 @@ def _search(model: Model, first: Array, n_starts: int, firth: bool) -> tuple[Opt
         generator.standard_normal((n_starts, p)) * np.resize([0.3, 1.0], (n_starts, 1)) / np.sqrt(max(p, 1))
     )
 
-    def attempt(centre: Array, turn: tuple[Any, Any, Any]) -> tuple[Array, Optimum]:
+    def attempt(centre: Array, turn: tuple[Array, Array, Array]) -> tuple[Array, Optimum]:
         index, stretch, scatter = turn
         scattered = stretch * (centre[:p] + jnp.sqrt(centre[:p] @ centre[:p]) * scatter)
         found = optimise(model, jnp.where(index == 0, first, first.at[:p].set(scattered)), firth)
@@ -182,7 +186,8 @@ def _search(model: Model, first: Array, n_starts: int, firth: bool) -> tuple[Opt
 
 
 def _loglik(model: Model, x: Array, value: Array) -> Array:
-    likelihood, response = model.likelihood, model.response
+    likelihood = model.likelihood
+    response = model.response
     eta, extra = _split(model, x)
     if not likelihood.family.has_scale:
         return likelihood.remainder(extra, response) - value
@@ -191,7 +196,8 @@ def _loglik(model: Model, x: Array, value: Array) -> Array:
 
 def loglik_at_deviance(model: Model, extra: Array, deviance: Array) -> Array:
     """Of a Gaussian or Gamma GLM. As in R, the dispersion is the deviance per row (Gamma: per weight)."""
-    likelihood, response = model.likelihood, model.response
+    likelihood = model.likelihood
+    response = model.response
     rows = (response.weights if likelihood.family.frequency_weights else response.weights > 0).sum()
     return (
         likelihood.constant(likelihood.with_scale(extra, jnp.log(deviance / rows)), response).sum() - rows / 2
@@ -204,8 +210,12 @@ def natural_unit(model: Model, eta: Array, extra: Array) -> Array:
 
 
 def _report(model: Model, optimum: Optimum, observed: bool) -> Estimate:
-    likelihood, response, basis = model.likelihood, model.response, model.basis
-    x, covariance, p = optimum.x, optimum.covariance, len(basis.columns)
+    likelihood = model.likelihood
+    response = model.response
+    basis = model.basis
+    x = optimum.x
+    covariance = optimum.covariance
+    p = len(basis.columns)
     if not observed:
         size = p + len(likelihood.link.free)
         free = diagonal(covariance)[:size] != 0

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +9,13 @@ import numpy as np
 from jax import Array, lax
 
 from .. import covariance
-from ..numerics.control import stored
+from ..numerics.control import PyTree, stored
 from ..numerics.derivatives import partials
 from ..numerics.linalg import diagonal
 from ..numerics.newton import Objective, Point
 from .effects import Effects, add, dot, pairing, times, transposed_times
 from .laplace import Marginal, Rows, Warm
+from .structure import Factored
 
 
 def objective(marginal: Marginal) -> Objective:
@@ -25,16 +25,18 @@ def objective(marginal: Marginal) -> Objective:
     return Objective(marginal.evaluate, partial(exact, marginal), approximate)
 
 
-class _At:
+class _Linearised:
     """A point's parameters, and the linear maps between stacks of rows and of standardised effects."""
 
     def __init__(self, marginal: Marginal, point: Point) -> None:
-        self.structure, self.local, self.u = marginal.model.random, point.local, point.warm.u
+        self.structure = marginal.model.random
+        self.local = point.local
+        self.u = point.warm.u
         self.columns = marginal.model.basis.columns
         _, self.theta, self.extra = marginal.split(point.x)
         self.sizes = len(self.columns), len(self.theta), len(self.extra)
         self.roots = marginal.roots(self.theta)
-        self.turns = marginal.roots(np.eye(len(self.theta)))  # dL, for each entry of theta
+        self.root_slopes = marginal.roots(np.eye(len(self.theta)))  # dL, for each entry of theta
 
     def to_rows(self, stack: Effects) -> Array:
         """Z L u."""
@@ -44,42 +46,44 @@ class _At:
         """L' Z' r."""
         return jax.vmap(lambda rows: transposed_times(self.roots, self.structure.Zt(rows)))(stack)
 
-    def turned(self, u: Effects) -> Array:
+    def rows_by_theta(self, u: Effects) -> Array:
         """Z dL u."""
-        return jax.vmap(lambda turn: self.structure.Z(times(turn, u)))(self.turns)
+        return jax.vmap(lambda slope: self.structure.Z(times(slope, u)))(self.root_slopes)
 
-    def pushed(self, totals: Effects) -> Effects:
+    def effects_by_theta(self, totals: Effects) -> Effects:
         """dL' r."""
-        return jax.vmap(transposed_times, (0, None))(self.turns, totals)
+        return jax.vmap(transposed_times, (0, None))(self.root_slopes, totals)
 
-    def solve(self, factored: Any, stack: Effects) -> Effects:
+    def solve(self, factored: Factored, stack: Effects) -> Effects:
         return jax.vmap(self.structure.solve, (None, 0))(factored, stack)
 
-    def among_all(self, stack: Any, part: int) -> Any:
+    def in_all_parameters(self, stack: PyTree, part: int) -> PyTree:
         """A stack for theta (part 1) or the extra parameters (part 2), with zeros for the others."""
         around = sum(self.sizes[:part]), sum(self.sizes[part + 1 :])
         return jax.tree.map(lambda a: jnp.pad(a, (around, *[(0, 0)] * (a.ndim - 1))), stack)
 
     def mode_slopes(self, l2: Array, l1_extra: Array) -> tuple[Effects, Array]:
         """How the modes, and with them eta, move with each parameter."""
-        direct = jnp.concatenate([self.columns, self.turned(self.u), jnp.zeros_like(l1_extra)])
-        right = self.from_rows(l2 * direct + self.among_all(l1_extra, 2))
+        direct = jnp.concatenate([self.columns, self.rows_by_theta(self.u), jnp.zeros_like(l1_extra)])
+        right = self.from_rows(l2 * direct + self.in_all_parameters(l1_extra, 2))
         slopes = self.solve(
-            self.local.observed(), add(right, self.among_all(self.pushed(self.local.scores), 1))
+            self.local.observed(),
+            add(right, self.in_all_parameters(self.effects_by_theta(self.local.scores), 1)),
         )
         return slopes, direct + self.to_rows(slopes)
 
-    def each(self, function: Callable[[Any], Any], stack: Any) -> Any:
+    def map_directions(self, function: Callable[[PyTree], PyTree], stack: PyTree) -> PyTree:
         """A dense block's temporaries are too large to hold for every direction at once."""
         return lax.map(function, stack) if self.structure.dense else jax.vmap(function)(stack)
 
 
 def average_information(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
     """A positive approximation to the Hessian that needs no derivative of log det H."""
-    at, likelihood = _At(marginal, point), marginal.model.likelihood
-    pushed = at.pushed(at.local.scores)
-    moves = jax.vmap(lambda turn, v: at.structure.Z(add(times(turn, at.u), times(at.roots, v))))(
-        at.turns, pushed
+    at = _Linearised(marginal, point)
+    likelihood = marginal.model.likelihood
+    effects_by_theta = at.effects_by_theta(at.local.scores)
+    moves = jax.vmap(lambda slope, v: at.structure.Z(add(times(slope, at.u), times(at.roots, v))))(
+        at.root_slopes, effects_by_theta
     )
     shifts = likelihood.shifts(at.local.eta, at.extra, marginal.model.response)
     directions = jnp.concatenate([at.columns, moves / np.sqrt(2), shifts])
@@ -89,12 +93,12 @@ def average_information(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
     matrix = weighted @ directions.T - pairing(right, solved)
 
     is_sd = np.pad(covariance.identity(at.structure.blocks), at.sizes[::2]) > 0
-    explained = at.among_all(jax.vmap(dot, (0, None))(pushed, at.u), 1)
+    explained = at.in_all_parameters(jax.vmap(dot, (0, None))(effects_by_theta, at.u), 1)
     # The same solves give the modes' slopes, once the variances' directions get their factor back.
     is_variance = np.repeat([False, True, False], at.sizes)
     is_variance[marginal.model.layout.family] = True
     scale = np.where(is_variance, -np.sqrt(2), -1.0)[:, None, None]
-    slopes = add(tuple(scale * part for part in solved), at.among_all(pushed, 1))
+    slopes = add(tuple(scale * part for part in solved), at.in_all_parameters(effects_by_theta, 1))
     return _scoring(matrix, point, explained, is_sd), point.warm._replace(slopes=slopes)
 
 
@@ -102,9 +106,11 @@ def _scoring(matrix: Array, point: Point, explained: Array, is_sd: np.ndarray) -
     """Adjust the average information so that each standard deviation takes a scoring step in its variance.
 
     That step is exact in a balanced design, however poor the start. A variance's gradient is the squares
-    that it expects less those `explained`, and their ratio turns average information into expected.
+    that it expects less those `explained`, and their ratio root_slopes average information into expected.
     """
-    x, gradient, current = point.x, point.gradient, diagonal(matrix)
+    x = point.x
+    gradient = point.gradient
+    current = diagonal(matrix)
     expected = current * jnp.clip(1 + gradient / explained, 0.1, 100)
     ratio = jnp.sqrt(jnp.maximum(1 - 2 * gradient / (expected * x), 0.04))
     wanted = jnp.maximum(expected * (1 + ratio) / 2, gradient / (0.8 * x))
@@ -115,8 +121,10 @@ def _scoring(matrix: Array, point: Point, explained: Array, is_sd: np.ndarray) -
 
 def by_contracting(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
     """The exact Hessian of the Laplace approximation, from its local pieces."""
-    at, local = _At(marginal, point), point.local
-    (p, n_theta, m), pulled = at.sizes, at.structure.Z(times(at.roots, local.multiplier))
+    at = _Linearised(marginal, point)
+    local = point.local
+    p, n_theta, m = at.sizes
+    pulled = at.structure.Z(times(at.roots, local.multiplier))
 
     def share(rows: tuple[Rows, Rows], k: int) -> Array:
         """The k-th derivative in eta of each row's share, with the leverage and multiplier held."""
@@ -127,12 +135,16 @@ def by_contracting(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
 
     rows = marginal.rows(local.eta, at.extra, 2)
     mixed = partials(lambda extra: marginal.rows(local.eta, extra, 1), at.extra)
-    l2, w1, bend = stored(rows[0][2]), stored(rows[1][1]), stored(share(rows, 2))
+    l2 = stored(rows[0][2])
+    w1 = stored(rows[1][1])
+    bend = stored(share(rows, 2))
     slopes, eta_slopes = at.mode_slopes(l2, mixed[0][1])
-    score_slopes = l2 * eta_slopes + at.among_all(mixed[0][1], 2)
-    weight_slopes = w1 * eta_slopes + at.among_all(mixed[1][0], 2)
+    score_slopes = l2 * eta_slopes + at.in_all_parameters(mixed[0][1], 2)
+    weight_slopes = w1 * eta_slopes + at.in_all_parameters(mixed[1][0], 2)
 
-    by_theta = at.turned(local.multiplier) @ score_slopes.T + pairing(at.pushed(local.residual), slopes)
+    by_theta = at.rows_by_theta(local.multiplier) @ score_slopes.T + pairing(
+        at.effects_by_theta(local.residual), slopes
+    )
     border = jnp.concatenate([jnp.zeros((p, len(point.x))), by_theta, share(mixed, 1) @ eta_slopes.T])
     matrix = (eta_slopes * bend) @ eta_slopes.T + pairing(slopes, slopes) + border + border.T
     if m:
@@ -143,13 +155,14 @@ def by_contracting(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
 
     directions = np.eye(len(point.x))[:, p : p + n_theta], jax.vmap(at.structure.gram)(weight_slopes)
     product = jax.linearize(jax.grad(half_log_det, (0, 1)), at.theta, local.gram)[1]
-    of_log_det = pairing(directions, at.each(lambda direction: product(*direction), directions))
+    of_log_det = pairing(directions, at.map_directions(lambda direction: product(*direction), directions))
     return matrix + of_log_det, point.warm._replace(slopes=slopes)
 
 
 def by_differentiating(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
     """The exact Hessian with any quadrature rules, as the derivative of the gradient."""
-    at, eta = _At(marginal, point), point.local.eta
+    at = _Linearised(marginal, point)
+    eta = point.local.eta
     l1_extra = partials(lambda extra: marginal.rows(eta, extra, 0)[0][1], at.extra)
     slopes, _ = at.mode_slopes(marginal.rows(eta, at.extra, 1)[0][2], l1_extra)
 

@@ -6,13 +6,14 @@ row's derivatives, and those of log det H), and this file contracts them. docs/m
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from .. import covariance
+from ..numerics.control import PyTree
 from ..numerics.derivatives import derivatives, partials
 from ..numerics.newton import Point
 from ..numerics.rules import Rule
@@ -20,6 +21,7 @@ from . import effects, modes
 from .effects import Effects, add, dot, times, transposed_times
 from .model import Model
 from .quadrature import Expansion, integrate
+from .structure import Factored
 
 Rows = tuple[Array, ...]
 
@@ -41,15 +43,15 @@ class Local(NamedTuple):
     eta: Array
     weights: Array
     gram: Array
-    factored: Any
-    exact: Any  # H with observed curvature, if that differs from `factored`
+    factored: Factored
+    exact: Factored | None  # H with observed curvature, if that differs from `factored`
     scores: Effects  # Z' l'
     leverage: Array  # the objective's slope in each row's weight
     multiplier: Effects
     residual: Effects  # Z' of the objective's slope in eta
-    gain: Any  # what quadrature adds to each level's log-likelihood
+    gain: Array | None  # what quadrature adds to each level's log-likelihood
 
-    def observed(self) -> Any:
+    def observed(self) -> Factored:
         return self.factored if self.exact is None else self.exact
 
 
@@ -70,12 +72,13 @@ class Marginal:
         """The coordinates, theta and the extra parameters."""
         return self.model.layout.split(x)
 
-    def roots(self, theta: Any) -> Effects:
+    def roots(self, theta: Array) -> Effects:
         return covariance.roots(theta, self.model.random.blocks)
 
     def rows(self, eta: Array, extra: Array, order: int) -> tuple[Rows, Rows]:
         """Each row's log-density with `order` + 1 derivatives or more, and its weight with `order`."""
-        likelihood, response = self.model.likelihood, self.model.response
+        likelihood = self.model.likelihood
+        response = self.model.response
         density = derivatives(
             lambda eta: likelihood.varying(eta, extra, response), eta, order + 2 - self.expected
         )
@@ -84,39 +87,48 @@ class Marginal:
         return density, tuple(-part for part in density[2:])
 
     def evaluate(self, x: Array, warm: Warm) -> Point:
-        model, (coordinates, theta, extra) = self.model, self.split(x)
+        model = self.model
+        coordinates, theta, extra = self.split(x)
 
         def kernel(eta: Array) -> Array:
             return model.likelihood.kernel(eta, extra, model.response)
 
-        fixed, guess = model.fixed(coordinates), warm.change(x)
+        fixed = model.fixed(coordinates)
+        guess = warm.change(x)
         u, found = modes.find(model.random, self.roots(theta), kernel, fixed, warm.u, guess, self.concave)
         value, gradient, local = self.at_modes(x, u)
         return Point(x, jnp.where(found, value, jnp.nan), gradient, Warm(x, u, warm.slopes), local)
 
     def at_modes(self, x: Array, u: Effects) -> tuple[Array, Array, Local]:
         """The value, its gradient, and the pieces of both."""
-        model, structure, (coordinates, theta, extra) = self.model, self.model.random, self.split(x)
+        model = self.model
+        structure = self.model.random
+        coordinates, theta, extra = self.split(x)
         roots = self.roots(theta)
         eta = model.fixed(coordinates) + structure.Z(times(roots, u))
         (l0, l1, l2, *_), (w0, w1) = self.rows(eta, extra, 1)
         gram, to_rows = jax.vjp(structure.gram, w0)
 
-        def from_h(theta: Array, gram: Array) -> tuple[Any, Any]:
+        def from_h(theta: Array, gram: Array) -> tuple[tuple[Array, Array | None], Factored]:
             roots = self.roots(theta)
             log_det, factored = structure.factor(roots, gram)
             loadings = structure.loadings(roots, factored, len(self.rules)) if self.rules else None
             return (log_det / 2, loadings), factored
 
-        linearised: Any = jax.vjp(from_h, theta, gram, has_aux=True)
+        linearised: PyTree = jax.vjp(from_h, theta, gram, has_aux=True)
         (half_log_det, loadings), pull_back, factored = linearised
         (l0_extra, l1_extra, *_), (w0_extra,) = partials(lambda extra: self.rows(eta, extra, 0), extra)
         value = dot(u, u) / 2 - l0.sum() + half_log_det
-        score, shift, square, by_loading, gain = l1, jnp.zeros(()), jnp.zeros(()), None, None
+        score = l1
+        shift = jnp.zeros(())
+        square = jnp.zeros(())
+        by_loading = None
+        gain = None
         if self.rules:
             gain, moments = integrate(model, extra, Expansion(eta, l0, l1, w0), loadings, self.rules)
             score, l0_extra, shift, square = moments[:4]
-            value, by_loading = value - gain.sum(), -moments.by_loading
+            value = value - gain.sum()
+            by_loading = -moments.by_loading
         by_theta, by_gram = pull_back((jnp.ones(()), by_loading))
         leverage = to_rows(by_gram)[0] - square / 2
 
@@ -127,7 +139,8 @@ class Marginal:
         multiplier = self.solve(roots, -l2, factored if exact is None else exact, pull)
         pulled = structure.Z(times(roots, multiplier))
         by_eta += pulled * l2
-        scores, residual = structure.Zt(l1), structure.Zt(by_eta)
+        scores = structure.Zt(l1)
+        residual = structure.Zt(by_eta)
         by_theta += jax.grad(
             lambda t: dot(times(self.roots(t), multiplier), scores) + dot(times(self.roots(t), u), residual)
         )(theta)
@@ -137,7 +150,7 @@ class Marginal:
         local = Local(eta, w0, gram, factored, exact, scores, leverage, multiplier, residual, gain)
         return value, gradient, local
 
-    def solve(self, roots: Effects, weights: Array, factored: Any, right: Effects) -> Effects:
+    def solve(self, roots: Effects, weights: Array, factored: Factored, right: Effects) -> Effects:
         structure = self.model.random
         if self.rules and structure.dense:  # differentiated in `hessians.by_differentiating`
             return modes.solve(structure, roots, weights, factored, right)

@@ -7,7 +7,7 @@ residual variance follow from M, and only L is searched for.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,13 +16,14 @@ from jax import Array, lax
 from jax.scipy.linalg import cho_solve, solve_triangular
 
 from .. import covariance
+from ..numerics.control import PyTree
 from ..numerics.elementary import LOG_2PI
 from ..numerics.linalg import added, diagonal, eliminate
 from ..numerics.newton import Limits, Objective, Optimum, Point, minimize
 from . import modes
 from .effects import Effects, dot, pairing, times, transposed_times
 from .model import Estimate, Model, from_coordinates
-from .structure import Structure
+from .structure import Factored, Structure
 
 TOLERANCE = 1e-9
 _RUNAWAY = 1e7  # a standard deviation, relative to the residual's, at which the latter has vanished
@@ -45,14 +46,18 @@ class Sums(NamedTuple):
     @classmethod
     def of(cls, model: Model, centre: Array | None = None) -> "Sums":
         """Coordinates near the least-squares ones serve as well, and may be given as `centre`."""
-        basis, weights = model.basis, model.response.weights
-        rows, spare = (weights > 0).sum().astype(float), jnp.diag(basis.aliased)
+        basis = model.basis
+        weights = model.response.weights
+        rows = (weights > 0).sum().astype(float)
+        spare = jnp.diag(basis.aliased)
         mean = weights.sum() / rows
-        weights, y = weights / mean, model.response.y - (0.0 if model.offset is None else model.offset)
+        weights = weights / mean
+        y = model.response.y - (0.0 if model.offset is None else model.offset)
         if centre is None:
             centre = eliminate(basis.gram(weights) + spare).inverse() @ (basis.columns @ (weights * y))
         columns = jnp.vstack([basis.columns, y - centre @ basis.columns])
-        weighted, structure = columns * weights, model.random
+        weighted = columns * weights
+        structure = model.random
         return cls(
             structure,
             weights,
@@ -69,17 +74,20 @@ class Sums(NamedTuple):
         """Each factor's L, from its entries."""
         return covariance.roots(relative, self.structure.blocks)
 
-    def eliminated(self, roots: Effects, known: Any = None, whole: bool = True) -> tuple[Array, Array, Any]:
-        """log det H, M, and H factored. Given that as `known`, each factor's log det is taken alone.
+    def eliminated(
+        self, roots: Effects, given_factors: Factored = None, whole: bool = True
+    ) -> tuple[Array, Array, Factored]:
+        """log det H, M, and H factored. Given that as `given_factors`, each factor's log det is taken alone.
 
         Unless `whole`, M's derivatives may be right only along the residual, which is all that ML needs.
         """
         structure = self.structure
-        if known is None:
+        if given_factors is None:
             log_det, factored = structure.factor(roots, self.gram)
         else:
             alone = zip(structure.factors, roots, strict=True)
-            log_det, factored = added(f.factor((root,), f.gram(self.weights))[0] for f, root in alone), known
+            log_det = added(f.factor((root,), f.gram(self.weights))[0] for f, root in alone)
+            factored = given_factors
         right = jax.vmap(lambda totals: transposed_times(roots, totals))(self.totals)
         if not structure.dense:
             whitened = jax.vmap(partial(structure.head.whiten, factored))(right)
@@ -93,7 +101,8 @@ class Sums(NamedTuple):
         v = jnp.append(-jnp.linalg.solve(left[:-1, :-1], left[:-1, -1]), 1.0)
         u = solve(tuple(jnp.tensordot(v, part, 1) for part in right))
         product = -jax.vmap(dot, (0, None))(right, u)
-        change, last = product - lax.stop_gradient(product), jnp.eye(len(v))[-1]
+        change = product - lax.stop_gradient(product)
+        last = jnp.eye(len(v))[-1]
         border = jnp.outer(last, change - v @ change / 2 * last)
         return log_det, left + border + border.T, factored
 
@@ -113,7 +122,8 @@ class _Given(NamedTuple):
 
 def fit(model: Model, start: Array | None = None, *, reml: bool = False) -> Estimate:
     """`start` is like `Estimate.x`, with NaN for the default."""
-    sums, p = Sums.of(model), len(model.basis.columns)
+    sums = Sums.of(model)
+    p = len(model.basis.columns)
     relative = _by_moments(sums)
     if start is not None:
         given = sums.relative(start[p:])[0]
@@ -124,9 +134,11 @@ def fit(model: Model, start: Array | None = None, *, reml: bool = False) -> Esti
     return _report(model, sums, minimize(_profiled(sums, reml), relative, slopes, limits, TOLERANCE), reml)
 
 
-def _criterion(relative: Array, sums: Sums, reml: bool, known: Any = None) -> tuple[Array, Any]:
+def _criterion(
+    relative: Array, sums: Sums, reml: bool, given_factors: Factored = None
+) -> tuple[Array, PyTree]:
     """Minus the profile log-likelihood, to a constant; what is profiled out, M's root, and H factored."""
-    log_det, left, factored = sums.eliminated(sums.roots(relative), known, reml)
+    log_det, left, factored = sums.eliminated(sums.roots(relative), given_factors, reml)
     spare = sums.rows - reml * sums.rank
     root = lax.linalg.cholesky(left, symmetrize_input=False)
     logs = 2 * jnp.log(diagonal(root))
@@ -139,14 +151,16 @@ def _profiled(sums: Sums, reml: bool) -> Objective:
     """In L alone. A Hessian leaves the slopes of `_Given` as the point's `warm`."""
     dense = sums.structure.dense
 
-    def first(relative: Array, known: Any = None) -> tuple[tuple[Array, _Given], tuple[Point, Any]]:
-        found, gradient = jax.value_and_grad(_criterion, has_aux=True)(relative, sums, reml, known)
+    def first(
+        relative: Array, given_factors: Factored = None
+    ) -> tuple[tuple[Array, _Given], tuple[Point, PyTree]]:
+        found, gradient = jax.value_and_grad(_criterion, has_aux=True)(relative, sums, reml, given_factors)
         value, (given, root, factored) = found
         noise = 1e-14 * sums.rows * sums.squares[-1, -1] / root[-1, -1] ** 2
         return (gradient, given), (Point(relative, value, gradient, noise=noise), factored)
 
-    def second(relative: Array, known: Any = None) -> tuple[tuple[Array, _Given], Point]:
-        (matrix, slopes), (point, _) = jacobian(partial(first, known=known), relative, dense)
+    def second(relative: Array, given_factors: Factored = None) -> tuple[tuple[Array, _Given], Point]:
+        (matrix, slopes), (point, _) = jacobian(partial(first, given_factors=given_factors), relative, dense)
         return ((matrix + matrix.T) / 2, slopes), point
 
     costly = dense and sums.structure.width >= COSTLY
@@ -161,20 +175,25 @@ def _profiled(sums: Sums, reml: bool) -> Objective:
 
 
 def _report(model: Model, sums: Sums, optimum: Optimum, reml: bool) -> Estimate:
-    basis, structure, spare = model.basis, sums.structure, sums.rows - reml * sums.rank
+    basis = model.basis
+    structure = sums.structure
+    spare = sums.rows - reml * sums.rank
     value, (given, root, factored) = _criterion(optimum.x, sums, reml)
 
     # The penalised sum of squares again, from the rows: M loses digits to a large variance.
-    roots, coordinates = covariance.roots(optimum.x, structure.blocks), sums.centre + given.shift
+    roots = covariance.roots(optimum.x, structure.blocks)
+    coordinates = sums.centre + given.shift
     totals = tuple(part[-1] - jnp.tensordot(given.shift, part[:-1], 1) for part in sums.totals)
     u = structure.solve(factored, transposed_times(roots, totals))
     residuals = model.response.y - model.fixed(coordinates) - structure.Z(times(roots, u))
     squares = sums.weights @ residuals**2 + dot(u, u)
-    log_variance, sd = jnp.log(squares / spare), jnp.sqrt(squares / spare)
+    log_variance = jnp.log(squares / spare)
+    sd = jnp.sqrt(squares / spare)
     x = jnp.concatenate([coordinates, sd * optimum.x, log_variance[None] + sums.log_weight])
 
     # Given L, the coefficients and the residual variance are independent. L's own error moves them all.
-    slopes, k = optimum.warm, len(optimum.x)
+    slopes = optimum.warm
+    k = len(optimum.x)
     by_variance = jnp.concatenate([0 * coordinates, sd * optimum.x / 2, jnp.ones(1)])
     by_relative = jnp.hstack([slopes.shift * (not reml), sd * jnp.eye(k), jnp.zeros((k, 1))])
     by_relative += jnp.outer(slopes.log_variance, by_variance)
@@ -188,21 +207,24 @@ def _report(model: Model, sums: Sums, optimum: Optimum, reml: bool) -> Estimate:
         loglik += jnp.log(diagonal(basis.transform) + basis.aliased).sum()
     # Less than this is rounding error: the residual variance is zero, and the likelihood has no maximum.
     least = 1e-13 * sums.squares[-1, -1] + 1e-26 * sums.weights @ model.response.y**2
-    converged, unit = optimum.converged & (squares > least), jnp.sqrt(sums.squares[-1, -1] / sums.rows)
+    converged = optimum.converged & (squares > least)
+    unit = jnp.sqrt(sums.squares[-1, -1] / sums.rows)
     u = tuple(part / sd for part in u)
     return Estimate(x, joint, loglik, converged, basis.aliased, looseness, optimum.evaluations, u, unit)
 
 
-def jacobian(function: Callable[[Array], Any], x: Array, dense: bool) -> tuple[Any, Any]:
+def jacobian(function: Callable[[Array], PyTree], x: Array, dense: bool) -> tuple[PyTree, PyTree]:
     """The first result's slopes, directions first, and the second result."""
-    (_, linear, rest), directions = jax.linearize(function, x, has_aux=True), jnp.eye(len(x))
+    _, linear, rest = jax.linearize(function, x, has_aux=True)
+    directions = jnp.eye(len(x))
     # A dense block's temporaries are too large to hold for every direction at once.
     return lax.map(linear, directions) if dense else jax.vmap(linear)(directions), rest
 
 
 def _by_moments(sums: Sums) -> Array:
     """A start for L from each effect's analysis of variance, as if it were the only one."""
-    structure, total = sums.structure, sums.squares[-1, -1]
+    structure = sums.structure
+    total = sums.squares[-1, -1]
     widths = [sum(blocks) for blocks in structure.blocks]
     ones = np.split(np.eye(sum(widths))[..., None], np.cumsum(widths)[:-1], 1)
     ones = tuple(
@@ -224,12 +246,14 @@ def _by_moments(sums: Sums) -> Array:
 
 def objective(model: Model, restricted: Array) -> Objective:
     """Minus the log-likelihood, to a constant, in all the coordinates; REML's where `restricted` is 1."""
-    sums, p = Sums.of(model), len(model.basis.columns)
+    sums = Sums.of(model)
+    p = len(model.basis.columns)
 
     def value(coordinates: Array, variances: Array) -> tuple[Array, Array]:
         relative, log_variance = sums.relative(variances)
         log_det, left, _ = sums.eliminated(sums.roots(relative))
-        residual, scaled = jnp.append(sums.centre - coordinates, 1.0), left * jnp.exp(-log_variance)
+        residual = jnp.append(sums.centre - coordinates, 1.0)
+        scaled = left * jnp.exp(-log_variance)
         penalty = jnp.linalg.slogdet(left[:p, :p])[1] - sums.rank * log_variance
         total = log_det + residual @ scaled @ residual + sums.rows * log_variance + restricted * penalty
         return total / 2, scaled[:p, :p]

@@ -56,11 +56,13 @@ def find(
         weights = -l2 if concave else jnp.where(search.cautious, jnp.maximum(-l2, 0), -l2)
         step, decrement, definite = newton_step(structure, roots, u, l1, weights)
         accepted = value < search.value + 1e-12 * (1 + jnp.abs(value))
-        found, cautious = accepted & (decrement < tolerance), search.cautious
+        found = accepted & (decrement < tolerance)
+        cautious = search.cautious
         if not concave:
             # Where H is indefinite, stay put and try again without the rows of negative curvature.
             step = tuple(jnp.where(definite, part, 0.0) for part in step)
-            found, cautious = found & definite & ~cautious, accepted & ~definite
+            found = found & definite & ~cautious
+            cautious = accepted & ~definite
         u, value, step = choose(accepted, (u, value, step), (search.u, search.value, search.step))
         fraction = jnp.where(accepted, 1.0, 0.3 * search.fraction)
         return _Search(u, value, step, fraction, cautious, found, search.iterations + 1)

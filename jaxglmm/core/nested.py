@@ -5,7 +5,7 @@ summed into its parent. `Structure` describes the methods.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -28,8 +28,8 @@ Steps = tuple[tuple[tuple[Array, Array], ...], ...]
 class Nested:
     """Factors run from the finest to the coarsest."""
 
-    index: tuple[Any, ...]  # each row's finest level, then each level's parent
-    covariates: Any  # (k, n): the distinct columns that effects multiply; None for intercepts alone
+    index: tuple[Array, ...]  # each row's finest level, then each level's parent
+    covariates: Array | None  # (k, n): the distinct columns that effects multiply; None for intercepts
     uses: tuple[tuple[int, ...], ...] = field(metadata={"static": True})  # each factor's effects' columns
     levels: tuple[int, ...] = field(metadata={"static": True})
     blocks: Blocks = field(metadata={"static": True})
@@ -76,7 +76,8 @@ class Nested:
         return added(spread(own, self.index[0]) * column for own, column in pairs)
 
     def Zt(self, rows: Array) -> Effects:
-        total, found = rows[None] if self.covariates is None else rows * self.covariates, []
+        total = rows[None] if self.covariates is None else rows * self.covariates
+        found = []
         for index, levels, uses in zip(self.index, self.levels, self.uses, strict=True):
             total = totals(total, index, levels)
             found.append(total if uses == tuple(range(self._n_columns)) else total[np.array(uses)])
@@ -97,7 +98,8 @@ class Nested:
             whole = weights.sum().reshape(1, 1)
         else:
             whole = (self.covariates * weights) @ self.covariates.T
-        by_level, found = weights, []
+        by_level = weights
+        found = []
         for index, levels, uses in zip(self.index, self.levels, self.uses, strict=True):
             by_level = totals(by_level, index, levels)
             found.append(whole[np.ix_(uses, uses)] / (by_level > 0).sum())
@@ -110,7 +112,8 @@ class Nested:
         square = gram[None] if len(gram) == 1 else gram[np.maximum(position, position.T)]
         loading = self._loading(roots)[..., None]
         work = small_product(loading.swapaxes(0, 1), small_product(square, loading))
-        log_det, steps = jnp.zeros(()), []
+        log_det = jnp.zeros(())
+        steps = []
         for f, root in enumerate(roots):
             if f:
                 work = totals(work, self.index[f], self.levels[f])
@@ -130,7 +133,8 @@ class Nested:
 
     def whiten(self, steps: Steps, right: Effects) -> Effects:
         """The forward half of `solve`: C^-1 right, where H = C C'."""
-        found, work = [], None
+        found = []
+        work = None
         for f, own in enumerate(steps):
             mine = jnp.pad(right[f], ((0, len(own[-1][1])), (0, 0)))
             done, work = _forward(

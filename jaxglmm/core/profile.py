@@ -6,13 +6,13 @@ is therefore a search for the c at which the objective has risen by a given amou
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..numerics.control import choose
+from ..numerics.control import PyTree, choose
 from ..numerics.newton import Limits, Objective, minimize, plus
 from ..numerics.rules import Rule
 from . import effects, glm, glmm, hessians, linear
@@ -37,8 +37,10 @@ class Quantity(NamedTuple):
     floor: Array
 
     def __call__(self, x: Array) -> Array:
-        a, b = self.first[:, : len(x)] @ x, self.second[:, : len(x)] @ x
-        is_sd, is_correlation = self.first.any(), self.second.any()
+        a = self.first[:, : len(x)] @ x
+        b = self.second[:, : len(x)] @ x
+        is_sd = self.first.any()
+        is_correlation = self.second.any()
         correlation = a @ b * lax.rsqrt(jnp.where(is_correlation, (a @ a) * (b @ b), 1.0))
         log_sd = jnp.log(a @ a + self.floor**2) / 2
         return jnp.where(is_correlation, correlation, jnp.where(is_sd, log_sd, self.linear[: len(x)] @ x))
@@ -65,7 +67,7 @@ class _Search(NamedTuple):
     """Distances are outwards from `origin`, in scales, and refer to c."""
 
     x: Array
-    warm: Any
+    warm: PyTree
     origin: Array
     least: Array
     distance: Array
@@ -97,11 +99,14 @@ def of_glmm(
 ) -> Limit:
     """By the first `rules`, checked by any second ones. Under REML, `restricted` weighs its penalty."""
     marginal = Marginal(model.prepared(), method.expected, method.concave, rules[0])
-    x, bounds = to_coordinates(model.basis, request.start), glmm.limits_of(model, unit, largest)
+    x = to_coordinates(model.basis, request.start)
+    bounds = glmm.limits_of(model, unit, largest)
     if model.likelihood.quadratic:
-        objective, warm = linear.objective(model, restricted * method.reml), None
+        objective = linear.objective(model, restricted * method.reml)
+        warm = None
     else:
-        objective, warm = hessians.objective(marginal)._replace(approximate=None), marginal.cold(x)
+        objective = hessians.objective(marginal)._replace(approximate=None)
+        warm = marginal.cold(x)
     if rules[0]:  # an exact Hessian then costs as much as two gradients for each parameter
         into = jax.jacfwd(partial(_rotated, model))(x)
         matrix = into.T @ request.information @ into
@@ -128,18 +133,21 @@ def _search(
     bounds: Limits,
     tolerance: float,
     x: Array,
-    warm: Any,
+    warm: PyTree,
     request: Request,
 ) -> _Search:
     """Newton's method in c, within a bracket. The first pull has no force, so it finds the optimum."""
-    scale, z = request.scale, jnp.sqrt(2 * request.rise)
-    separated, diverging = request.separated > 0, request.diverging > 0
+    scale = request.scale
+    z = jnp.sqrt(2 * request.rise)
+    separated = request.separated > 0
+    diverging = request.diverging > 0
 
     def measure(x: Array) -> Array:
         return request.quantity(_rotated(model, x)) / scale
 
     def pull(state: _Search) -> _Search:
-        first, c = state.pulls == 0, state.origin + state.distance
+        first = state.pulls == 0
+        c = state.origin + state.distance
         stiffness = jnp.where(first, 0.0, _STIFFNESS)
 
         def term(x: Array) -> Array:
@@ -172,7 +180,8 @@ def _search(
         open = (state.outer - state.inner > 1e-9) & ~jnp.isnan(state.least) & (state.pulls < _MAX_PULLS)
         return open & jnp.isnan(state.value) & ~state.unbounded
 
-    zero, inner = jnp.zeros(()), jnp.where(diverging, -jnp.inf, 0.0) + jnp.zeros(())
+    zero = jnp.zeros(())
+    inner = jnp.where(diverging, -jnp.inf, 0.0) + jnp.zeros(())
     start = _Search(
         x, warm, measure(x), zero, zero, inner, zero + jnp.inf, zero + jnp.nan, zero > 0, jnp.int32(0)
     )
@@ -182,7 +191,8 @@ def _search(
 def _advance(state: _Search, inside: Array, step: Array) -> _Search:
     """Take the step if it stays in the bracket; otherwise halve the bracket, or stride out to find one."""
     at = state.distance
-    inner, outer = jnp.where(inside, at, state.inner), jnp.where(inside, state.outer, at)
+    inner = jnp.where(inside, at, state.inner)
+    outer = jnp.where(inside, state.outer, at)
     stride = 2 + jnp.abs(at)
     low, high = (jnp.where(jnp.isinf(end), at + jnp.sign(end) * stride, end) for end in (inner, outer))
     fallback = jnp.where(jnp.isinf(outer), high, jnp.where(jnp.isinf(inner), low, (low + high) / 2))

@@ -6,7 +6,7 @@ shrinks v, so one scoring step takes it to about REML's estimate. The slopes of 
 of v, give Satterthwaite's degrees of freedom. docs/methods.md has the algebra.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from ..families import SCALE, Extra, Response
 from ..numerics.derivatives import with_slope
 from ..numerics.elementary import log
 from ..numerics.linalg import diagonal, eliminate
+from ..numerics.transforms import Values
 from . import effects
 from .effects import Effects
 from .linear import COSTLY, Sums, jacobian
@@ -37,12 +38,12 @@ class Adjustment(NamedTuple):
     slopes: Array  # (k, p, p): in the variance parameters
     spread: Array  # (k, k): the covariance of those parameters
 
-    def of(self, L: Any) -> "Adjustment":
+    def of(self, L: Values) -> "Adjustment":
         """That of the combinations `L @ coefficients`."""
         covariance, corrected, anchor, slopes = (L @ matrices @ L.T for matrices in self[:4])
         return Adjustment(covariance, corrected, anchor, slopes, self.spread)
 
-    def take(self, members: Any) -> "Adjustment":
+    def take(self, members: np.ndarray) -> "Adjustment":
         """Some members of a batch's."""
         return Adjustment(*(part[members] for part in self))
 
@@ -93,7 +94,8 @@ class _Working(NamedTuple):
 
     def dispersed(self, change: Array) -> tuple[Sums, Array]:
         """The sums after a change in the dispersion, and the log determinant of W^-1 up to a constant."""
-        likelihood, response = self.model.likelihood, self.model.response
+        likelihood = self.model.likelihood
+        response = self.model.response
         family = likelihood.family
         if self.dispersion is None:
             return self.sums, jnp.zeros(())
@@ -189,7 +191,8 @@ def _at_anchor(working: _Working, variances: Variances, no_change: Array) -> tup
 
 def of_reml(model: Model, x: Array, covariance: Array) -> Adjustment:
     """A REML estimate `x` needs no correction. As in lmerTest, its `covariance` gives the spread."""
-    sums, transform = Sums.of(model), model.basis.transform
+    sums = Sums.of(model)
+    transform = model.basis.transform
     p = len(transform)
 
     def given(variances: Array) -> tuple[Array, Array]:

@@ -48,7 +48,8 @@ class Binomial(ExponentialFamily):
     def constant(self, searched: Searched, response: Response) -> Array:
         if response.trials is None:
             return jnp.zeros_like(response.y)
-        y, trials = response.y, response.trials
+        y = response.y
+        trials = response.trials
         excess = log_factorial_excess(trials) - log_factorial_excess(y) - log_factorial_excess(trials - y)
         return response.weights * excess - self.saturated(searched, response)
 

@@ -8,9 +8,9 @@ from ..core import rows
 from ..families import Likelihood, Response
 from ..links.integrated import with_integrated_tails
 from ..model.inputs import likelihood_operand
+from ..model.operands import take
 from ..model.problem import Problem
 from ..model.solution import Solution
-from ..model.structure import take
 from ..model.traits import Traits, traits_of
 from ..numerics.status import Status
 from ..runtime import run

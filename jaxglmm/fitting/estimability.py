@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..model.inputs import Inputs
-from ..model.structure import take
+from ..model.operands import take
 from . import separation
 
 _TOLERANCE = 1e-6
@@ -43,13 +43,15 @@ class Estimability:
         """From the rows that count, the aliased columns, and a direction as `separation.find` gives it."""
         kept = X[:, ~aliased]
         vectors, slack = np.zeros((2, len(aliased), 0))
-        heading, walls = np.zeros(0), np.zeros((0, 0))
+        heading = np.zeros(0)
+        walls = np.zeros((0, 0))
         if direction.any():
             cone = separation.cone(kept, direction[~aliased])
             vectors, slack = np.zeros((2, len(aliased), len(cone.heading)))
             vectors[~aliased] = cone.vectors
             slack[~aliased] = np.abs(cone.vectors) + 1e-2 * cone.scales[:, None]
-            heading, walls = cone.heading, cone.walls
+            heading = cone.heading
+            walls = cone.faces
         return cls(_aliased_directions(X, aliased), Directions(vectors, slack), heading, walls)
 
     def limits(self, combinations: np.ndarray, aliasing: bool = True) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..core.model import LOOSE
 from ..model.inputs import Inputs
+from ..model.operands import take
 from ..model.solution import Solution
-from ..model.structure import take
 from ..model.traits import Traits
 from ..numerics.status import Status
 from . import estimability, separation

@@ -15,11 +15,11 @@ UNPINNED = 1e-300  # in a direction: a coefficient that it does not move, but th
 
 
 class Cone(NamedTuple):
-    """All the separating directions: `vectors @ t` for the coordinates t with `walls @ t >= 0`."""
+    """All the separating directions: `vectors @ t` for the coordinates t with `faces @ t >= 0`."""
 
     vectors: np.ndarray  # (p, r)
     scales: np.ndarray  # each coefficient's natural size
-    walls: np.ndarray  # one for each distinct separated row
+    faces: np.ndarray  # one for each distinct separated row
     heading: np.ndarray  # the coordinates of one such direction
 
 
@@ -53,11 +53,11 @@ def cone(X: np.ndarray, direction: np.ndarray) -> Cone:
     margins = X @ direction
     separated = np.abs(margins) > 0.5
     free = _null_space(rows[~separated])
-    walls = np.sign(margins[separated, None]) * rows[separated] @ free
-    walls /= np.linalg.norm(walls, axis=1, keepdims=True)
-    distinct = np.unique(walls.round(9) + 0.0, axis=0, return_index=True)[1]
+    faces = np.sign(margins[separated, None]) * rows[separated] @ free
+    faces /= np.linalg.norm(faces, axis=1, keepdims=True)
+    distinct = np.unique(faces.round(9) + 0.0, axis=0, return_index=True)[1]
     inverse = np.linalg.inv(R)
-    return Cone(inverse @ free, np.linalg.norm(inverse, axis=1), walls[distinct], R @ direction @ free)
+    return Cone(inverse @ free, np.linalg.norm(inverse, axis=1), faces[distinct], R @ direction @ free)
 
 
 def _standardised(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -88,7 +88,8 @@ def _programme(rows: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, ...]:
 
     allowed = _null_space(rows[sides == 0])
     signed = (sides[:, None] * rows) @ allowed
-    separated, direction = np.zeros(len(rows), bool), np.zeros(allowed.shape[1])
+    separated = np.zeros(len(rows), bool)
+    direction = np.zeros(allowed.shape[1])
     constraints = np.unique(signed[sides != 0], axis=0)
     while len(direction) and not separated[sides != 0].all():
         tight = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
@@ -102,6 +103,7 @@ def _programme(rows: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, ...]:
         new = signed @ found.x > 10 * _ZERO if found.success else separated
         if not (new & ~separated).any():
             break
-        separated, direction = separated | new, direction + found.x
+        separated = separated | new
+        direction = direction + found.x
     certified = _certify(rows, sides, separated, allowed @ direction) if separated.any() else None
     return certified or (np.zeros(len(rows), bool), allowed, direction)

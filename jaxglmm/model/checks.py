@@ -9,8 +9,10 @@ import jax
 import numpy as np
 import pandas as pd
 
-from .structure import take
+from ..runtime import chunks
+from .operands import take
 
+ArrayInput: TypeAlias = Any  # unchecked: whatever a user passes as an array, be it a list or a table
 Seed: TypeAlias = int | jax.Array
 
 BLOCK = 1 << 18  # entries checked at a time, so that a huge batch is never copied whole
@@ -22,13 +24,13 @@ class Names:
 
     y: str = "y"
     weights: str = "weights"
-    rows: Sequence[Any] | None = None
+    rows: Sequence[object] | None = None
 
 
 PLAIN = Names()
 
 
-def numbers(values: Any, name: str) -> np.ndarray:
+def numbers(values: ArrayInput, name: str) -> np.ndarray:
     """An array of real numbers, without copying one that already is."""
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries: drop those rows, or give them weight 0.")
@@ -41,7 +43,7 @@ def numbers(values: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} must hold numbers: {error}.") from None
 
 
-def by_rows(values: Any, name: str, n: int) -> np.ndarray:
+def by_rows(values: ArrayInput, name: str, n: int) -> np.ndarray:
     """Numbers of shape (n,) or (B, n). One number stands for every row."""
     array = numbers(values, name)
     if array.ndim == 0 and name != "y":
@@ -57,11 +59,10 @@ def require_rows(array: np.ndarray, name: str, n: int) -> np.ndarray:
     return array
 
 
-def blocks(*arrays: np.ndarray) -> Iterator[tuple[Any, ...]]:
+def blocks(*arrays: np.ndarray) -> Iterator[tuple[int, *tuple[np.ndarray, ...]]]:
     """The first member's position, then a few members of each array."""
-    step = max(BLOCK // max(arrays[0][0].size, 1), 1)
-    for start in range(0, max(map(len, arrays)), step):
-        yield start, *(take(array, slice(start, start + step)) for array in arrays)
+    for part in chunks(max(map(len, arrays)), arrays[0][0].size, BLOCK):
+        yield part.start, *(take(array, part) for array in arrays)
 
 
 def require_finite(array: np.ndarray, name: str, names: Names = PLAIN) -> None:
@@ -90,12 +91,12 @@ def require(
             raise ValueError(f"{name} {text}: {where} is {np.broadcast_to(block, good.shape)[place]:g}.")
 
 
-def require_choice(name: str, value: Any, *allowed: str) -> None:
+def require_choice(name: str, value: object, *allowed: str) -> None:
     if not (isinstance(value, str) and value in allowed):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
 
 
-def require_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
+def require_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
     if isinstance(value, bool) or not (isinstance(value, int | np.integer) and least <= value <= most):
         span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise ValueError(f"{name} must be a whole number {span}, not {value!r}.")
@@ -114,12 +115,12 @@ def as_seed(seed: Seed) -> int:
     return int(seed)
 
 
-def column_names(matrix: Any, count: int, letter: str = "x") -> tuple[str, ...]:
+def column_names(matrix: ArrayInput, count: int, letter: str = "x") -> tuple[str, ...]:
     """A table's own, or else x0, x1, ..."""
     return tuple(map(str, getattr(matrix, "columns", [f"{letter}{j}" for j in range(count)])))
 
 
-def label_codes(labels: Any, name: str, n: int) -> tuple[np.ndarray, np.ndarray]:
+def label_codes(labels: ArrayInput, name: str, n: int) -> tuple[np.ndarray, np.ndarray]:
     """0, 1, ... for labels of any kind, (n,) or (B, n), and the labels in that sorted order."""
     array = require_rows(np.asarray(labels), name, n)
     codes, levels = pd.factorize(array.ravel(), sort=True)

@@ -1,7 +1,7 @@
 """New responses from a model and values of its parameters."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +13,14 @@ from ..core import rows
 from ..design.labels import match_names
 from ..families import SCALE, Likelihood
 from ..runtime import Batched, bucket, run
-from .checks import Names, numbers, require
+from .checks import ArrayInput, Names, numbers, require
 from .description import Description
 from .inputs import likelihood_operand
 from .linear_predictor import linear
 from .new_rows import Rows
+from .operands import operand
 from .sizes import Sizes, given_sizes, sizes_of
-from .structure import Factor, operand
+from .structure import Factor
 
 
 class Truth(NamedTuple):
@@ -42,11 +43,11 @@ class Truth(NamedTuple):
     def changed(
         self,
         model: Description,
-        coef: Any = None,
-        re_sd: Any = None,
-        re_cov: Any = None,
+        coef: ArrayInput = None,
+        re_sd: ArrayInput = None,
+        re_cov: ArrayInput = None,
         dispersion: float | None = None,
-        link_params: Mapping[str, Any] | None = None,
+        link_params: Mapping[str, ArrayInput] | None = None,
         family_params: Mapping[str, float] | None = None,
     ) -> "Truth":
         """With a user's values, as `Fit.simulate` takes them."""
@@ -56,7 +57,7 @@ class Truth(NamedTuple):
         roots = _roots_with(model, self.roots, re_sd, re_cov)
         return self._with_coef(model.columns, coef)._replace(roots=roots, extra=extra[None])
 
-    def _with_coef(self, columns: tuple[str, ...], coef: Any) -> "Truth":
+    def _with_coef(self, columns: tuple[str, ...], coef: ArrayInput) -> "Truth":
         if coef is None:
             return self
         beta = self.beta.copy()
@@ -131,7 +132,7 @@ def _draw(
 
 
 def sizes_to_draw(
-    model: Description, data: object, at: Rows, weights: Any = None, trials: Any = None
+    model: Description, data: object, at: Rows, weights: ArrayInput = None, trials: ArrayInput = None
 ) -> Sizes:
     """The weights and trials to draw with."""
     if trials is not None and not model.likelihood.family.takes_trials:
@@ -154,10 +155,9 @@ def sizes_to_draw(
         return Sizes(np.ones(at.X.shape[1]), trials)
     if weights is None:
         column = at.frame and at.frame.spec.weights_column
+        source = f"the column {column!r} or weights=" if column else "weights="
         raise ValueError(
-            "The model was fitted with weights, which set each row's variance, so new rows need "
-            + f"the column {column!r} or " * bool(column)
-            + "weights= too."
+            f"The model was fitted with weights, which set each row's variance. New rows need {source} too."
         )
     require(np.atleast_2d(weights), np.isfinite, "weights", "cannot be missing", Names())
     return Sizes(weights, trials)
@@ -167,7 +167,7 @@ def _extra_with(
     likelihood: Likelihood,
     extra: np.ndarray,
     dispersion: float | None,
-    link_params: Mapping[str, Any],
+    link_params: Mapping[str, ArrayInput],
     family_params: Mapping[str, float],
 ) -> np.ndarray:
     link = likelihood.link
@@ -200,14 +200,16 @@ def _extra_with(
     return extra
 
 
-def _positional(coef: Any, columns: tuple[str, ...]) -> dict[str, float]:
+def _positional(coef: ArrayInput, columns: tuple[str, ...]) -> dict[str, float]:
     values = numbers(coef, "coef")
     if values.shape != (len(columns),):
         raise ValueError(f"coef must have {len(columns)} values, for {list(columns)}.")
     return dict(zip(columns, values, strict=True))
 
 
-def _roots_with(model: Description, old: list[np.ndarray], re_sd: Any, re_cov: Any) -> list[np.ndarray]:
+def _roots_with(
+    model: Description, old: list[np.ndarray], re_sd: ArrayInput, re_cov: ArrayInput
+) -> list[np.ndarray]:
     """Each factor's L. New SDs keep the estimated correlations."""
     roots = {group.name: root[0] for group, root in zip(model.groups, old, strict=True)}
     effects = {group.name: group.effects for group in model.groups}

@@ -1,13 +1,13 @@
 """Grouping labels and their covariates, from the array interface."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..design.labels import RowLabels
-from .checks import label_codes, numbers, require_finite
+from .checks import ArrayInput, label_codes, numbers, require_finite
 from .structure import Factor
 
 
@@ -15,8 +15,8 @@ class Given(NamedTuple):
     """One factor as the user passed it, and the names of those arguments."""
 
     name: str
-    labels: Any
-    Z: Any
+    labels: ArrayInput
+    Z: ArrayInput
 
     @property
     def Z_name(self) -> str:
@@ -42,7 +42,7 @@ def check_factors(
     return tuple(factors), labels
 
 
-def listed_groups(groups: Any, Z: Any) -> list[Given]:
+def listed_groups(groups: ArrayInput, Z: ArrayInput) -> list[Given]:
     """From one array of labels, or a list or DataFrame of several."""
     if isinstance(groups, pd.DataFrame):
         groups = [column for _, column in groups.items()]
@@ -54,12 +54,12 @@ def listed_groups(groups: Any, Z: Any) -> list[Given]:
     return [Given(f"groups[{k}]", labels, all_Z[k]) for k, labels in enumerate(groups)]
 
 
-def by_argument(given: Sequence[Given]) -> dict[str, Any]:
+def by_argument(given: Sequence[Given]) -> dict[str, ArrayInput]:
     """All the factors' labels and covariates, by the names that errors call them."""
     return {each.name: each.labels for each in given} | {each.Z_name: each.Z for each in given}
 
 
-def check_covariates(Z: Any, name: str, rows: RowLabels) -> np.ndarray:
+def check_covariates(Z: ArrayInput, name: str, rows: RowLabels) -> np.ndarray:
     n = rows.size
     Z = rows.match_matrix(Z, name)
     array = np.ones((n, 1)) if Z is None else numbers(Z, name).astype(float, copy=False)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +13,11 @@ from ..design import Frame
 from ..design.labels import RowLabels, labels_of
 from ..families import Family, Likelihood, Response
 from ..families.support import COUNTS, REAL
-from ..runtime import Batched, bucket, pad, run
-from .checks import BLOCK, PLAIN, Names, blocks, by_rows, numbers, require, require_finite
+from ..runtime import Batched, bucket, chunks, pad, run
+from .checks import BLOCK, PLAIN, ArrayInput, Names, blocks, by_rows, numbers, require, require_finite
+from .operands import Members, Operand, operand, take
 from .ownership import Borrowed, affordable_copy, is_binary
-from .structure import Factor, operand, take
+from .structure import Factor
 
 _ONE_FIT_ROWS = 512  # padding costs one fit microseconds, and a compilation seconds
 _ARRAYS = ("X", "y", "weights", "trials", "offset")
@@ -68,7 +68,7 @@ class Inputs:
         X = self.X[:, self.used]
         return (X[:, :1] == X).all(1) & (X[:, :1] != 0).any(1)
 
-    def take(self, members: Any) -> "Inputs":
+    def take(self, members: Members) -> "Inputs":
         """Some members, by a slice or an array of positions."""
         arrays = {name: take(getattr(self, name), members) for name in _ARRAYS}
         size = len(range(self.size)[members]) if isinstance(members, slice) else len(members)
@@ -100,7 +100,7 @@ class Inputs:
             private = [array for array in private if array is not loan.array]
         borrowed = []
 
-        def own(name: str, array: np.ndarray | None) -> Any:
+        def own(name: str, array: np.ndarray | None) -> np.ndarray:
             if array is None or any(np.may_share_memory(array, other) for other in private):
                 return array
             copy = affordable_copy(array, may_be_boolean=name in ("y", "weights"))
@@ -120,12 +120,9 @@ class Inputs:
 
     def in_pieces(self) -> Iterator[tuple[slice, "Inputs"]]:
         """The members a few at a time, for work that needs an array (members, n)."""
-        step = max(BLOCK // self.n, 1)
-        return (
-            (part, self.take(part)) for part in (slice(at, at + step) for at in range(0, self.size, step))
-        )
+        return ((part, self.take(part)) for part in chunks(self.size, self.n, BLOCK))
 
-    def by_row(self, array: np.ndarray | None) -> Any:
+    def by_row(self, array: np.ndarray | None) -> Operand:
         """A kernel's argument from an array (B, n)."""
         return None if array is None else operand(array, (self.rows,))
 
@@ -133,7 +130,7 @@ class Inputs:
         return Response(self.by_row(self.y), self.by_row(self.weights), self.by_row(self.trials))
 
 
-def take_link(likelihood: Likelihood, members: Any) -> Likelihood:
+def take_link(likelihood: Likelihood, members: Members) -> Likelihood:
     values = {name: take(value, members) for name, value in likelihood.link.values.items()}
     return replace(likelihood, link=replace(likelihood.link, values=values)) if values else likelihood
 
@@ -168,17 +165,19 @@ def check_likelihood(family: str | Family, link: links.LinkLike | None) -> Likel
 
 def check_inputs(
     likelihood: Likelihood,
-    X: Any,
-    y: Any,
-    weights: Any = None,
-    offset: Any = None,
-    trials: Any = None,
+    X: ArrayInput,
+    y: ArrayInput,
+    weights: ArrayInput = None,
+    offset: ArrayInput = None,
+    trials: ArrayInput = None,
     factors: Sequence[Factor] = (),
     names: Names = PLAIN,
 ) -> Inputs:
     """Binomial `y` counts successes out of `trials`, or else is 0/1 or a share of `weights` trials."""
     X = _check_matrix(X)
     n = X.shape[-2]
+    if y is None:
+        raise ValueError("y is missing.")
     given = {
         "y": y,
         "weights": np.ones(n) if weights is None else weights,
@@ -186,25 +185,15 @@ def check_inputs(
         "trials": trials,
     }
     vectors = {name: by_rows(value, name, n) for name, value in given.items() if value is not None}
-    if "y" not in vectors:
-        raise ValueError("y is missing.")
-    sizes = {name: len(v) for name, v in vectors.items() if v.ndim == 2} | (
-        {"X": len(X)} if X.ndim == 3 else {}
-    )
-    sizes |= {name: len(v) for name, v in likelihood.link.values.items() if len(v) != 1}
-    sizes |= {f.name: max(len(f.codes), len(f.Z)) for f in factors if max(len(f.codes), len(f.Z)) > 1}
-    if len(set(sizes.values()) - {1}) > 1 or 0 in sizes.values():
-        listed = ", ".join(f"{name} has {size}" for name, size in sizes.items())
-        raise ValueError(f"Batch axes must have one length, of at least 1: {listed}.")
-
-    X, vectors = (
-        X.reshape(-1, *X.shape[-2:]) if X.size else np.zeros((1, n, 0)),
-        {k: np.atleast_2d(v) for k, v in vectors.items()},
-    )
+    sizes = _batch_sizes(likelihood, X, vectors, factors)
+    X = X.reshape(-1, *X.shape[-2:]) if X.size else np.zeros((1, n, 0))
+    vectors = {name: np.atleast_2d(vector) for name, vector in vectors.items()}
     labels = {"y": names.y, "weights": names.weights}
     for name, array in ({"X": X} | vectors).items():
         require_finite(array, labels.get(name, name), names)
-    y, weights, trials = vectors["y"], vectors["weights"], vectors.get("trials")
+    y = vectors["y"]
+    weights = vectors["weights"]
+    trials = vectors.get("trials")
     require(weights, lambda w: w >= 0, names.weights, "cannot be negative", names)
     if likelihood.family.takes_trials:
         y, weights, trials = _binomial(y, weights, trials, names)
@@ -218,22 +207,30 @@ def check_inputs(
         raise ValueError(
             f"No rows are left: every row has zero {'weight' if trials is None else 'weight or trials'}."
         )
-    size = max(sizes.values(), default=1)
-    return Inputs(
-        likelihood,
-        X,
-        y,
-        weights,
-        trials,
-        vectors.get("offset"),
-        tuple(factors),
-        size,
-        bool(sizes),
-        64 if size > 1 else _ONE_FIT_ROWS,
-    )
+    size = max(sizes, default=1)
+    least_rows = 64 if size > 1 else _ONE_FIT_ROWS
+    offset = vectors.get("offset")
+    return Inputs(likelihood, X, y, weights, trials, offset, tuple(factors), size, bool(sizes), least_rows)
 
 
-def _check_matrix(X: Any) -> np.ndarray:
+def _batch_sizes(
+    likelihood: Likelihood, X: np.ndarray, vectors: Mapping[str, np.ndarray], factors: Sequence[Factor]
+) -> list[int]:
+    """The lengths of the batch axes that were given, which must agree or be 1."""
+    sizes = {name: len(vector) for name, vector in vectors.items() if vector.ndim == 2}
+    if X.ndim == 3:
+        sizes["X"] = len(X)
+    sizes |= {name: len(value) for name, value in likelihood.link.values.items() if len(value) != 1}
+    for factor in factors:
+        if (size := max(len(factor.codes), len(factor.Z))) > 1:
+            sizes[factor.name] = size
+    if len(set(sizes.values()) - {1}) > 1 or 0 in sizes.values():
+        listed = ", ".join(f"{name} has {size}" for name, size in sizes.items())
+        raise ValueError(f"Batch axes must have one length, of at least 1: {listed}.")
+    return list(sizes.values())
+
+
+def _check_matrix(X: ArrayInput) -> np.ndarray:
     matrix = numbers(X, "X")
     if matrix.ndim not in (2, 3):
         raise ValueError(f"X must have shape (n, p) or (B, n, p), not {matrix.shape}.")
@@ -242,7 +239,7 @@ def _check_matrix(X: Any) -> np.ndarray:
     return matrix
 
 
-def read_matrix(X: Any, others: Mapping[str, Any]) -> tuple[np.ndarray, RowLabels]:
+def read_matrix(X: ArrayInput, others: Mapping[str, ArrayInput]) -> tuple[np.ndarray, RowLabels]:
     """An array call's X as numbers, and its rows, to which the `others` (by name) are to be matched."""
     matrix = _check_matrix(X)
     return matrix, labels_of(X, matrix.shape[-2], others)
@@ -252,7 +249,7 @@ def matched_inputs(
     likelihood: Likelihood,
     X: np.ndarray,
     rows: RowLabels,
-    vectors: Mapping[str, Any],
+    vectors: Mapping[str, ArrayInput],
     factors: Sequence[Factor] = (),
 ) -> Inputs:
     """`check_inputs` for a user's `vectors` (y, weights, offset, trials), once matched to `rows`."""
@@ -266,7 +263,9 @@ def row_labels(inputs: Inputs, frame: Frame | None) -> RowLabels:
     return RowLabels(inputs.index, inputs.n) if frame is None else frame.labels
 
 
-def replaced_inputs(old: Inputs, frame: Frame | None, y: Any, weights: Any, offset: Any) -> Inputs:
+def replaced_inputs(
+    old: Inputs, frame: Frame | None, y: ArrayInput, weights: ArrayInput, offset: ArrayInput
+) -> Inputs:
     """A fit's inputs with a user's responses, weights or offsets in place of its own; None keeps those."""
     given = {"y": y, "weights": weights, "offset": offset}
     rows = row_labels(old, frame).or_those_of(given)
@@ -277,12 +276,12 @@ def replaced_inputs(old: Inputs, frame: Frame | None, y: Any, weights: Any, offs
     return replace(inputs, index=rows.index).owned(old)
 
 
-def _as_given(array: np.ndarray | None) -> Any:
+def _as_given(array: np.ndarray | None) -> np.ndarray | None:
     """Without a batch axis that all members share."""
     return array if array is None or len(array) > 1 else array[0]
 
 
-def inputs_of(frame: Frame, likelihood: Likelihood, **arrays: Any) -> Inputs:
+def inputs_of(frame: Frame, likelihood: Likelihood, **arrays: ArrayInput) -> Inputs:
     """A table's checked inputs, with any of `check_inputs`' `arrays` in place of its own."""
     spec = frame.spec
     if spec.response_labels not in (None, ("FALSE", "TRUE")) and not likelihood.family.models_probability:
@@ -301,7 +300,7 @@ def factors_of(frame: Frame) -> tuple[Factor, ...]:
 
 def _binomial(
     y: np.ndarray, weights: np.ndarray, trials: np.ndarray | None, names: Names
-) -> tuple[Any, Any, Any]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     if trials is not None:
         require(trials, COUNTS.contains, "trials", "must be whole numbers that are not negative", names)
         require(y, COUNTS.contains, names.y, "must count successes when there are trials", names)

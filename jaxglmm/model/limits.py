@@ -92,7 +92,8 @@ def _check_size(rows: int, columns: int, random: Sequence[_Random], members: int
         remedy = "" if random else " For many predictors, use the lasso."
         raise ValueError(f"The {kind} has {columns:,} columns, and the limit is {most:,}. {cause}{remedy}")
     if (needed := _bytes_needed(rows, columns, random, members)) > memory():
-        parts = [f"{members:,} members"] * (members > 1) + [f"{rows:,} rows"]
+        parts = [f"{members:,} members"] if members > 1 else []
+        parts.append(f"{rows:,} rows")
         parts += [f"{sum(f.blocks) * f.levels:,} effects of {f.name}" for f in random]
         raise ValueError(
             f"The {kind} needs about {needed / 2**30:,.0f} GiB, and this machine has "

@@ -29,7 +29,8 @@ def margins(values: Coefficients, at: Rows) -> np.ndarray:
     direction = values.direction
     if not direction.any():
         return np.broadcast_to(0.0, (len(direction), at.X.shape[1]))
-    margin, size = fixed_part(at.X, direction), fixed_part(np.abs(at.X), np.abs(direction))
+    margin = fixed_part(at.X, direction)
+    size = fixed_part(np.abs(at.X), np.abs(direction))
     return np.where(np.abs(margin) > np.maximum(1e-8 * size, 1e-200), margin, 0.0)
 
 

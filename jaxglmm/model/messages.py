@@ -35,9 +35,11 @@ def warn_caller(text: str, category: type[Warning] = FitWarning) -> None:
     """Point the warning at the first line outside this package."""
     if _quiet.get():
         return
-    level, frame = 1, sys._getframe()
+    level = 1
+    frame = sys._getframe()
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        level, frame = level + 1, frame.f_back
+        level = level + 1
+        frame = frame.f_back
     warnings.warn(text, category, stacklevel=level)
 
 

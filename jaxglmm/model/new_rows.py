@@ -1,13 +1,13 @@
 """The rows to predict: the training ones, a table's, or a matrix's."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..design import Frame
 from ..design.labels import RowLabels, labels_of, match_columns
-from .checks import by_rows, numbers, require_finite
+from .checks import ArrayInput, by_rows, numbers, require_finite
 from .description import Description
 from .grouping import Given, by_argument, check_covariates, check_factors, listed_groups
 from .inputs import factors_of
@@ -27,12 +27,12 @@ class Rows(NamedTuple):
 
 def rows_of(
     model: Description,
-    data: Any = None,
+    data: ArrayInput = None,
     random: str = "modes",
     allow_new_groups: bool = False,
-    offset: Any = None,
-    groups: Any = None,
-    Z: Any = None,
+    offset: ArrayInput = None,
+    groups: ArrayInput = None,
+    Z: ArrayInput = None,
     response: bool = False,
 ) -> Rows:
     """The training rows, a table's complete rows, or a matrix with its `groups`, `Z` and `offset`."""
@@ -54,14 +54,14 @@ def rows_of(
     return Rows(frame.X[None], None if frame.offset is None else frame.offset[None], factors_of(frame), frame)
 
 
-def _matrix(model: Description, data: Any) -> np.ndarray:
+def _matrix(model: Description, data: ArrayInput) -> np.ndarray:
     X = numbers(match_columns(data, model.columns), "X")
     if X.ndim not in (2, 3) or X.shape[-1] != len(model.columns):
         raise ValueError(f"X must have shape (n, {len(model.columns)}), or one such a member, not {X.shape}.")
     return _each_member(model, X if X.ndim == 3 else X[None], "X")
 
 
-def _offset(model: Description, offset: Any, n: int) -> np.ndarray | None:
+def _offset(model: Description, offset: ArrayInput, n: int) -> np.ndarray | None:
     if offset is not None:
         return _each_member(model, np.atleast_2d(by_rows(offset, "offset", n)), "offset")
     if model.has_offset:
@@ -76,7 +76,7 @@ def _each_member(model: Description, array: np.ndarray, name: str) -> np.ndarray
     return array
 
 
-def _given_groups(model: Description, groups: Any, Z: Any, n: int, random: str) -> list[Given]:
+def _given_groups(model: Description, groups: ArrayInput, Z: ArrayInput, n: int, random: str) -> list[Given]:
     """Empty if the prediction reads no groups."""
     if not model.groups or random == "zero" or (groups is None and random == "modes"):
         return []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .checks import BLOCK, blocks
-from .structure import take
+from .operands import take
 
 MOST_COPIED = 32 << 20  # bytes of one array; a copy of a larger one would show in a batch's peak memory
 

@@ -1,25 +1,28 @@
 """A batch of fits to make, and the calls to the kernels that make them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
 from ..core import glm, glmm
 from ..core.basis import Basis, orthonormalise
 from ..core.crossed import Crossed
-from ..core.model import Estimate, Model
+from ..core.model import Model
 from ..core.parameters import ParameterLayout
+from ..numerics.control import PyTree
 from ..numerics.rules import Rule
 from ..numerics.status import Status
+from ..numerics.transforms import Values
 from ..runtime import Derived, avoid_batch_of_one, pad, run
 from .inputs import Inputs, likelihood_operand
+from .operands import Members, Operand, operand
 from .options import Options
 from .solution import Solution
-from .structure import Factor, Layout, lay_out, operand
+from .structure import Factor, Layout, lay_out
 
 _GLM_STARTS = 24
 _LANES_ROWS = 8192  # a GLM block's rows, over all its lanes, that still fit the CPU's cache
@@ -58,7 +61,7 @@ class Problem:
         layout = lay_out(inputs.factors, inputs.used, inputs.rows, least) if inputs.factors else None
         return cls(inputs, options.checked(), layout)
 
-    def take(self, members: Any) -> "Problem":
+    def take(self, members: Members) -> "Problem":
         if isinstance(members, np.ndarray) and np.array_equal(members, np.arange(self.inputs.size)):
             return self  # which copies nothing, and keeps the model
         return replace(
@@ -69,7 +72,7 @@ class Problem:
         """The positions of a mask's members, to `take`."""
         return avoid_batch_of_one(np.flatnonzero(chosen), self.inputs.size)
 
-    def changed(self, **inputs: Any) -> "Problem":
+    def changed(self, **inputs: PyTree) -> "Problem":
         return replace(self, inputs=replace(self.inputs, **inputs))
 
     @property
@@ -116,13 +119,14 @@ class Problem:
     @cached_property
     def model(self) -> Model:
         """The kernels' first argument, to pass to `run`."""
-        inputs, response = self.inputs, self.inputs.response()
+        inputs = self.inputs
+        response = self.inputs.response()
         X = operand(inputs.X, (inputs.rows, inputs.p))
         # A shared basis is found once, by a kernel of its own. One GLM or LMM saves that second call.
         if self.shares_basis and (inputs.size > 1 or (self.layout and not inputs.likelihood.quadratic)):
             with_pairs = self.lanes > 1 and inputs.rows * inputs.p**2 < 2 * _PAIRS_ENTRIES
             found = run(_shared_basis, X, pad(inputs.used, (inputs.rows,)), with_pairs=with_pairs)
-            basis: Any = jax.tree.map(lambda part: part[0], found)._replace(X=X)
+            basis: Operand = jax.tree.map(lambda part: part[0], found)._replace(X=X)
         else:
             basis = Derived(orthonormalise, (X, response.weights))
         structure = self.layout.structure if self.layout else None
@@ -155,7 +159,9 @@ class Problem:
         rows = _LANES_ROWS if self.inputs.likelihood.quadratic else _LANES_ROWS // 8
         return min(max(rows // self.inputs.rows, 1), 16) if small else 1
 
-    def run(self, kernel: Any, *args: Any, lanes: int | None = None, **options: Any) -> Any:
+    def run(
+        self, kernel: Callable[..., PyTree], *args: Operand, lanes: int | None = None, **options: Hashable
+    ) -> PyTree:
         """`kernel(model, *args, **options)` for each member."""
         found = run(kernel, self.model, *args, lanes=lanes or self.lanes, work=self.work, **options)
         # Members that differ in nothing the kernel reads are one fit.
@@ -163,7 +169,7 @@ class Problem:
             lambda a: a if len(a) == self.inputs.size else np.repeat(a, self.inputs.size, 0), found
         )
 
-    def by_member(self, array: np.ndarray) -> Any:
+    def by_member(self, array: np.ndarray) -> Operand:
         """A kernel's argument with a value for each member, or one for all."""
         return operand(array, array.shape[1:])
 
@@ -188,9 +194,9 @@ class Problem:
         solution = self._solution(estimate, ())
         return solution if optima is None else solution._replace(optima=np.dstack([optima.loglik, optima.x]))
 
-    def _solution(self, estimate: Estimate, rules: tuple[Rule, ...]) -> Solution:
-        found: Any = estimate
-        size, p = self.inputs.size, self.inputs.p
+    def _solution(self, found: PyTree, rules: tuple[Rule, ...]) -> Solution:
+        size = self.inputs.size
+        p = self.inputs.p
         status = np.where(found.converged & (self.inputs.nobs > 0), Status.converged, Status.not_converged)
         return Solution(
             found.x,
@@ -222,9 +228,9 @@ class Problem:
         )
 
 
-def _shared_basis(X: Any, used: Any, with_pairs: bool) -> Basis:
+def _shared_basis(X: Array, used: Array, with_pairs: bool) -> Basis:
     basis = orthonormalise(X, used)
-    return (basis.with_pairs() if with_pairs else basis)._replace(X=None)  # type: ignore[arg-type]
+    return (basis.with_pairs() if with_pairs else basis)._replace(X=X[:0])  # the caller has X
 
 
 def fixed_part(X: np.ndarray, coef: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
@@ -232,14 +238,13 @@ def fixed_part(X: np.ndarray, coef: np.ndarray, offset: np.ndarray | None = None
     return eta if offset is None else eta + offset
 
 
-def random_part(factors: Sequence[Factor], modes: Sequence[np.ndarray]) -> Any:
+def random_part(factors: Sequence[Factor], modes: Sequence[np.ndarray]) -> Values:
     """Z b (B, n), where a level never seen has effects of zero."""
-    total: Any = 0.0
+    total: Values = 0.0
     for factor, b in zip(factors, modes, strict=True):
-        rows = (
-            b[:, factor.codes[0]]
-            if len(factor.codes) == 1
-            else np.take_along_axis(b, factor.codes[..., None], 1)
-        )
+        if len(factor.codes) == 1:
+            rows = b[:, factor.codes[0]]
+        else:
+            rows = np.take_along_axis(b, factor.codes[..., None], 1)
         total = total + (rows * factor.Z).sum(-1) * (factor.codes >= 0)
     return total

@@ -1,6 +1,6 @@
 """The weights and trials of new rows, and whether those rows are new at all."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from ..design.formula import read_formula
 from ..design.labels import labels_of
 from ..design.syntax import Node
 from ..design.table import Table, as_pandas
-from .checks import Names, by_rows, numbers, require
+from .checks import ArrayInput, Names, by_rows, numbers, require
 from .description import Description
 from .inputs import row_labels
 from .new_rows import Rows
@@ -23,7 +23,7 @@ class Sizes(NamedTuple):
     trials: np.ndarray | None
 
 
-def sizes_of(model: Description, data: Any, at: Rows) -> Sizes:
+def sizes_of(model: Description, data: ArrayInput, at: Rows) -> Sizes:
     """For the rows `at`, from the columns of `data` that gave the fit its own."""
     own = (
         Sizes(None, None) if at.frame is None else _from_columns(at.frame, as_pandas(data), model.has_trials)
@@ -53,7 +53,7 @@ def _from_columns(frame: Frame, table: pd.DataFrame, has_trials: bool) -> Sizes:
     return Sizes(*(None if part is None else part[frame.rows] for part in found))
 
 
-def given_sizes(model: Description, values: Any, name: str, data: Any, at: Rows) -> np.ndarray:
+def given_sizes(model: Description, values: ArrayInput, name: str, data: ArrayInput, at: Rows) -> np.ndarray:
     """Weights or trials (n,) that a user gives for the rows `at`: a column of `data`, or a value a row."""
     n = at.X.shape[1]
     if isinstance(values, str):
@@ -87,7 +87,8 @@ def _trials(response: Node, table: pd.DataFrame) -> np.ndarray | None:
     table = with_blank_successes(response, table)
     if not set(response.names()) <= set(map(str, table.columns)):
         return None
-    frame, trials = build(f"{response.text} ~ 1", table), np.full(len(table), np.nan)
+    frame = build(f"{response.text} ~ 1", table)
+    trials = np.full(len(table), np.nan)
     trials[frame.rows] = frame.trials
     return trials
 
@@ -122,6 +123,6 @@ def were_trained_on(model: Description, at: Rows) -> bool:
     return bool(shared.any() and (trained.to_numpy()[places[shared]] == new[shared]).all())
 
 
-def _fingerprints(X: np.ndarray, y: Any, codes: list[np.ndarray]) -> np.ndarray:
+def _fingerprints(X: np.ndarray, y: ArrayInput, codes: list[np.ndarray]) -> np.ndarray:
     rows = pd.DataFrame(np.column_stack([X, y, *codes]).astype(np.float32))
     return pd.util.hash_pandas_object(rows, index=False).to_numpy()

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from ..numerics.status import Status
-from .structure import Members
+from .operands import Members
 
 
 class Solution(NamedTuple):

@@ -3,23 +3,21 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
-from ..core.crossed import Cells, Crossed
+from ..core.crossed import Crossed
 from ..core.nested import Nested
 from ..core.structure import Structure
 from ..covariance import Blocks, roots
-from ..runtime import Batched, bucket, pad
+from ..numerics.transforms import Values
+from ..runtime import Batched, bucket
+from .cells import cells_of
+from .operands import Members, Operand, operand, take
 
 _STATIC = {"static": True}
 MAX_DENSE = 12_000  # effects outside the biggest factor; their block needs about 100 bytes an entry
-_MAX_ENTRIES = 400_000_000
-_PRODUCT_SPEEDUP = 150  # multiply-adds in a dense product for the time of one scattered pair
-
-Members: TypeAlias = np.ndarray | slice | list[int]  # some of a batch, by position or by a mask
 
 
 @jax.tree_util.register_dataclass
@@ -37,7 +35,7 @@ class Factor:
     def width(self) -> int:
         return self.Z.shape[-1]
 
-    def take(self, members: Any) -> "Factor":
+    def take(self, members: Members) -> "Factor":
         return replace(self, codes=take(self.codes, members), Z=take(self.Z, members))
 
     def level_sums(self, values: np.ndarray) -> np.ndarray:
@@ -46,16 +44,6 @@ class Factor:
         size, count, _ = values.shape
         cells = codes + self.levels * np.arange(size * count).reshape(size, count, 1)
         return np.bincount(cells.ravel(), values.ravel(), size * count * self.levels).reshape(size, count, -1)
-
-
-def take(array: Any, members: Any) -> Any:
-    """Some members of an array whose batch axis may be shared."""
-    return array if array is None or len(array) == 1 else array[members]
-
-
-def operand(array: np.ndarray, shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
-    """A kernel's argument, padded to `shape`."""
-    return pad(array[0], shape, dtype) if len(array) == 1 else Batched(array, shape, dtype)
 
 
 @jax.tree_util.register_dataclass
@@ -68,10 +56,10 @@ class Covariances:
     levels: tuple[int, ...] = field(metadata=_STATIC)
     scalings: tuple[np.ndarray, ...]  # (B, q, q): the kernel's covariates are Z @ scaling
 
-    def take(self, members: Any) -> "Covariances":
+    def take(self, members: Members) -> "Covariances":
         return replace(self, scalings=tuple(take(scaling, members) for scaling in self.scalings))
 
-    def _in_given_order(self, parts: Iterable[Any]) -> list[Any]:
+    def _in_given_order(self, parts: Iterable[Values]) -> list[Values]:
         return [part for _, part in sorted(zip(self.order, parts, strict=True), key=lambda pair: pair[0])]
 
     @property
@@ -79,7 +67,7 @@ class Covariances:
         """For each factor in the user's order, the correlated block that each effect belongs to."""
         return self._in_given_order(np.repeat(np.arange(len(sizes)), sizes) for sizes in self.blocks)
 
-    def roots(self, theta: Any) -> list[Any]:
+    def roots(self, theta: Values) -> list[Values]:
         """Each factor's L (B, q, q) on the user's covariates, in the user's order."""
         return self._in_given_order(
             s @ L for s, L in zip(self.scalings, roots(theta, self.blocks), strict=True)
@@ -98,8 +86,8 @@ class Layout:
     structure: Structure
     covariances: Covariances
 
-    def take(self, members: Any) -> "Layout":
-        def some(leaf: Any) -> Any:
+    def take(self, members: Members) -> "Layout":
+        def some(leaf: Operand) -> Operand:
             return replace(leaf, array=leaf.array[members]) if isinstance(leaf, Batched) else leaf
 
         return Layout(jax.tree.map(some, self.structure), self.covariances.take(members))
@@ -189,101 +177,31 @@ def _lower_scaling(factor: Factor, used: np.ndarray) -> np.ndarray:
     return _scaling(backwards, used)[:, ::-1, ::-1]
 
 
-def _chain(factors: Sequence[Factor], parents: Sequence[Any], rows: int, least: int) -> Nested:
+def _chain(factors: Sequence[Factor], parents: Sequence[np.ndarray], rows: int, least: int) -> Nested:
+    """Nested factors, which share the covariates that they have in common."""
     columns: list[np.ndarray] = []
 
     def position(column: np.ndarray) -> int:
-        same = [k for k, known in enumerate(columns) if np.array_equal(known, column)]
-        columns.extend([] if same else [column])
-        return same[0] if same else len(columns) - 1
+        for k, earlier in enumerate(columns):
+            if np.array_equal(earlier, column):
+                return k
+        columns.append(column)
+        return len(columns) - 1
 
     uses = tuple(tuple(position(factor.Z[..., j]) for j in range(factor.width)) for factor in factors)
-    levels = tuple(_padded_levels(factor.levels, least) for factor in factors)
+    # A dense block's cost is cubic, so its factors, which ask for no least size, get little padding.
+    levels = tuple(bucket(f.levels, least) if least else -(-f.levels // 8) * 8 for f in factors)
     lengths = zip((factors[0].codes, *parents), (rows, *levels), strict=False)
-    intercepts = len(columns) == 1 and (columns[0] == 1).all()
-    return Nested(
-        index=tuple(operand(index, (length,), np.int32) for index, length in lengths),
-        covariates=None
-        if intercepts
-        else operand(np.stack(np.broadcast_arrays(*columns), 1), (len(columns), rows)),
-        uses=uses,
-        levels=levels,
-        blocks=tuple(factor.blocks for factor in factors),
-    )
-
-
-def _padded_levels(levels: int, least: int) -> int:
-    """A dense block's cost is cubic, so its factors, which ask for no least size, get little padding."""
-    return bucket(levels, least) if least else -(-levels // 8) * 8
+    index = tuple(operand(codes, (length,), np.int32) for codes, length in lengths)
+    covariates = None
+    if len(columns) > 1 or (columns[0] != 1).any():
+        covariates = operand(np.stack(np.broadcast_arrays(*columns), 1), (len(columns), rows))
+    return Nested(index, covariates, uses, levels, tuple(factor.blocks for factor in factors))
 
 
 def _crossed(factors: Sequence[Factor], rows: int, least: int) -> Crossed:
-    parts = tuple(_chain([factor], [], rows, 0 if f else least) for f, factor in enumerate(factors))
-    starts = np.cumsum([0] + [part.levels[0] for part in parts[1:] for _ in part.uses[0]])
-    size, members = int(starts[-1]), max(len(factor.codes) for factor in factors)
-    found = []
-    for member in range(members):
-        head, *others = (take(factor.codes, [member])[0].astype(np.int64) for factor in factors)
-        columns = np.repeat(others, [factor.width for factor in factors[1:]], 0) + starts[:-1, None]
-        keys, of_entry = _distinct(head * size + columns, factors[0].levels * size)
-        found.append((pad(of_entry, (len(columns), rows), np.int32).ravel(), keys // size, keys % size))
-    counts = [np.bincount(level) for _, level, _ in found]
-    n_pairs, n_full = max(int((c * (c + 1) // 2).sum()) for c in counts), parts[0].levels[0] * size
-    if min(n_pairs, n_full) > _MAX_ENTRIES:
-        raise ValueError(
-            f"The levels of {factors[0].name} link {n_pairs:,} pairs of other random effects; "
-            f"the limit is {_MAX_ENTRIES:,}."
-        )
-    n_cells = bucket(
-        max(len(level) for _, level, _ in found) + 1, 2 * least
-    )  # the spare cell stays 0, for padding
-    of_entry, level, column = zip(*found, strict=True)
-    pairs = None
-    if _PRODUCT_SPEEDUP * n_pairs < n_full * size or n_full > _MAX_ENTRIES:
-        listed = zip(
-            *(
-                _pairs(c, at, size, bucket(n_pairs), n_cells - 1)
-                for c, at in zip(counts, column, strict=True)
-            ),
-            strict=True,
-        )
-        pairs = tuple(_stacked(part, bucket(n_pairs)) for part in listed)
-    return Crossed(
-        parts,
-        Cells(
-            _stacked(of_entry, len(of_entry[0])), _stacked(level, n_cells), _stacked(column, n_cells), pairs
-        ),
-    )
-
-
-def _distinct(keys: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted distinct keys, and each key's place among them."""
-    if bound > 30 * keys.size:
-        distinct, place = np.unique(keys, return_inverse=True)
-        return distinct, place.reshape(keys.shape)
-    seen = np.zeros(bound, bool)
-    seen[keys] = True
-    distinct, place = np.flatnonzero(seen), np.empty(bound, np.int32)
-    place[distinct] = np.arange(len(distinct))
-    return distinct, place[keys]
-
-
-def _pairs(
-    counts: np.ndarray, column: np.ndarray, size: int, length: int, spare: int
-) -> tuple[np.ndarray, ...]:
-    """Each cell with every cell up to it in its level, and where their product goes."""
-    first = np.repeat(np.cumsum(counts) - counts, counts).astype(np.int32)
-    # By column, so that the scatter fills one row of the block at a time.
-    cells = np.argsort(column, kind="stable").astype(np.int32)
-    partners = cells - first[cells] + 1
-    later = np.repeat(cells, partners)
-    earlier = np.arange(len(later), dtype=np.int32) + np.repeat(
-        first[cells] - (np.cumsum(partners, dtype=np.int32) - partners), partners
-    )
-    place = np.repeat(column[cells].astype(np.int32) * size, partners) + column.astype(np.int32)[earlier]
-    return np.pad(later, (0, length - len(later)), constant_values=spare), earlier, place
-
-
-def _stacked(members: Sequence[np.ndarray], length: int) -> Any:
-    padded = [pad(member, (length,), np.int32) for member in members]
-    return padded[0] if len(padded) == 1 else Batched(np.stack(padded), None, np.int32)
+    head, *others = factors
+    parts = (_chain([head], [], rows, least), *(_chain([factor], [], rows, 0) for factor in others))
+    codes = [factor.codes for factor in others for _ in range(factor.width)]
+    levels = [part.levels[0] for part in parts[1:] for _ in part.uses[0]]
+    return Crossed(parts, cells_of(head.name, head.codes, parts[0].levels[0], codes, levels, rows, 2 * least))

@@ -92,7 +92,11 @@ def settings_for(arrays: Arrays, labels: Labels, n_agq: int, curvature: str | No
         )
         return settings
     if curvature is not None:
-        require_choice("curvature", curvature, "observed", *["expected"] * likelihood.family.exponential)
+        require_choice(
+            "curvature",
+            curvature,
+            *(("observed", "expected") if likelihood.family.exponential else ("observed",)),
+        )
         expected = curvature == "expected" and not likelihood.canonical
         settings = settings._replace(method=settings.method._replace(expected=expected))
     if n_agq == 1 or likelihood.quadratic:

@@ -45,7 +45,8 @@ class Traits(NamedTuple):
 
     def sides(self, y: np.ndarray, trials: np.ndarray | float) -> np.ndarray:
         """The direction in which eta makes each outcome certain, or 0 if neither does."""
-        (low, high), (lowest, highest) = self.range, self.certain
+        low, high = self.range
+        lowest, highest = self.certain
         return self.side(low) * (y == lowest) + self.side(high) * (y == highest * trials)
 
 

@@ -4,7 +4,7 @@ All are forward-mode: `where` then discards the other branch's NaN, so a link ne
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -31,6 +31,6 @@ def derivatives(function: Callable[[Array], Array], x: Array, order: int) -> tup
     return (*lower, slope)
 
 
-def partials(function: Callable[[Array], Any], parameters: Array) -> Any:
+def partials(function: Callable[[Array], T], parameters: Array) -> T:
     """Derivatives in a short, possibly empty, parameter vector, which becomes each output's first axis."""
     return jax.vmap(lambda d: jax.jvp(function, (parameters,), (d,))[1])(jnp.eye(parameters.size))

@@ -16,9 +16,9 @@ from ..model.building import from_frame
 from ..model.description import Description
 from ..model.inputs import Inputs, check_likelihood, inputs_of
 from ..model.limits import check_design
+from ..model.operands import take
 from ..model.options import Options
 from ..model.problem import Problem
-from ..model.structure import take
 from ..results.fit import Fit, fit_of
 
 _ENTRIES = 1 << 23  # of the design matrices of one call

@@ -85,7 +85,8 @@ class Lanes(NamedTuple):
 
     def curvature(self, coef: Array) -> Array:
         """Each row's second derivative, kept positive by a share of its expectation if it need not be."""
-        likelihood, eta = self.likelihood, self.predictor(coef)
+        likelihood = self.likelihood
+        eta = self.predictor(coef)
         observed = derivatives(self._losses, eta, 2)[2]
         if likelihood.family.is_concave_under(likelihood.link):
             return observed
@@ -110,7 +111,8 @@ class Lanes(NamedTuple):
     def _losses(self, eta: Array) -> Array:
         if self.likelihood.canonical and self.likelihood.family.takes_trials:
             # The logit needs none of the family's guards, which would take a logarithm in every slope.
-            y, (log_p, log_q) = self.response.y, self.likelihood.link.log_of_probs(eta)
+            y = self.response.y
+            log_p, log_q = self.likelihood.link.log_of_probs(eta)
             return -self.response.weights * (y * log_p + (1 - y) * log_q)
         return -self.likelihood.kernel(eta, unit_extras(self.likelihood), self.response)
 

@@ -27,7 +27,8 @@ def fit_null(likelihood: Likelihood, X: Array, response: Response, offset: Array
     """One fit, on the unpenalised columns `X`."""
     model = Model(likelihood, response, orthonormalise(X, response.weights), offset).prepared()
     optimum = optimise(model)
-    eta, extra = model.fixed(optimum.x), unit_extras(likelihood)
+    eta = model.fixed(optimum.x)
+    extra = unit_extras(likelihood)
     kernel, scores = with_slope(lambda eta: likelihood.kernel(eta, extra, model.response), eta)
     saturated = likelihood.family.saturated({}, model.response).sum()
     separated = likelihood.family.discrete & (optimum.covariance.trace() > _LOOSEST)

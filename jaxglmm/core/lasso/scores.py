@@ -34,7 +34,8 @@ def risk_order(likelihood: Likelihood, eta: Array) -> Array:
 def _deviance(likelihood: Likelihood, eta: Array, response: Response) -> Array:
     if not likelihood.family.takes_trials:
         return likelihood.deviance(eta, unit_extras(likelihood), response)
-    low, high = math.log(_SUREST), math.log1p(-_SUREST)
+    low = math.log(_SUREST)
+    high = math.log1p(-_SUREST)
     log_p, log_q = (
         jnp.where(jnp.isnan(part), low, jnp.clip(part, low, high))
         for part in likelihood.link.log_of_probs(eta)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,6 +15,7 @@ from ...links import LinkLike
 from ...model.inputs import check_likelihood, likelihood_operand
 from ...model.traits import traits_of
 from ...numerics.derivatives import derivatives, with_slope
+from ...numerics.transforms import Transform, Values
 from ...runtime import run
 
 _ETAS = np.arange(-400, 401) / 10
@@ -26,24 +27,45 @@ _ORDERS = ["value", "first", "second", "third", "fourth"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LinkCheck(Reported):
-    """`accurate` has the stretch of eta, within [-40, 40], on which each derivative keeps six digits."""
+    """What `check_link` found.
+
+    Attributes:
+        link: the link's name and values.
+        family: the family's name.
+        range: the lowest and highest mean.
+        direction: "increasing", "decreasing" or "not monotone".
+        log_concave: whether the log-likelihood is concave in eta. If not, fits use several starts.
+        accurate: the stretch of eta, within [-40, 40], on which each derivative keeps six digits.
+        problems: a sentence for each fault.
+    """
 
     link: str
     family: str
     range: tuple[float, float]
-    direction: str  # "increasing", "decreasing" or "not monotone"
+    direction: str
     log_concave: bool
     accurate: pd.DataFrame
     problems: tuple[str, ...]
 
     def to_frame(self) -> pd.DataFrame:
+        """Tabulate the accuracy.
+
+        Returns:
+            `accurate`, with the derivative's order as a column.
+        """
         return self.accurate.reset_index()
 
     @property
     def monotone(self) -> bool:
+        """Whether the mean only rises or only falls."""
         return self.direction != "not monotone"
 
     def summary(self) -> Report:
+        """Describe the check.
+
+        Returns:
+            Text, which shows as HTML in a notebook.
+        """
         facts = {
             "Range of the mean": "{:g} to {:g}".format(*self.range),
             "Direction": self.direction,
@@ -60,14 +82,22 @@ class LinkCheck(Reported):
 class _Probed(NamedTuple):
     """On a stencil to each side of each eta: (etas, 2, points)."""
 
-    mean: Any
-    slope: Any
-    densities: Any  # (orders, outcomes, ...)
-    mismatch: Any  # between the mean and what the link's logarithms make it
+    mean: Values
+    slope: Values
+    densities: Values  # (orders, outcomes, ...)
+    mismatch: Values  # between the mean and what the link's logarithms make it
 
 
 def check_link(link: LinkLike, family: str | Family = "binomial") -> LinkCheck:
-    """Probe a link's range, direction, log-concavity and accuracy. Free parameters are at their starts."""
+    """Probe a link's range, direction, log-concavity and accuracy.
+
+    Args:
+        link: a name, an inverse link or a `Link`. Free parameters are tried at their starts.
+        family: the family to check it for.
+
+    Returns:
+        The findings, and a sentence for each problem.
+    """
     likelihood = check_likelihood(family, link)
     if any(len(value) > 1 for value in likelihood.link.values.values()):
         raise ValueError("check_link takes one value of each link parameter.")
@@ -81,12 +111,14 @@ def check_link(link: LinkLike, family: str | Family = "binomial") -> LinkCheck:
         if held.shape
         else [end * np.inf if abs(end) > 1e6 else end for end in traits.limits]
     )
-    seen, (low, high) = np.concatenate([means, limits]), traits.range
+    seen = np.concatenate([means, limits])
+    low, high = traits.range
     span = float(np.nanmin(seen)), float(np.nanmax(seen))
     with np.errstate(all="ignore"):
         allowed = np.where((means >= low) & (means <= high), means, np.nan)
         steps = np.diff(allowed) / np.abs(allowed[1:])
-        rises, falls = (steps > 1e-12).any(), (steps < -1e-12).any()
+        rises = (steps > 1e-12).any()
+        falls = (steps < -1e-12).any()
         direction = "not monotone" if rises and falls else "increasing" if rises else "decreasing"
         accurate = _accurate(found)
         problems = _problems(found, likelihood, span, direction, accurate)
@@ -97,12 +129,12 @@ def check_link(link: LinkLike, family: str | Family = "binomial") -> LinkCheck:
 
 def _probe(likelihood: Likelihood) -> _Probed:
     offsets = _STEP * np.arange(_STENCIL)
-    eta, link, family = (
-        jnp.asarray(_ETAS[:, None, None] + [-offsets, offsets]),
-        likelihood.link,
-        likelihood.family,
+    eta = jnp.asarray(_ETAS[:, None, None] + [-offsets, offsets])
+    link = likelihood.link
+    family = likelihood.family
+    outcomes = np.array([0.0, 1.0] if family.models_probability else [_plain_outcome(family)]).reshape(
+        -1, 1, 1, 1
     )
-    outcomes = np.array([0.0, 1.0] if family.takes_trials else [1.0]).reshape(-1, 1, 1, 1)
     response = family.prepare(Response(jnp.asarray(outcomes), jnp.ones(())))
     extra = jnp.array([p.start for p in likelihood.extras])
     densities = derivatives(lambda eta: likelihood.kernel(eta, extra, response), eta, len(_ORDERS) - 1)
@@ -114,6 +146,16 @@ def _probe(likelihood: Likelihood) -> _Probed:
     return _Probed(mean, slope, jnp.stack(densities), mismatch)
 
 
+def _plain_outcome(family: Family) -> float:
+    """1, or a central value where the family does not allow that."""
+    support = family.support
+    if support is None or support.contains(np.float64(1)):
+        return 1.0
+    return (
+        support.lower if support.discrete else float(Transform(support.lower, support.upper).constrain(0.0))
+    )
+
+
 def _accurate(found: _Probed) -> pd.DataFrame:
     """The longest stretch without noise. A kink spoils the stencil on one side only, and so passes."""
     gain = math.sqrt(math.comb(2 * _STENCIL - 2, _STENCIL - 1))
@@ -121,7 +163,7 @@ def _accurate(found: _Probed) -> pd.DataFrame:
     relative = np.nan_to_num(noise / np.maximum(np.abs(found.densities).max(-1), 1), nan=np.inf)
     # A mean that has rounded to a constant is smooth, and wrong.
     still = (np.diff(found.densities[0]) == 0).any(-1).all(0).all(-1)
-    rows: list[Any] = []
+    rows: list[np.ndarray] = []
     for good in (relative.min(-1) < _DIGITS).all(1) & ~still:
         if rows:  # a derivative is no better than the one below it
             good &= np.clip(_ETAS, *rows[-1]) == _ETAS
@@ -134,24 +176,32 @@ def _accurate(found: _Probed) -> pd.DataFrame:
 def _problems(
     found: _Probed, likelihood: Likelihood, span: tuple[float, float], direction: str, accurate: pd.DataFrame
 ) -> tuple[str, ...]:
-    (low, high), link = likelihood.family.range, likelihood.link
+    low, high = likelihood.family.range
+    link = likelihood.link
     leaves = span[0] < low - 1e-9 or span[1] > high + 1e-9
     change = np.diff(found.mean[..., 3:6:2])[..., 0] * [-1, 1] / (2 * _STEP)
     error = np.abs(change - found.slope[..., 4]) / (np.abs(change) + 1e-6 * np.abs(found.mean[..., 4]) + 1e-6)
     wrong_slope = (error > 0.02).all(-1) & (np.abs(_ETAS) > 0.05)
     first, last = accurate.iloc[-1]
     remedy = "log_probs" if likelihood.family.takes_trials else "log_mean"
-    problems = {
-        f"The mean leaves the family's range, {low:g} to {high:g}, so a fit may end on a boundary.": leaves,
-        "The link is not monotone, so different coefficients can give the same means.": direction
-        == "not monotone",
-        f"Its derivative disagrees with its values, as at eta = {_ETAS[wrong_slope.argmax()]:g}. Check any "
-        "custom_jvp rule, stop_gradient or rounding.": wrong_slope.any(),
-        f"Its {remedy} disagrees with its inverse.": (found.mismatch > 1e-8).any(),
-        f"Outside eta = {first:g} to {last:g} it loses accuracy, by rounding, overflow or clipping. "
-        + (
-            f"Supply {remedy}, as in Link(inverse, {remedy}=...), and do not clip."
-            * (getattr(link, remedy) is None)
-        ): not leaves and not (first == _ETAS[0] and last == _ETAS[-1]),
-    }
-    return tuple(text.strip() for text, present in problems.items() if present)
+    problems = []
+    if leaves:
+        problems.append(
+            f"The mean leaves the family's range, {low:g} to {high:g}, so a fit may end on a boundary."
+        )
+    if direction == "not monotone":
+        problems.append("The link is not monotone, so different coefficients can give the same means.")
+    if wrong_slope.any():
+        problems.append(
+            f"Its derivative disagrees with its values, as at eta = {_ETAS[wrong_slope.argmax()]:g}. Check "
+            "any custom_jvp rule, stop_gradient or rounding."
+        )
+    if (found.mismatch > 1e-8).any():
+        problems.append(f"Its {remedy} disagrees with its inverse.")
+    if not leaves and (first, last) != (_ETAS[0], _ETAS[-1]):
+        problems.append(
+            f"Outside eta = {first:g} to {last:g} it loses accuracy, by rounding, overflow or clipping."
+        )
+        if getattr(link, remedy) is None:
+            problems[-1] += f" Supply {remedy}, as in Link(inverse, {remedy}=...), and do not clip."
+    return tuple(problems)

@@ -18,6 +18,12 @@ def goodness_of_link(fit: Fit) -> pd.DataFrame:
 
     Pregibon's adds its square. For a binomial fit, Stukel's adds the square on each side of zero, to test
     the tails apart. A small p-value means a wrong link, or a missing transform or interaction.
+
+    Args:
+        fit: a GLM, a mixed model or a batch, with its rows.
+
+    Returns:
+        A row for each test, with its `statistic`, `df` and `p_value`.
     """
     return _tests(estimates_of(fit, "goodness_of_link"))
 

@@ -152,7 +152,8 @@ def learn_link(
     link = _with_uncertainty(spline(best.log_slopes[0].tolist(), float(centre), float(spacing)), best)
     solution = logit.solution._replace(x=best.x, covariance=best.covariance, modes=best.modes)
     held = Fit(replace(logit.with_model(likelihood=check_likelihood("binomial", link)), solution=solution))
-    loglik, edf = best.loglik.item(), best.edf.item()
+    loglik = best.loglik.item()
+    edf = best.edf.item()
     return LearnedLink(
         link, held.coef, held.se, held.re_sd, loglik, edf, penalties[chosen].item(), Fit(logit), held
     )

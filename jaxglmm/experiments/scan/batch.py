@@ -14,9 +14,9 @@ from ...inference.estimates import Estimates
 from ...links import Link
 from ...links.integrated import with_integrated_tails
 from ...model.inputs import Inputs
+from ...model.operands import operand, take
 from ...model.options import Options
 from ...model.problem import Problem
-from ...model.structure import operand, take
 from ...model.traits import traits_of
 from ...numerics.status import Status
 from ...runtime import Batched, bucket, run

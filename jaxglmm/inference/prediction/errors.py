@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ...core import modes
-from ...model.structure import Factor, lay_out, operand
+from ...model.operands import operand
+from ...model.structure import Factor, lay_out
 from ...runtime import bucket, run
 from ..estimates import Estimates
 from .predictor import pieces

@@ -12,7 +12,7 @@ from ...model import messages
 from ...model.checks import require_choice
 from ...model.linear_predictor import linear, margins
 from ...model.new_rows import Rows, rows_of
-from ...model.structure import take
+from ...model.operands import take
 from .. import degrees, wald
 from ..estimates import Estimates
 from .errors import given_modes

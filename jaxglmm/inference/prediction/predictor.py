@@ -10,8 +10,8 @@ from ...model import messages
 from ...model.inputs import likelihood_operand
 from ...model.linear_predictor import linear, margins
 from ...model.new_rows import Rows, rows_of
+from ...model.operands import operand
 from ...model.problem import Problem
-from ...model.structure import operand
 from ...model.traits import traits_of
 from ...numerics.rules import hermite, trapezoid
 from ...runtime import bucket, run

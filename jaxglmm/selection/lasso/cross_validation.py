@@ -7,7 +7,7 @@ import numpy as np
 from ...core import metrics
 from ...core.lasso import Path, scores
 from ...model.inputs import take_link
-from ...model.structure import take
+from ...model.operands import take
 from ...runtime import run
 from .problem import Jobs, Problem
 from .solve import Solver

@@ -8,7 +8,7 @@ import numpy as np
 from ...core.lasso import Lanes
 from ...families import Likelihood, Response
 from ...model.inputs import Inputs, take_link
-from ...model.structure import take
+from ...model.operands import take
 from ...runtime import bucket, pad
 
 NARROW = 128  # the most columns, the intercept's included, for which each lane keeps a Hessian

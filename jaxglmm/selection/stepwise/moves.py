@@ -11,9 +11,9 @@ from ...core.model import Model
 from ...core.stepwise import Moves, Position, step
 from ...fitting.solve import solve
 from ...model.inputs import Inputs, likelihood_operand
+from ...model.operands import operand, take
 from ...model.problem import Problem
 from ...model.solution import Solution
-from ...model.structure import operand, take
 from ...model.traits import Traits, traits_of
 from ...numerics.status import Status
 from ...runtime import Derived, avoid_batch_of_one, bucket, run
