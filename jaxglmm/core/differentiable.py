@@ -61,7 +61,7 @@ class Settings(NamedTuple):
         if self.nodes == 1:
             return ()
         nodes, log_weights, count = hermite(self.nodes)
-        return (Rule(jnp.asarray(nodes), jnp.asarray(log_weights), count),) * self.depth
+        return (Rule(jnp.asarray(nodes), jnp.asarray(log_weights), int(count)),) * self.depth
 
 
 class Maximum(NamedTuple):
