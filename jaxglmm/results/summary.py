@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..design import Spec
 from ..fitting.accuracy import LARGEST_MOVE
 from ..inference import degrees, residuals, targets
 from ..inference.estimates import Estimates
@@ -49,17 +50,23 @@ def of_fit(fit: Estimates) -> Report:
     return Report(_title(fit), [*sections, _test_note(fit), _other_estimates(fit), *_notes(fit)])
 
 
+def row_facts(spec: Spec | None, rows_used: np.ndarray, n_dropped: int) -> dict[str, str]:
+    """What counts as a success, and the rows that a fit or a batch's members used."""
+    facts = {}
+    if spec is not None and spec.response_labels is not None:
+        failure, success = spec.response_labels
+        facts["Success"] = f"{spec.response} = {success} (against {failure})"
+    fewest, most = np.min(rows_used), np.max(rows_used)
+    facts["Rows"] = f"{most}" if fewest == most else f"{fewest} to {most}"
+    if n_dropped:
+        facts["Rows"] += f" ({n_dropped} dropped for missing values)"
+    return facts
+
+
 def _data_facts(fit: Estimates) -> dict[str, Any]:
     """The model, and the rows that it was fitted to."""
-    facts: dict[str, Any] = {"Formula": fit.formula, "Family": _link(fit)}
-    if fit.spec is not None and fit.spec.response_labels is not None:
-        failure, success = fit.spec.response_labels
-        facts["Success"] = f"{fit.spec.response} = {success} (against {failure})"
-    fewest, most = fit.model.rows_used.min(), fit.model.rows_used.max()
-    facts["Rows"] = f"{most}" if fewest == most else f"{fewest} to {most}"
-    if fit.model.n_dropped:
-        facts["Rows"] += f" ({fit.model.n_dropped} dropped for missing values)"
-    return {name: value for name, value in facts.items() if value}
+    facts = {"Formula": fit.formula} if fit.formula else {}
+    return facts | {"Family": _link(fit)} | row_facts(fit.spec, fit.model.rows_used, fit.model.n_dropped)
 
 
 def _facts(fit: Estimates) -> dict[str, Any]:
