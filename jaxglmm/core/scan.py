@@ -14,7 +14,7 @@ from .model import Model, to_coordinates
 HISTORY = 4  # the earlier fits from which each start is extrapolated
 TIE = 1e-12  # a log-probability this near the cutoff's is on it
 
-Grid = dict[str, Array]
+Points = dict[str, Array]
 
 
 class Outcomes(NamedTuple):
@@ -52,18 +52,18 @@ def score(link: Link, eta: Array, outcomes: tuple[Outcomes, Outcomes], cutoff: A
     )
 
 
-def frozen(link: Link, grid: Grid, eta: Array, outcomes: tuple[Outcomes, Outcomes], cutoff: Array) -> Score:
+def frozen(link: Link, grid: Points, eta: Array, outcomes: tuple[Outcomes, Outcomes], cutoff: Array) -> Score:
     """The score of one linear predictor at each point of the grid."""
     return jax.vmap(lambda values: score(link.fix(**values), eta, outcomes, cutoff))(grid)
 
 
-def log_probs(link: Link, grid: Grid, eta: Array) -> tuple[Array, Array]:
+def log_probs(link: Link, grid: Points, eta: Array) -> tuple[Array, Array]:
     return jax.vmap(lambda values: link.fix(**values).log_of_probs(eta))(grid)
 
 
 def refitted(
     model: Model,
-    grid: Grid,
+    grid: Points,
     extrapolation: Array,
     start: Array,
     outcomes: tuple[Outcomes, Outcomes],
@@ -91,10 +91,10 @@ def refitted(
     return lax.scan(step, jnp.tile(first, (HISTORY, 1)), (grid, extrapolation))[1]
 
 
-def crossing(link: Link, grid: Grid, cutoff: Array) -> Array:
+def crossing(link: Link, grid: Points, cutoff: Array) -> Array:
     """The eta at which a monotone link gives this probability, for each point of the grid; else NaN."""
 
-    def one(values: Grid) -> Array:
+    def one(values: Points) -> Array:
         def above(place: Array) -> Array:
             return link.fix(**values).mean(jnp.sinh(place)) > cutoff
 

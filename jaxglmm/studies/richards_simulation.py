@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from .. import links
-from ..experiments.scan.batch import Batch, linear_predictor
-from ..experiments.scan.grid import Grid
+from ..experiments.scan.batch import ScanBatch, linear_predictor
+from ..experiments.scan.grid import LinkGrid
 from ..inference import prediction, ratio
 from ..inference.estimates import Estimates
 from ..model.description import Description
@@ -38,7 +38,7 @@ def simulate(
     for name, values in counts.items():
         if not (len(values) and all(isinstance(value, int | np.integer) and value > 0 for value in values)):
             raise ValueError(f"{name} must hold positive whole numbers, not {values!r}.")
-    generator, grid, tables = np.random.default_rng(seed), Grid.of("binomial", "richards", None), {}
+    generator, grid, tables = np.random.default_rng(seed), LinkGrid.of("binomial", "richards", None), {}
     # Every cell is padded to the largest, with idle rows and zero columns, so that all share compiled code.
     rows, width = max(sizes) + test_rows, max(predictors)
     for n, p, kind, m in product(sizes, predictors, kinds, true_m):
@@ -76,14 +76,14 @@ def _predictors(generator: np.random.Generator, shape: tuple[int, int, int], p: 
 
 
 def _analyse(
-    grid: Grid, X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, m: float
+    grid: LinkGrid, X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, m: float
 ) -> pd.DataFrame:
     def fit(link: links.Link) -> Estimates:
         inputs = check_inputs(check_likelihood("binomial", link), X, y, train)
         return Estimates.of(Description.of(Problem.of(inputs, Options()), ("",) * X.shape[2]))
 
     logit, true, free = fit(links.logit), fit(links.richards(m)), fit(links.richards())
-    correct = Batch(grid, logit, test[None], 0.5).frozen().correct
+    correct = ScanBatch(grid, logit, test[None], 0.5).frozen().correct
     frozen, plain = (correct[np.arange(len(X)), at, 1] for at in (grid.best(correct[..., 0]), -1))
     probability = prediction.means(free, linear_predictor(free)).value
     failed = logit.raw.failed | true.raw.failed | free.raw.failed

@@ -45,7 +45,7 @@ def with_every_bin(data: Any, bins: Bins) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class SplitDesign:
     """A covariate set on every split. Bins, splines and scalings are learnt from its training rows."""
 
     frame: Frame  # of the stand-in table
@@ -54,13 +54,13 @@ class Design:
     train: np.ndarray  # (members, n)
 
     @classmethod
-    def of(cls, frame: Frame, data: Any, bins: Bins, train: np.ndarray) -> "Design":
+    def of(cls, frame: Frame, data: Any, bins: Bins, train: np.ndarray) -> "SplitDesign":
         table = frame.data.reset_index(drop=True)
         bins = {name: options for name, options in bins.items() if name in table}
         raw = {name: as_pandas(data)[name].array[frame.rows] for name in bins}
         return cls(frame, table.assign(**raw), bins, train)
 
-    def with_terms(self, labels: Sequence[str]) -> "Design":
+    def with_terms(self, labels: Sequence[str]) -> "SplitDesign":
         return replace(self, frame=build(self.frame.spec.with_terms(labels), self.frame.data))
 
     @cached_property

@@ -14,7 +14,7 @@ from ...inference import metrics
 from ...model import messages
 from ...model.checks import numbers
 from ...runtime import takes_executor
-from .design import Design, fold_labels, formula_of, with_every_bin
+from .design import SplitDesign, fold_labels, formula_of, with_every_bin
 from .methods import Fitted, check_method
 from .result import Resplits
 
@@ -63,7 +63,7 @@ def resplit(
     readers = {name: _fixed_score(data, column, frame.rows) for name, (column, _) in fixed.items()}
     folds = folds if any(method.needs_folds for method in chosen.values()) else 1
     labels = fold_labels(splits, frame, test, folds, y if stratify else None, frame.extra.get(groups), seed)  # type: ignore[arg-type]
-    designs = {name: Design.of(each, data, binning, labels > 0) for name, each in frames.items()}
+    designs = {name: SplitDesign.of(each, data, binning, labels > 0) for name, each in frames.items()}
     train = labels[:-1] > 0
     with messages.quietly():  # failed fits and undefined AUCs are counted once, below
         fitted = {(m, s): chosen[m].fit(design, labels) for s, design in designs.items() for m in chosen}

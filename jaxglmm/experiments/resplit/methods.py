@@ -16,7 +16,7 @@ from ...results.regression import fit_glm
 from ...selection.lasso import fit_lasso
 from ...selection.lasso.checks import check_penalty_factors
 from ...selection.stepwise.interface import fit_stepwise, searchable
-from .design import Design
+from .design import SplitDesign
 
 _SET_BY_THE_STUDY = {"X", "y", "family", "weights", "offset", "trials", "folds", "groups", "seed", "terms"}
 
@@ -33,7 +33,7 @@ class Fitted(NamedTuple):
     fits: Any
 
 
-def _lasso(design: Design, labels: np.ndarray, at: str | float = "min", **options: Any) -> Fitted:
+def _lasso(design: SplitDesign, labels: np.ndarray, at: str | float = "min", **options: Any) -> Fitted:
     frame, spec, X = design.frame, design.frame.spec, design.X[..., 1:]
     if not spec.has_intercept:
         raise ValueError("A penalised fit always has a free intercept: drop the 0 or -1 from the covariates.")
@@ -51,7 +51,7 @@ def _lasso(design: Design, labels: np.ndarray, at: str | float = "min", **option
     )
 
 
-def _stepwise(design: Design, labels: np.ndarray, **options: Any) -> Fitted:
+def _stepwise(design: SplitDesign, labels: np.ndarray, **options: Any) -> Fitted:
     frame, names = design.frame, {}
 
     def design_of(terms: list[str]) -> tuple[Spec, np.ndarray]:
@@ -73,7 +73,7 @@ def _stepwise(design: Design, labels: np.ndarray, **options: Any) -> Fitted:
     return Fitted(*_predictions(found.fits, X, frame.offset), coef, selected, found.status, tuning, found)
 
 
-def _glm(design: Design, labels: np.ndarray, **options: Any) -> Fitted:
+def _glm(design: SplitDesign, labels: np.ndarray, **options: Any) -> Fitted:
     frame, spec = design.frame, design.frame.spec
     fits = fit_glm(design.X, frame.y, weights=labels > 0, offset=frame.offset, **options)
     fits = Fit(fits._estimates.with_model(columns=spec.columns))
@@ -107,7 +107,7 @@ class Method(NamedTuple):
     def needs_folds(self) -> bool:
         return self.function is _lasso
 
-    def fit(self, design: Design, labels: np.ndarray) -> Fitted:
+    def fit(self, design: SplitDesign, labels: np.ndarray) -> Fitted:
         return self.function(design, labels, **self.options)
 
 

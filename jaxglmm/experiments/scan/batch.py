@@ -20,13 +20,13 @@ from ...model.problem import Problem
 from ...model.traits import traits_of
 from ...numerics.status import Status
 from ...runtime import Batched, bucket, run
-from .grid import Grid
+from .grid import LinkGrid
 from .table import tabulated
 
 _ENTRIES = 1 << 22  # of the data that is copied for the fits of one call
 
 
-class Scores(NamedTuple):
+class ScanScores(NamedTuple):
     """(splits, G + 1, ...). `correct` and `loglik` end in an axis for training and testing."""
 
     correct: np.ndarray
@@ -36,10 +36,10 @@ class Scores(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class ScanBatch:
     """`base` has each split's fit at the reference point, and `test` (splits, n) weighs its test rows."""
 
-    grid: Grid
+    grid: LinkGrid
     base: Estimates
     test: np.ndarray
     cutoff: float
@@ -73,7 +73,7 @@ class Batch:
     def crossings(self) -> np.ndarray:
         return self.grid.crossings(self.cutoff)
 
-    def frozen(self) -> Scores:
+    def frozen(self) -> ScanScores:
         """From a table of the link, or row by row where it is too rough or eta too large for that."""
         eta, size, y = linear_predictor(self.base), len(self.grid.points), self.inputs.y
         every, held_out = self.inputs.weights + self.test, self.test > 0
@@ -84,13 +84,13 @@ class Batch:
             correct[rest], loglik[rest] = found.correct[:, :size], found.loglik[:, :size]
         status, coef = self.base.solution.status, self.base.raw.coef
         status, coef = (np.broadcast_to(a[:, None], (len(a), size, *a.shape[1:])) for a in (status, coef))
-        return self._finished(Scores(correct, loglik, status, coef))
+        return self._finished(ScanScores(correct, loglik, status, coef))
 
-    def refitted(self) -> Scores:
+    def refitted(self) -> ScanScores:
         """Ordinary fits follow the grid in one kernel. The rest get the engine's every safeguard."""
         shape = self.inputs.size, len(self.grid.points)
         correct, loglik = np.full((2, *shape, 2), np.nan)
-        scores = Scores(correct, loglik, np.zeros(shape, np.int8), np.zeros((*shape, self.inputs.p)))
+        scores = ScanScores(correct, loglik, np.zeros(shape, np.int8), np.zeros((*shape, self.inputs.p)))
         splits, points = np.nonzero(~self._follow_grid(scores))
         step = max(_ENTRIES // (self.inputs.n * (self.inputs.p if len(self.inputs.X) > 1 else 4)), 2)
         for start in range(0, len(splits), step):
@@ -102,7 +102,7 @@ class Batch:
         inputs = replace(self.inputs.take(splits), likelihood=self.grid.at(points), batched=True)
         return self.base.refitted(Problem.of(inputs, Options()))
 
-    def _follow_grid(self, scores: Scores) -> np.ndarray:
+    def _follow_grid(self, scores: ScanScores) -> np.ndarray:
         """Fills in what it can vouch for, and says where."""
         settled, size = np.zeros(scores.status.shape, bool), len(self.grid.points)
         traits, solution = traits_of(self.grid.at(np.arange(size))), self.base.solution
@@ -122,7 +122,7 @@ class Batch:
         settled[splits] = found.converged & ~self._rounded(found.score)
         return settled
 
-    def _fit_each(self, splits: np.ndarray, points: np.ndarray, scores: Scores) -> None:
+    def _fit_each(self, splits: np.ndarray, points: np.ndarray, scores: ScanScores) -> None:
         fits = self.fits(splits, points)
         scores.status[splits, points], scores.coef[splits, points] = fits.solution.status, fits.raw.coef
         if not self.classifies:
@@ -159,7 +159,7 @@ class Batch:
             found.append(scan.Outcomes(np.resize(rows, size).astype(np.int32), operand(weighted, (2, size))))
         return tuple(found)
 
-    def _finished(self, scores: Scores) -> Scores:
+    def _finished(self, scores: ScanScores) -> ScanScores:
         """With the binomial coefficients, and without numbers from fits that failed."""
         loglik = scores.loglik
         if self.classifies and self.inputs.trials is not None:

@@ -22,7 +22,7 @@ _LARGEST_GAIN = 20  # of an extrapolation on its inputs' errors
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class LinkGrid:
     """`points` (G + 1, k) has the grid, its last parameter moving fastest, and then the reference point."""
 
     likelihood: Likelihood
@@ -33,7 +33,7 @@ class Grid:
     @classmethod
     def of(
         cls, family: Any, link: LinkLike, grid: Any, reference: Mapping[str, float] | None = None
-    ) -> "Grid":
+    ) -> "LinkGrid":
         """The reference is the logit if the link includes it, and otherwise the parameters' starts."""
         likelihood = check_likelihood(family, link)
         axes = _axes(likelihood, _PUBLISHED.get(likelihood.link.name) if grid is None else grid)

@@ -20,9 +20,9 @@ from ...model.options import Options
 from ...model.problem import Problem
 from ...runtime import takes_executor
 from ...selection.screening import check_screening, screen_terms
-from ..resplit.design import Design, fold_labels
-from .batch import Batch
-from .grid import Grid
+from ..resplit.design import SplitDesign, fold_labels
+from .batch import ScanBatch
+from .grid import LinkGrid
 from .result import Scan
 
 MAX_CELLS = 5_000_000
@@ -59,7 +59,7 @@ def scan_link(
         raise ValueError("groups must be the name of a column.")
     if not (isinstance(cutoff, Real) and 0 < float(cutoff) < 1):
         raise ValueError(f"cutoff must lie between 0 and 1, not {cutoff!r}.")
-    points = Grid.of(family, link, grid, reference)
+    points = LinkGrid.of(family, link, grid, reference)
     frame = build(
         formula,
         data,
@@ -80,7 +80,7 @@ def scan_link(
     if splits is not None:  # all rows then train a last member
         strata = inputs.y[0] > 0 if stratify else None
         train = fold_labels(splits, frame, test, 1, strata, frame.extra.get(groups), seed) > 0
-        X = Design.of(frame, data, {}, train).X
+        X = SplitDesign.of(frame, data, {}, train).X
         inputs = replace(
             inputs,
             X=X.reshape(-1, *X.shape[-2:]),
@@ -95,13 +95,13 @@ def scan_link(
         kept = screen_terms(inputs, frame.spec).p_value < screen
         inputs = _without_dropped(inputs, frame, kept)
     base = Estimates.of(Description.of_frame(Problem.of(inputs, Options()), frame))
-    batch = Batch(points, base, every * ~train, float(cutoff))
+    batch = ScanBatch(points, base, every * ~train, float(cutoff))
     result = Scan(batch, batch.refitted() if refit else batch.frozen(), bool(refit), train[:-1], kept)
     _warn(result)
     return result
 
 
-def _inputs(frame: Frame, grid: Grid, likelihood_only: bool) -> Inputs:
+def _inputs(frame: Frame, grid: LinkGrid, likelihood_only: bool) -> Inputs:
     binomial = grid.likelihood.family.takes_trials
     if not likelihood_only and (frame.random or not binomial):
         raise ValueError(

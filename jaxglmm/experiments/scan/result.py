@@ -18,8 +18,8 @@ from ...results.fit import Fit
 from ..paired import paired_tests
 from . import profile as scan_profile
 from . import summary as scan_summary
-from .batch import Batch, Scores, linear_predictor
-from .grid import Grid
+from .batch import ScanBatch, ScanScores, linear_predictor
+from .grid import LinkGrid
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,14 +29,14 @@ if TYPE_CHECKING:
 class Scan(Tabled):
     """Arrays have a member for each split, then one that trains on all rows. `train` is (splits, n)."""
 
-    batch: Batch
-    scores: Scores
+    batch: ScanBatch
+    scores: ScanScores
     refit: bool
     train: np.ndarray
     kept: np.ndarray | None  # by the screening, (members, terms)
 
     @property
-    def grid(self) -> Grid:
+    def grid(self) -> LinkGrid:
         return self.batch.grid
 
     @property

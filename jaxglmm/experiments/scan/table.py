@@ -10,7 +10,7 @@ from numpy.polynomial import chebyshev
 
 from ...core import scan
 from ...runtime import bucket, run
-from .grid import Grid
+from .grid import LinkGrid
 
 _WIDTH = 0.5
 _REACH = 64.0  # the largest eta in the table
@@ -21,7 +21,11 @@ _TO_HIGHEST = np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1))[-2:] 
 
 
 def tabulated(
-    grid: Grid, crossings: np.ndarray, eta: np.ndarray, counts: tuple[np.ndarray, ...], held_out: np.ndarray
+    grid: LinkGrid,
+    crossings: np.ndarray,
+    eta: np.ndarray,
+    counts: tuple[np.ndarray, ...],
+    held_out: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`correct` and `loglik` (splits, points, 2), and the splits for which they can be trusted.
 
@@ -51,7 +55,7 @@ def tabulated(
     return correct, loglik, trusted & within & rising
 
 
-def _table(grid: Grid, first: float, cells: int) -> np.ndarray:
+def _table(grid: LinkGrid, first: float, cells: int) -> np.ndarray:
     """The log-probabilities (2, points, cells, nodes)."""
     nodes = _WIDTH * (first + np.arange(bucket(cells, 48))[:, None] + (1 + _NODES) / 2)
     found = run(scan.log_probs, grid.link, grid.padded, nodes.ravel())

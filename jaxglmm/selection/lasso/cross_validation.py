@@ -9,11 +9,11 @@ from ...core.lasso import Path, scores
 from ...model.inputs import take_link
 from ...model.operands import take
 from ...runtime import run
-from .problem import Jobs, Problem
-from .solve import Solver
+from .problem import Jobs, LassoProblem
+from .solve import PathSolver
 
 
-def cross_validate(solver: Solver, jobs: Jobs, measure: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def cross_validate(solver: PathSolver, jobs: Jobs, measure: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The folds' mean score and its standard error, weighted as in glmnet, and whether a fold gave up."""
     problem = solver.problem
     weights = fold_totals(problem.folds, problem.weights)[jobs.member]
@@ -43,7 +43,7 @@ def fold_totals(folds: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _score(
-    problem: Problem, measure: str, size: int, jobs: Jobs, path: Path
+    problem: LassoProblem, measure: str, size: int, jobs: Jobs, path: Path
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each lane's score on its own fold, which has at most `size` rows, and the points that it solved."""
     held = problem.folds[jobs.member] == jobs.fold[:, None]

@@ -14,7 +14,7 @@ _WIDEST_STEP = 0.7  # the least ratio of neighbouring lambdas that keeps a warm 
 _MOST_AMPLIFIED = 12.0  # the largest absolute sum of a forecast's weights
 
 
-class Grid(NamedTuple):
+class LambdaGrid(NamedTuple):
     """Falling lambdas, as multiples of each lane's unit. Those not `reported` only provide warm starts."""
 
     strengths: np.ndarray
@@ -22,7 +22,7 @@ class Grid(NamedTuple):
     forecast: np.ndarray
 
 
-def with_stepping_stones(strengths: np.ndarray, top: float) -> Grid:
+def with_stepping_stones(strengths: np.ndarray, top: float) -> LambdaGrid:
     """Fill the wide gaps between `strengths`, and between them and `top`, above which nothing is active."""
     points, reported = [], []
     for above, strength in zip([top, *np.minimum(strengths[:-1], top)], strengths, strict=True):
@@ -30,7 +30,7 @@ def with_stepping_stones(strengths: np.ndarray, top: float) -> Grid:
         stones = strength / _WIDEST_STEP ** np.arange(steps, 0, -1)
         points.extend([*stones[stones > 1e-8 * top], strength])
         reported.append(len(points) - 1)
-    return Grid(np.array(points), np.array(reported), forecast_weights(np.array(points)))
+    return LambdaGrid(np.array(points), np.array(reported), forecast_weights(np.array(points)))
 
 
 def forecast_weights(strengths: np.ndarray) -> np.ndarray:

@@ -17,8 +17,8 @@ from ...numerics.status import Status
 from ...runtime import takes_executor
 from ..folds import Seed, as_split_labels
 from . import checks
-from .paths import Paths, Request, fit_paths
-from .problem import NARROW, Problem
+from .paths import PathPlan, Paths, fit_paths
+from .problem import NARROW, LassoProblem
 from .result import LassoFit, best_of, warn
 
 _TOLERANCE = 2e-5
@@ -202,9 +202,9 @@ def _solve(
         strengths = (
             np.geomspace(1, ratio, options.n_lambda) if relative else checks.check_lambdas(options.lambdas)
         )
-        problem = Problem.of(inputs.take(members), folds[members], factors, options.standardize)
+        problem = LassoProblem.of(inputs.take(members), folds[members], factors, options.standardize)
         paths, status[members] = fit_paths(
-            problem, Request(alphas, strengths, relative, measure, options.tolerance)
+            problem, PathPlan(alphas, strengths, relative, measure, options.tolerance)
         )
         pieces.append((members, paths))
     if len(members) < len(folds):

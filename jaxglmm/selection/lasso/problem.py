@@ -17,7 +17,7 @@ _CONSTANT = 1e-13  # a variance below this share of the mean square is rounding 
 _SAMPLE = 15
 
 
-class Columns(NamedTuple):
+class ScaledColumns(NamedTuple):
     """`values` (designs, p + 1, n), padded, is ones and then (X - centre) / spread, transposed."""
 
     values: np.ndarray
@@ -25,7 +25,7 @@ class Columns(NamedTuple):
     spread: np.ndarray
 
     @classmethod
-    def of(cls, X: np.ndarray, rows: np.ndarray, tight: bool) -> "Columns":
+    def of(cls, X: np.ndarray, rows: np.ndarray, tight: bool) -> "ScaledColumns":
         """From X (designs, n, p) and the `rows` in use. `tight` pads less, at the cost of more compiling."""
         designs, n, p = X.shape
         step = 128 if p >= NARROW else (2 if p < 16 else 4) if tight else 8
@@ -77,11 +77,11 @@ def shares_and_weights(inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class LassoProblem:
     """Row arrays are padded, and have a batch axis, of length 1 if shared. A binomial `y` is a share."""
 
     likelihood: Likelihood
-    columns: Columns
+    columns: ScaledColumns
     y: np.ndarray
     weights: np.ndarray
     offset: np.ndarray | None
@@ -91,10 +91,10 @@ class Problem:
     standardize: bool
 
     @classmethod
-    def of(cls, inputs: Inputs, folds: np.ndarray, factors: np.ndarray, standardize: bool) -> "Problem":
+    def of(cls, inputs: Inputs, folds: np.ndarray, factors: np.ndarray, standardize: bool) -> "LassoProblem":
         """`folds` is 0 on every row of weight zero."""
         tight = len(folds) * int(folds.max()) >= MANY_JOBS
-        columns = Columns.of(inputs.X, np.flatnonzero(folds.any(0)), tight)
+        columns = ScaledColumns.of(inputs.X, np.flatnonzero(folds.any(0)), tight)
         _, p, n = columns.values.shape
 
         def padded(array: np.ndarray, dtype: type = np.float64) -> np.ndarray:

@@ -11,9 +11,9 @@ import numpy as np
 from ...core.lasso import Lanes, Path, Pivoting, Schedule, follow
 from ...runtime import in_threads, on_cpu, pad, run
 from ...runtime.devices import devices, free_memory
-from .grid import Grid
-from .problem import MANY_JOBS, Jobs, Problem
-from .start import Start
+from .grid import LambdaGrid
+from .problem import MANY_JOBS, Jobs, LassoProblem
+from .start import PathStart
 from .working_set import follow_wide
 
 _CPU_BLOCK_BYTES = 256 << 20
@@ -23,12 +23,12 @@ _ROUNDING = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
-class Solver:
+class PathSolver:
     """`jobs` is the most that one call will bring: calls of about that size share compiled code."""
 
-    problem: Problem
-    start: Start
-    grid: Grid
+    problem: LassoProblem
+    start: PathStart
+    grid: LambdaGrid
     tolerance: float
     jobs: int
 

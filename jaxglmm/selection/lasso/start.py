@@ -7,10 +7,10 @@ import numpy as np
 from ...core.lasso import NullFit, fit_null
 from ...model.inputs import likelihood_operand
 from ...runtime import Batched, run
-from .problem import Problem
+from .problem import LassoProblem
 
 
-class Start(NamedTuple):
+class PathStart(NamedTuple):
     """By member. Losses are mean negative log-likelihoods."""
 
     coef: np.ndarray  # (members, p) with only the unpenalised columns fitted
@@ -22,7 +22,7 @@ class Start(NamedTuple):
     separated: np.ndarray
 
 
-def find_start(problem: Problem) -> Start:
+def find_start(problem: LassoProblem) -> PathStart:
     members = np.arange(len(problem.folds))
     weights = problem.training_weights(members)
     rows = np.count_nonzero(weights, axis=1)
@@ -36,7 +36,7 @@ def find_start(problem: Problem) -> Start:
     bound = problem.penalties(members, problem.moments(members, weights)[1])[0]
     top = (gradient / np.where(bound > 0, bound, np.inf)).max(0)
     scale = 2 * np.sqrt((scores**2 / np.where(weights > 0, weights, 1)).sum(1))
-    return Start(
+    return PathStart(
         coef,
         top,
         scale,
@@ -47,7 +47,7 @@ def find_start(problem: Problem) -> Start:
     )
 
 
-def _fit(problem: Problem, columns: np.ndarray, weights: np.ndarray) -> NullFit:
+def _fit(problem: LassoProblem, columns: np.ndarray, weights: np.ndarray) -> NullFit:
     def by_member(array: np.ndarray | None) -> Any:
         return array if array is None else array[0] if len(array) == 1 else Batched(array)
 

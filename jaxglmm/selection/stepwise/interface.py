@@ -20,7 +20,7 @@ from ...model.problem import Problem
 from ...results.status import warn
 from ...runtime import takes_executor
 from .result import Selections, StepwiseFit, history_of
-from .search import CRITERIA, Scope, Search, search
+from .search import CRITERIA, SearchOutcome, TermScope, search
 
 
 def stepwise(
@@ -138,7 +138,7 @@ def fit_stepwise(
     return selections
 
 
-def _search(problem: Problem, scope: Scope, max_steps: int | None, prune: bool) -> Search:
+def _search(problem: Problem, scope: TermScope, max_steps: int | None, prune: bool) -> SearchOutcome:
     if max_steps is not None:
         require_count("max_steps", max_steps, 0)
     found = search(problem, scope, max_steps, prune)
@@ -176,7 +176,7 @@ def _scope(
     direction: str,
     criterion: str,
     keep: Any,
-) -> Scope:
+) -> TermScope:
     labels = tuple(terms)
     require_choice("direction", direction, "both", "forward", "backward")
     require_choice("criterion", str(criterion).lower(), *CRITERIA)
@@ -200,4 +200,4 @@ def _scope(
         start = labels if start == "full" else ()
     forced = with_margins(keep, "keep")
     first = with_margins(start, "start") | forced
-    return Scope(labels, list(terms.values()), margins, forced, first, direction, criterion.lower())
+    return TermScope(labels, list(terms.values()), margins, forced, first, direction, criterion.lower())

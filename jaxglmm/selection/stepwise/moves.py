@@ -23,7 +23,7 @@ _ENTRIES_AT_ONCE = 1 << 24  # of the candidates' design matrices
 
 
 @dataclass(frozen=True)
-class Judge:
+class MoveScorer:
     problem: Problem
     table: np.ndarray  # each term's columns, padded with -1
     criterion: str

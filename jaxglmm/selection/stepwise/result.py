@@ -18,7 +18,7 @@ from ...model.problem import Problem
 from ...model.solution import Solution
 from ...results.fit import Fit
 from .moves import narrowed
-from .search import CRITERIA, Scope, Search, Steps
+from .search import CRITERIA, SearchOutcome, Steps, TermScope
 
 _AS_IN_A_FIT = (
     "status", "loglik", "aic", "aicc", "bic", "caic", "criteria", "nobs", "n_parameters", "columns", "se",
@@ -27,7 +27,7 @@ _AS_IN_A_FIT = (
 _CAVEAT = "The terms were chosen on these rows, so standard errors and p-values are too small."
 
 
-def history_of(steps: Steps, scope: Scope, model: Inputs | Estimates, batched: bool) -> pd.DataFrame:
+def history_of(steps: Steps, scope: TermScope, model: Inputs | Estimates, batched: bool) -> pd.DataFrame:
     """A row for the start and for each step."""
     table = {
         "member": steps.member,
@@ -63,11 +63,13 @@ class Selections(Reported, Saveable):
 
     fits: Estimates  # over all of X's columns, where those left out count as aliased
     inputs: Inputs | None  # None if saved without rows
-    scope: Scope
-    search: Search
+    scope: TermScope
+    search: SearchOutcome
 
     @classmethod
-    def of(cls, problem: Problem, columns: tuple[str, ...], scope: Scope, search: Search) -> "Selections":
+    def of(
+        cls, problem: Problem, columns: tuple[str, ...], scope: TermScope, search: SearchOutcome
+    ) -> "Selections":
         inputs = problem.inputs
         own, index = narrowed(inputs, scope.active(search.selected, inputs.p))
         solution = _widened(solve(replace(problem, inputs=own)), index, inputs.p)

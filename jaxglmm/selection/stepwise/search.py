@@ -9,13 +9,13 @@ import numpy as np
 
 from ...core.stepwise import TIE, Position
 from ...model.problem import Problem
-from .moves import BARRED, Judge
+from .moves import BARRED, MoveScorer
 
 CRITERIA = {"aic": "AIC", "bic": "BIC", "aicc": "AICc"}
 
 
 @dataclass(frozen=True)
-class Scope:
+class TermScope:
     """The terms to choose among, and the rules. A column of no term is in every model."""
 
     labels: tuple[str, ...]
@@ -59,24 +59,24 @@ class Steps(NamedTuple):
     criterion: np.ndarray
 
 
-class Search(NamedTuple):
+class SearchOutcome(NamedTuple):
     selected: np.ndarray
     steps: Steps
     unsure: np.ndarray  # whether a member passed over a move whose fit did not converge
 
 
-def search(problem: Problem, scope: Scope, max_steps: int | None, prune: bool) -> Search:
+def search(problem: Problem, scope: TermScope, max_steps: int | None, prune: bool) -> SearchOutcome:
     """From the start, take the move that lowers the criterion most, until none does."""
     size, p = problem.inputs.size, problem.inputs.p
-    judge = Judge(problem, scope.table, scope.criterion, prune)
+    scorer = MoveScorer(problem, scope.table, scope.criterion, prune)
     selected = np.tile(np.append(scope.start, False), (size, 1))  # with the term that stands for staying
     unsure = np.zeros(size, bool)
     taken: list[Any] = []
     live, rank = np.arange(size), np.full(size, -1)
-    eta, criterion = np.zeros((size, judge.packed.n)), np.full(size, np.inf)
+    eta, criterion = np.zeros((size, scorer.packed.n)), np.full(size, np.inf)
     allowed = np.tile(np.arange(len(scope.table)) == len(scope.labels), (size, 1))
     while len(live) and (max_steps is None or len(taken) <= max_steps):
-        moves = judge.moves(live, Position(scope.active(selected[live, :-1], p), eta, criterion, allowed))
+        moves = scorer.moves(live, Position(scope.active(selected[live, :-1], p), eta, criterion, allowed))
         unsure[live] |= np.isnan(moves.criterion).any(1)
         term, going = (
             _choose(moves, selected[live], rank, criterion) if taken else (np.full(size, -1), live >= 0)
@@ -91,7 +91,7 @@ def search(problem: Problem, scope: Scope, max_steps: int | None, prune: bool) -
         allowed[np.arange(len(live)), term] = False  # going back cannot help
     steps = [np.concatenate(part) for part in zip(*taken, strict=True)]
     order = np.argsort(steps[0], kind="stable")
-    return Search(selected[:, :-1], Steps(*(part[order] for part in steps)), unsure)
+    return SearchOutcome(selected[:, :-1], Steps(*(part[order] for part in steps)), unsure)
 
 
 def _choose(

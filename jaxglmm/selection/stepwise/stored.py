@@ -10,7 +10,7 @@ from ...io.storage import fits, rows
 from ...io.storage.values import Entry, listed
 from ...links import LinkLike
 from .result import Selections, StepwiseFit
-from .search import CRITERIA, Scope, Search, Steps
+from .search import CRITERIA, SearchOutcome, Steps, TermScope
 
 _ACTIONS = ("start", "add", "drop")
 
@@ -70,7 +70,9 @@ def selections_from_json(stored: Entry, link: LinkLike | None) -> Selections:
         history["n_parameters"].wholes(len(member), least=-1) - len(fit.likelihood.extras),
         history["value"].numbers(len(member)),
     )
-    search = Search(entry["selected"].flags(size, len(scope.labels)), steps, entry["passed_over"].flags(size))
+    search = SearchOutcome(
+        entry["selected"].flags(size, len(scope.labels)), steps, entry["passed_over"].flags(size)
+    )
     if entry["rows"]:
         inputs = replace(
             rows.from_json(entry["rows"], fit.likelihood, None, [], size, p)[0], batched=fit.batched
@@ -78,7 +80,7 @@ def selections_from_json(stored: Entry, link: LinkLike | None) -> Selections:
     return Selections(fit, inputs, scope, search)
 
 
-def _scope(entry: Entry, criterion: str, p: int) -> Scope:
+def _scope(entry: Entry, criterion: str, p: int) -> TermScope:
     terms = entry["terms"].entries()
     labels = tuple(term["name"].text() for term in terms)
     entry["terms"].require(len(set(labels)) == len(labels) <= p, "be distinct")
@@ -88,4 +90,4 @@ def _scope(entry: Entry, criterion: str, p: int) -> Scope:
     forced, start = (np.array([term[name].flag() for term in terms], bool) for name in ("kept", "start"))
     columns = [term["columns"].wholes(None, below=p).tolist() for term in terms]
     direction = entry["direction"].choice(("both", "forward", "backward"))
-    return Scope(labels, columns, margins, forced, start, direction, criterion)
+    return TermScope(labels, columns, margins, forced, start, direction, criterion)
