@@ -30,9 +30,9 @@ if TYPE_CHECKING:
     from .experiments.simulation import simulation_study as simulation_study
     from .families import Family as Family
     from .inference import metrics as metrics
-    from .io.storage import load as load
     from .links import Link as Link
     from .links import Parameter as Parameter
+    from .loading import load as load
     from .model.messages import FitWarning as FitWarning
     from .results.comparison import anova as anova
     from .results.comparison import compare as compare
@@ -71,7 +71,7 @@ _HOMES = {
     "experiments.resplit.interface": ("resplit",),
     "experiments.scan.interface": ("scan_link",),
     "experiments.simulation": ("power_curve", "read_study", "simulation_study"),
-    "io.storage": ("load",),
+    "loading": ("load",),
     "design.tables.files": ("read_table",),
     "links": ("Link", "Parameter"),
     "model.messages": ("FitWarning",),

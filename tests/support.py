@@ -8,6 +8,9 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxglmm.io.storage.designs import DESIGN
+from jaxglmm.io.storage.kinds import Entry
+
 DATA = Path(__file__).parent / "data"
 
 
@@ -51,3 +54,12 @@ def counting_traces():
         yield traces
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def stored_spec(spec):
+    """The spec as a saved model holds it."""
+    return json.loads(json.dumps(DESIGN.write(spec)))
+
+
+def read_spec(stored):
+    return DESIGN.read(Entry(stored, "design"))

@@ -10,9 +10,9 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
-from support import assert_allclose
+from support import assert_allclose, read_spec, stored_spec
 
-from jaxglmm.design import Spec, build
+from jaxglmm.design import build
 
 COLUMNS = {
     "y": [0, 1, 1, 0, 1, 0, 1, 1],
@@ -300,24 +300,24 @@ def test_random_formulas_build_or_are_refused():
             assert re.fullmatch(r".*[.?]", str(error)), formula  # our own sentence, not a library's
             continue
         built += 1
-        again = Spec.from_json(frame.spec.to_json()).apply(COLUMNS, response=True)
+        again = read_spec(stored_spec(frame.spec)).apply(COLUMNS, response=True)
         assert_array_equal(np.c_[again.X, again.y], np.c_[frame.X, frame.y])
     assert built > 500
 
 
 def test_damaged_specs_are_refused():
-    stored = build("flag ~ poly(x, 2) + a + (1 | g)", DATA).spec.to_json()
+    stored = stored_spec(build("flag ~ poly(x, 2) + a + (1 | g)", DATA).spec)
     junk = [-1.5, [[]], [None], {"x": "y"}, {"poly(x, 2)": [float("nan")]}]
     damaged = [stored | {key: value} for key, value in itertools.product(stored, junk)]
     damaged += [{key: stored[key] for key in stored if key != gone} for gone in stored]
     damaged += [None, stored | {"new": 1}, stored | {"codings": stored["codings"] | {"a": 2}}]
     for value in damaged:
         with refused("damaged"):
-            Spec.from_json(value)
+            read_spec(value)
     with refused("print()"):
-        Spec.from_json(stored | {"formula": "y ~ print(x)"})
+        read_spec(stored | {"formula": "y ~ print(x)"})
     with refused("poly(x, 2)", "training values"):
-        Spec.from_json(stored | {"learned": {"poly(x, 2)": [1.0]}}).apply(DATA)
+        read_spec(stored | {"learned": {"poly(x, 2)": [1.0]}}).apply(DATA)
 
 
 @pytest.mark.parametrize(

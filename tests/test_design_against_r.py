@@ -9,9 +9,9 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
-from support import assert_allclose
+from support import assert_allclose, read_spec, stored_spec
 
-from jaxglmm.design import Spec, build
+from jaxglmm.design import build
 
 R = json.loads((Path(__file__).parent / "reference" / "design.json").read_text())
 TRAIN, NEW = pd.DataFrame(R["train"]), pd.DataFrame(R["new"])
@@ -35,7 +35,7 @@ def test_training_matrix(case):
 @each("fixed")
 def test_new_rows_from_a_stored_spec(case):
     trained = build(case["formula"], TRAIN).spec
-    spec = Spec.from_json(json.loads(json.dumps(trained.to_json())))
+    spec = read_spec(stored_spec(trained))
     assert spec == trained == pickle.loads(pickle.dumps(trained))
     frame = spec.apply(NEW.drop(columns="y"))
     assert_allclose(frame.X, case["new"], rtol=1e-10, atol=1e-11)
@@ -68,7 +68,7 @@ def test_missing_values_drop_the_rows_that_r_drops(case):
 
 @each("incomplete")
 def test_a_row_with_gaps_is_predicted_alone_as_in_its_table(case):
-    spec = Spec.from_json(build(case["formula"], R["gaps"]).spec.to_json())
+    spec = read_spec(stored_spec(build(case["formula"], R["gaps"]).spec))
     expected = dict(zip(case["rows"], case["X"], strict=True))
     for row in range(1, 81, 4):
         alone = spec.apply({name: [values[row]] for name, values in R["gaps"].items()})

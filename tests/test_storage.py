@@ -6,6 +6,7 @@ import sys
 import warnings
 from functools import cache
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -15,8 +16,8 @@ from support import DATA, assert_allclose, assert_close
 
 import jaxglmm as jg
 from jaxglmm import loading as results
-from jaxglmm.io.storage import files, likelihoods
-from jaxglmm.io.storage.values import Entry
+from jaxglmm.io.storage import files, links
+from jaxglmm.io.storage.kinds import Entry
 from jaxglmm.model.inputs import check_likelihood
 
 SAVED = DATA / "saved"
@@ -78,9 +79,9 @@ def path(tmp_path):
     return tmp_path / "model.json"
 
 
-def reloaded(fit, path, rows=False, link=None):
+def reloaded(fit, path, rows=False, link=None, family=None):
     fit.save(path, rows=rows)
-    return jg.load(path, link)
+    return jg.load(path, link, family)
 
 
 def same(a, b):
@@ -198,7 +199,7 @@ def test_row_labels_keep_their_type(index, path):
 @pytest.mark.parametrize("link", [*jg.links.BUILTIN.values(), *(f() for f in jg.links.PARAMETRIC.values())])
 def test_a_built_in_link_given_as_an_object_is_stored_by_name(link):
     assert jg.links.resolve(link) == link
-    stored = likelihoods.to_json(check_likelihood("binomial", link))["link"]
+    stored = links.LINK.write(check_likelihood("binomial", link).link)
     assert stored["name"] == link.name and stored["probes"] is None
 
 
@@ -222,6 +223,134 @@ def test_a_custom_link_is_checked(path):
     for wrong in (jg.links.richards(2), "probit"):
         with pytest.raises(ValueError, match="passed"):
             jg.load(path, wrong)
+
+
+def student(y, mean, sigma, nu):
+    return jax.scipy.stats.t.logpdf(y, nu, mean, sigma)
+
+
+def student_family(density=student, **changes):
+    parameters = {"sigma": (1.0, 0, None), "nu": (5.0, 1, 60)}
+    described = {"link": lambda eta: 2 * eta, "parameters": parameters, "support": "real", "name": "student"}
+    return jg.Family(density, **described | changes)
+
+
+@cache
+def of_student(name):
+    X, _, data = arrays()
+    noisy = data.assign(z=data.z + np.random.default_rng(0).standard_t(2, len(data)))
+    both = np.stack([noisy.z, noisy.z + data.x])
+    return {
+        "glm": lambda: jg.glm("z ~ x + o", noisy, student_family()),
+        "batch": lambda: jg.fit_glm(X, both, family=student_family()),
+        "mixed": lambda: jg.glmm("z ~ x + (1 | ward)", noisy, student_family(), n_agq=1),
+        "stepwise": lambda: jg.stepwise("z ~ x + o", noisy, student_family()),
+        "selections": lambda: jg.fit_stepwise(X, both, family=student_family()),
+    }[name]()
+
+
+@pytest.mark.parametrize("rows", [False, True])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "glm",
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in ("batch", "mixed", "stepwise", "selections")
+        ),
+    ],
+)
+def test_a_users_family_comes_back_with_its_own_link(name, rows, path):
+    fit = of_student(name)
+    loaded = reloaded(fit, path, rows, family=student_family())
+    new = arrays()[0] if name in ("batch", "selections") else patients()
+    same(loaded.predict(new), fit.predict(new))
+    assert str(loaded.summary()) == str(fit.summary())
+    text = path.read_text()
+    loaded.save(path, rows=rows)
+    assert path.read_text() == text
+    if name != "selections":
+        for parameter in ("sigma", "nu"):
+            same(loaded.family_params[parameter], fit.family_params[parameter])
+            same(loaded.family_se[parameter], fit.family_se[parameter])
+    if rows and name != "selections":
+        assert_close(loaded.refit().loglik, fit.loglik, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("family", "words"),
+    [
+        (None, r"custom family \(student\).*family="),
+        ("gaussian", "custom family"),
+        (
+            student_family(lambda y, mean, sigma, nu: student(y, mean, sigma, nu + 0.01)),
+            "at y = .*nu = 5 its",
+        ),
+        (student_family(lambda y, mean, sigma, nu: student(y, mean, sigma**2, nu)), "at y = .*sigma = 1.7"),
+        (student_family(parameters={"sigma": (1.0, 0, None), "nu": (5.0, 1, 99)}), "bounds.*60.*99"),
+        (student_family(support="positive"), "support"),
+        (student_family(link="identity"), "custom link.*link="),
+        (student_family(link=lambda eta: 3 * eta), "at eta = "),
+    ],
+    ids=range(8),
+)
+def test_another_family_is_refused(family, words, path):
+    with pytest.raises(ValueError, match=words):
+        reloaded(of_student("glm"), path, family=family)
+
+
+def test_a_family_may_list_its_parameters_otherwise(path):
+    fit = of_student("glm")
+    other = student_family(parameters={"nu": (9.0, 1, 60), "sigma": (3.0, 0, None)}, link="identity")
+    assert reloaded(fit, path, link=lambda eta: eta + eta, family=other).family_params == fit.family_params
+    assert reloaded(fitted("glm"), path, family="binomial").family == "binomial"
+    with pytest.raises(ValueError, match="built-in binomial"):
+        jg.load(path, family=other)
+
+
+def bent(eta, bend):
+    return jax.nn.sigmoid(eta + bend["height"] @ jnp.tanh(bend["slope"] * eta))
+
+
+BEND = {"height": np.array([0.1, 0.3]), "slope": np.array([1.0, 2.0])}
+BENT = jg.Link(bent, "bent", {"bend": BEND})
+
+
+def test_a_links_held_pytree_comes_back_for_each_member(path):
+    X, y, _ = arrays()
+    link = BENT.fix(bend={name: np.stack([part, 2 * part]) for name, part in BEND.items()})
+    fit = jg.fit_glm(X, y, link=link)
+    for passed in (BENT, link):
+        same(reloaded(fit, path, link=passed).predict(X), fit.predict(X))
+    longer = jg.Link(bent, parameters={"bend": {name: np.ones(3) for name in BEND}})
+    swapped = jg.Link(lambda eta, bend: bent(eta, bend | {"slope": bend["slope"][::-1]}), "b", {"bend": BEND})
+    for wrong, words in ((BENT.fix(bend=BEND), "holds bend"), (longer, r"\[2\].*\[3\]"), (swapped, "at eta")):
+        with pytest.raises(ValueError, match=words):
+            jg.load(path, wrong)
+
+
+@pytest.mark.parametrize("rows", [False, True])
+@pytest.mark.slow
+def test_a_links_estimated_array_comes_back(rows, path):
+    link = jg.Link(lambda eta, w: bent(eta, BEND | {"height": w}), parameters={"w": (np.zeros(2), -0.3, 3)})
+    fit = glm("cbind(wins, tries - wins) ~ x + arm", link=link, n_starts=1)
+    loaded = reloaded(fit, path, rows, link)
+    assert loaded.link_params["w"].shape == (2,)
+    same(loaded.link_params["w"], fit.link_params["w"])
+    same(loaded.link_se["w"], fit.link_se["w"])
+    same(loaded.predict(patients()), fit.predict(patients()))
+
+
+@pytest.mark.parametrize("name", ["glm", "gaussian", "mixed"])
+def test_params_need_no_rows_but_the_model_does(name, path):
+    fit = fitted(name)
+    loaded = reloaded(fit, path)
+    jax.tree.map(same, loaded.params, fit.params)
+    with jax.enable_x64():
+        with pytest.raises(ValueError, match="rows=True"):
+            loaded.model.loglik(loaded.params)
+        loaded = reloaded(fit, path, rows=True)
+        assert_close(loaded.model.loglik(loaded.params), fit.loglik, 1e-9)
 
 
 def test_only_a_model_is_replaced_unasked(path):
@@ -262,7 +391,9 @@ EXPECTED = json.loads((SAVED / "expected.json").read_text())
 
 
 @pytest.mark.parametrize("name", EXPECTED["predictions"])
-@pytest.mark.parametrize(("version", "folder"), [(1, SAVED), (2, SAVED / "version2")])
+@pytest.mark.parametrize(
+    ("version", "folder"), [(1, SAVED), (2, SAVED / "version2"), (3, SAVED / "version3")]
+)
 def test_files_of_each_version_keep_their_meaning(version, folder, name, path):
     loaded, original = jg.load(folder / f"{name}.json"), json.loads((folder / f"{name}.json").read_text())
     expected = json.loads((folder / "expected.json").read_text())
@@ -273,6 +404,27 @@ def test_files_of_each_version_keep_their_meaning(version, folder, name, path):
     same(again.predict(new), loaded.predict(new))
     assert type(again) is type(loaded) and str(again.summary()) == str(loaded.summary())
     pd.testing.assert_frame_equal(again.to_frame(), loaded.to_frame())
+
+
+VARIANTS = SAVED / "version2" / "variants"
+OF_VARIANTS = json.loads((VARIANTS / "expected.json").read_text())
+POWER = jg.Link(lambda eta, m: jnp.exp(-m * jnp.logaddexp(0, -eta)), "power", {"m": (1.0, 0.1, 10)})
+
+
+@pytest.mark.parametrize("suffix", ["", "_rows"])
+@pytest.mark.parametrize("name", [name for name in OF_VARIANTS if name != "data"])
+def test_version_2_files_of_every_variant_open_whole(name, suffix, path):
+    link = POWER if name == "custom" else None
+    loaded = jg.load(VARIANTS / f"{name}{suffix}.json", link)
+    data = pd.DataFrame(OF_VARIANTS["data"])
+    X = np.column_stack([np.ones(4), data.x, data.w])
+    new = {"selections": X, "batch": X, "mixed_batch": X, "lasso_batch": X[:, 1:]}.get(name, data)
+    groups = {"groups": data.ward.to_numpy()} if name == "mixed_batch" else {}
+    for fit in (loaded, reloaded(loaded, path, bool(suffix), link)):
+        assert_close(fit.predict(new, **groups), OF_VARIANTS[name]["predictions"], 1e-12)
+        for column, values in OF_VARIANTS[name]["table"].items():
+            assert_allclose(fit.to_frame()[column], values, rtol=1e-6, equal_nan=True)
+    assert json.loads(path.read_text())["version"] == 3
 
 
 def test_a_version_1_file_without_rows_keeps_the_tests_that_it_was_saved_with():
@@ -322,7 +474,7 @@ GOOD = (SAVED / "glm.json").read_bytes()
     [
         (b"", "empty"),
         (GOOD[: len(GOOD) // 2], "truncated"),
-        (GOOD.replace(b'"version":1', b'"version":3'), "newer jaxglmm"),
+        (GOOD.replace(b'"version":1', b'"version":4'), "newer jaxglmm"),
         (GOOD.replace(b'"nobs":[119]', b'"nobs":[118]'), "changed after it was saved"),
         (GOOD.replace(b'"nobs":[119]', b'"nobs":[NaN]'), "changed after it was saved"),
         (b"y,x\n1,2\n", "not a jaxglmm model"),
@@ -379,8 +531,9 @@ def damage(node, rng):
 
 
 @pytest.mark.parametrize("name", EXPECTED["predictions"])
-def test_damaged_entries_are_refused_even_with_a_good_checksum(name):
-    rng, text, refused = np.random.default_rng(1), (SAVED / f"{name}.json").read_text(), 0
+@pytest.mark.parametrize("folder", ["", "version2", "version3"])
+def test_damaged_entries_are_refused_even_with_a_good_checksum(folder, name):
+    rng, text, refused = np.random.default_rng(1), (SAVED / folder / f"{name}.json").read_text(), 0
     for _ in range(200):
         damage(stored := json.loads(text), rng)
         try:

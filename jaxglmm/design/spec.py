@@ -15,7 +15,6 @@ from .groups import Grouping, GroupingSpec, bar_layouts, describe, interact
 from .labels import RowLabels
 from .matrix import Coding, MatrixLayout, Term, fill, lay_out
 from .outcome import Outcome, read_offset, read_response, read_weights
-from .stored import Json, fields_from_json, fields_to_json
 from .table import Column, ColumnSource, Table, TableLike, TableRows
 
 
@@ -145,31 +144,6 @@ class Spec:
             kept.insert(0, "0")
         rest = [node.text for node in self._parsed.offsets] + [f"({bar.text})" for bar in self._parsed.bars]
         return f"{self.response} ~ {' + '.join((kept or ['1']) + rest)}"
-
-    def to_json(self) -> dict[str, Json]:
-        """The spec as plain JSON values.
-
-        Returns:
-            What `from_json` reads.
-        """
-        return fields_to_json(self) | {"columns": list(self.columns)}
-
-    @classmethod
-    def from_json(cls, stored: Json) -> "Spec":
-        """Read a spec back, and refuse one that is damaged.
-
-        Args:
-            stored: What `to_json` gave.
-
-        Returns:
-            The spec.
-        """
-        fields = fields_from_json(stored)
-        fields["predictors"] = tuple(Predictor(*pair) for pair in fields["predictors"])
-        spec = cls(**fields)
-        if list(spec.columns) != stored["columns"] or len(spec.groupings) != len(spec.group_levels):
-            raise ValueError("The stored design is damaged: its columns do not follow from its formula.")
-        return spec
 
     def apply(
         self,

@@ -30,6 +30,7 @@ from ..inference import (
 from ..inference.estimates import Estimates, Presented
 from ..io.report import Report, Reported
 from ..io.storage import Saveable
+from ..io.storage.fits import FIT
 from ..links import LinkLike
 from ..model import building
 from ..model.description import Description
@@ -173,6 +174,7 @@ class Fit(Reported, Saveable):
     """
 
     _estimates: Estimates
+    _schema = FIT
 
     # What was fitted, and how that went.
     formula = _attribute("formula")

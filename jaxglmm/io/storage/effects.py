@@ -3,10 +3,12 @@
 Each factor's L is `scaling @ triangle`, and its modes are L times the standardised ones.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ...covariance import positions, roots
 from ...design import Spec
@@ -14,86 +16,103 @@ from ...inference.estimates import Estimates
 from ...inference.prediction import mode_sds
 from ...model.description import Group
 from ...model.structure import Covariances
-from . import labels
-from .values import Entry, listed
+from .kinds import Kind, distinct, finite, list_of, maybe, numbers, texts, wholes
+from .labels import labels, to_json
+from .schema import Field, Rule, record, require
 
 
 class Effects(NamedTuple):
-    """One factor's, with the batch first."""
+    """One factor's, with the shapes that `RANDOM` declares."""
 
-    group: Group
+    name: str
+    levels: pd.Index
+    effects: tuple[str, ...]
     blocks: tuple[int, ...]
     scaling: np.ndarray
     triangle: np.ndarray
-    standardised: np.ndarray  # (B, q, levels)
-
-    @property
-    def free(self) -> np.ndarray:
-        """Which entries of the triangle are parameters."""
-        return positions((self.blocks,))[0] >= 0
+    root: np.ndarray
+    standardised_modes: np.ndarray
+    modes: np.ndarray
+    mode_sds: np.ndarray | None
 
 
-def to_json(fit: Estimates) -> list[dict[str, Any]]:
-    if (held := fit.model.covariances) is None:
+def free(blocks: tuple[int, ...]) -> np.ndarray:
+    """Which entries of a factor's triangle are parameters."""
+    return positions((blocks,))[0] >= 0
+
+
+def _is_product(stored: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return ~(np.abs(stored - left @ right) > 1e-9 * (np.abs(left) @ np.abs(right)))
+
+
+_FACTOR = record(
+    Field("name", texts()),
+    Field("levels", Kind(labels("levels").read, list)),  # `of` turns them into JSON, to name them in an error
+    Rule("levels", "be distinct", lambda f: len(f["levels"]) > 1 and f["levels"].is_unique),
+    Field("effects", texts("q")),
+    Field("blocks", wholes("_", least=1).to(lambda sizes: tuple(sizes.tolist()))),
+    Rule("blocks", "add up to the number of effects", lambda f: sum(f["blocks"]) == len(f["effects"]) > 0),
+    Field("scaling", finite("#B q q")),
+    Field("triangle", numbers("B q q")),
+    Rule(
+        "triangle", "be lower triangular", lambda f: np.nan_to_num(f["triangle"][:, ~free(f["blocks"])]) == 0
+    ),
+    Field("root", numbers("B q q")),
+    Rule("root", "be scaling times triangle", lambda f: _is_product(f["root"], f["scaling"], f["triangle"])),
+    Field("standardised_modes", numbers("B levels q")),
+    Field("modes", numbers("B levels q")),
+    Rule(
+        "modes",
+        "match the standardised ones",
+        lambda f: _is_product(f["modes"], f["standardised_modes"], f["root"].mT),
+    ),
+    Field("mode_sds", maybe(numbers("1 levels q"))),
+    into=Effects,
+)
+RANDOM = list_of(_FACTOR, "factors").must(
+    "name each factor once", lambda all: distinct([f.name for f in all])
+)
+
+
+def of(fit: Estimates) -> list[Effects]:
+    held = fit.model.covariances
+    if held is None:
         return []
-    triangles, modes = roots(fit.raw.theta, held.blocks), fit.raw.modes
+    triangles = roots(fit.raw.theta, held.blocks)
+    modes = fit.raw.modes
     measured = fit.computed.mode_sds is not None or (fit.model.problem is not None and not fit.batched)
     sds = mode_sds(fit) if measured else [None] * len(modes)
     return [
-        {
-            "name": group.name,
-            "levels": labels.to_json(group.levels, group.name),
-            "effects": list(group.effects),
-            "blocks": listed(held.blocks[k]),
-            "root": listed(fit.raw.roots[f]),
-            "modes": listed(modes[f]),
-            "mode_sds": listed(sds[f]),
-            "scaling": listed(held.scalings[k]),
-            "triangle": listed(triangles[k]),
-            "standardised_modes": listed(fit.solution.modes[k][..., : held.levels[k]].swapaxes(1, 2)),
-        }
+        Effects(
+            *group._replace(levels=to_json(group.levels, group.name)),
+            held.blocks[k],
+            held.scalings[k],
+            triangles[k],
+            fit.raw.roots[f],
+            fit.solution.modes[k][..., : held.levels[k]].mT,
+            modes[f],
+            sds[f],
+        )
         for f, (group, k) in enumerate(zip(fit.groups, np.argsort(held.order), strict=True))
     ]
 
 
-def from_json(stored: Entry, spec: Spec | None, members: int) -> list[Effects]:
-    found = [_factor(entry, members) for entry in stored.entries()]
-    stored.require(len({f.group.name for f in found}) == len(found), "name each factor once")
+def groups_of(factors: Sequence[Effects], spec: Spec | None) -> tuple[Group, ...]:
     if spec is None:
-        return [f._replace(group=f.group._replace(levels=np.asarray(f.group.levels))) for f in found]
-    described = [(f.group.name, tuple(f.group.levels), f.group.effects, f.blocks) for f in found]
-    stored.require(described == list(spec.groupings), "match the formula")
-    return [f._replace(group=Group(*own[:3])) for f, own in zip(found, described, strict=True)]
+        return tuple(Group(f.name, np.asarray(f.levels), f.effects) for f in factors)
+    described = [(f.name, tuple(f.levels), f.effects, f.blocks) for f in factors]
+    require("random", described == list(spec.groupings), "match the formula")
+    return tuple(Group(f.name, tuple(f.levels), f.effects) for f in factors)
 
 
-def _factor(entry: Entry, members: int) -> Effects:
-    group = Group(entry["name"].text(), labels.from_json(entry["levels"]), entry["effects"].texts())
-    q, count, blocks = len(group.effects), len(group.levels), entry["blocks"].wholes(None, least=1).tolist()
-    entry["levels"].require(count > 1 and group.levels.is_unique, "be distinct")
-    entry["blocks"].require(sum(blocks) == q > 0, "add up to the number of effects")
-    found = Effects(
-        group,
-        tuple(blocks),
-        entry["scaling"].finite((1, members), q, q),
-        entry["triangle"].numbers(members, q, q),
-        np.ascontiguousarray(entry["standardised_modes"].numbers(members, count, q).swapaxes(1, 2)),
-    )
-    entry["triangle"].require(np.nan_to_num(found.triangle[:, ~found.free]) == 0, "be lower triangular")
-    with np.errstate(all="ignore"):
-        root = entry["root"].numbers(members, q, q)
-        modes = entry["modes"].numbers(members, count, q).swapaxes(1, 2)
-        entry["root"].require(_is_product(root, found.scaling, found.triangle), "be scaling times triangle")
-        entry["modes"].require(_is_product(modes, root, found.standardised), "match the standardised ones")
-    return found
-
-
-def _is_product(stored: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return ~(np.abs(stored - left @ right) > 1e-9 * (np.abs(left) @ np.abs(right)))
-
-
-def covariances_of(factors: list[Effects], order: tuple[int, ...]) -> Covariances:
+def covariances_of(factors: Sequence[Effects], integrated: tuple[str, ...]) -> Covariances:
+    """For a fit without rows. The kernel puts the `integrated` factors first."""
+    names = [f.name for f in factors]
+    require("fitting.integrated", bool(integrated) and {*integrated} <= {*names}, "name a factor")
+    order = tuple(map(names.index, dict.fromkeys([*integrated, *names])))
     chosen = [factors[f] for f in order]
-    sizes = tuple(len(f.group.levels) for f in chosen)
+    sizes = tuple(len(f.levels) for f in chosen)
     return Covariances(order, tuple(f.blocks for f in chosen), sizes, tuple(f.scaling for f in chosen))
 
 
@@ -107,27 +126,34 @@ def file_order(held: Covariances | None, p: int, m: int) -> np.ndarray:
     return places
 
 
-def on_scalings(factors: list[Effects], held: Covariances) -> tuple[list[Effects], list[np.ndarray], Any]:
-    """The same effects on the kernel's scalings, each triangle's slopes in the stored one, and `held`.
+def on_scalings(
+    factors: Sequence[Effects], held: Covariances, covariance: np.ndarray, p: int
+) -> tuple[list[Effects], Covariances]:
+    """The same effects on the kernel's scalings, and `held`. The file's `covariance` is changed to suit.
 
     Scalings that differ by rounding alone stay as stored, in `held` too, which keeps every digit.
     """
-    pairs = [_rescaled(f, held.scalings[k]) for f, k in zip(factors, np.argsort(held.order), strict=True)]
-    moved, slopes = map(list, zip(*pairs, strict=True))
-    return moved, slopes, replace(held, scalings=tuple(moved[f].scaling for f in held.order))
+    moved = list(factors)
+    end = p
+    for f, k in enumerate(np.argsort(held.order)):
+        own = slice(end, end + free(factors[f].blocks).sum())
+        end = own.stop
+        change = np.linalg.solve(held.scalings[k], factors[f].scaling)
+        if not np.allclose(change, np.eye(change.shape[1]), 0, 1e-10):
+            moved[f], slopes = _rescaled(factors[f]._replace(scaling=held.scalings[k]), change)
+            covariance[:, own] = slopes @ covariance[:, own]
+            covariance[:, :, own] = covariance[:, :, own] @ slopes.mT
+    return moved, replace(held, scalings=tuple(moved[f].scaling for f in held.order))
 
 
-def _rescaled(factor: Effects, scaling: np.ndarray) -> tuple[Effects, np.ndarray]:
-    change, free = np.linalg.solve(scaling, factor.scaling), factor.free
-    if np.allclose(change, np.eye(len(free)), 0, 1e-10):
-        return factor, np.eye(free.sum())
-    rotation, upper = np.linalg.qr((change @ np.nan_to_num(factor.triangle)).swapaxes(1, 2))
-    triangle = upper.swapaxes(1, 2)
+def _rescaled(factor: Effects, change: np.ndarray) -> tuple[Effects, np.ndarray]:
+    """With `change @ triangle` turned lower triangular, and the slopes of that in the stored triangle."""
+    entries = free(factor.blocks)
+    rotation, upper = np.linalg.qr((change @ np.nan_to_num(factor.triangle)).mT)
     # Both triangles describe one covariance, so their slopes follow from its.
-    before = _covariance_slopes(change, factor.triangle, free)
-    slopes = np.linalg.pinv(_covariance_slopes(np.eye(len(free))[None], triangle, free)) @ before
-    standardised = rotation.swapaxes(1, 2) @ factor.standardised
-    return factor._replace(scaling=scaling, triangle=triangle, standardised=standardised), slopes
+    before = _covariance_slopes(change, factor.triangle, entries)
+    slopes = np.linalg.pinv(_covariance_slopes(np.eye(len(entries))[None], upper.mT, entries)) @ before
+    return factor._replace(triangle=upper.mT, standardised_modes=factor.standardised_modes @ rotation), slopes
 
 
 def _covariance_slopes(scaling: np.ndarray, triangle: np.ndarray, free: np.ndarray) -> np.ndarray:

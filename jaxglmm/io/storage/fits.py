@@ -1,187 +1,163 @@
 """A GLM or a mixed model, one or a batch."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 
-from ...design import Spec
-from ...families import Likelihood
 from ...inference.estimates import Computed, Estimates, Robust
-from ...links import LinkLike
 from ...model.description import Description, RowFacts
 from ...model.options import Options
 from ...model.problem import Problem
 from ...model.solution import Solution
-from ...model.structure import Covariances
 from ...numerics.status import Status
 from ...runtime import pad
-from . import effects, facts, likelihoods, rows
+from . import effects, facts, rows
 from .effects import Effects
-from .values import Entry, listed
+from .header import HEADER
+from .kinds import ANYTHING, codes, finite, flags, maybe, numbers, texts, wholes
+from .schema import Field, Found, Rule, Schema, record, require
 
-STATUSES = ("converged", "singular", "boundary", "approximation_failed", "not_converged", "separation")
-_SETTINGS = ("n_agq", "curvature", "reml", "information", "n_starts", "firth", "test")
-_CURVATURES = ("observed", "expected")
-
-
-def header(spec: Spec | None, columns: tuple[str, ...], size: int | None) -> dict[str, Any]:
-    """What every kind of result starts with. `size` is None for one fit."""
-    if size == 0:
-        raise ValueError("The batch has no members, so there is nothing to save.")
-    return {"members": size, "columns": list(columns), "design": spec.to_json() if spec else None}
-
-
-def read_header(stored: Entry) -> tuple[Spec | None, tuple[str, ...], int, bool]:
-    """The spec, the columns, the number of members and whether they are a batch."""
-    spec = Spec.from_json(stored["design"].value) if stored["design"] else None
-    columns, members = stored["columns"].texts(), stored["members"]
-    stored["columns"].require(spec is None or spec.columns == columns, "match the formula")
-    return spec, columns, members.whole(1) if members else 1, bool(members)
-
-
-def _dispersion_name(likelihood: Likelihood) -> str:
-    return "log_dispersion" if likelihood.family.has_scale else "dispersion"
-
-
-def to_json(fit: Estimates, with_rows: bool) -> dict[str, Any]:
-    found, free = fit.solution, fit.likelihood.link.free
-    places = effects.file_order(fit.model.covariances, fit.raw.p, found.x.shape[1])
-    return {
-        **header(fit.spec, fit.columns, fit.size if fit.batched else None),
-        **likelihoods.to_json(fit.likelihood),
-        "settings": {name: listed(getattr(fit.options, name)) for name in _SETTINGS},
-        "status": np.atleast_1d(fit.status).tolist(),
-        "nobs": listed(fit.model.rows_used),
-        "loglik": listed(found.loglik),
-        "coefficients": listed(fit.raw.beta),
-        "aliased": listed(found.aliased),
-        "separating_direction": listed(found.direction),
-        "undetermined": listed(found.undetermined),
-        "redundant_variances": listed(found.redundant),
-        "link_estimates": listed(fit.raw.extra[:, : len(free)]),
-        _dispersion_name(fit.likelihood): listed(fit.raw.extra[:, -1])
-        if fit.likelihood.family.extras
-        else None,
-        "covariance": listed(found.covariance[:, places[:, None], places]),
-        "robust": None
-        if fit.robust is None
-        else {
-            "description": fit.robust.description,
-            "clusters": listed(fit.robust.clusters),
-            "model_covariance": listed(fit.robust.model_covariance),
-        },
-        "random": effects.to_json(fit),
-        "fitting": {
-            "curvature": np.atleast_1d(fit.curvature).tolist(),
-            "nodes": listed(found.nodes),
-            "integrated": list(fit.model.integrated),
-            "laplace_error": listed(found.error),
-            "laplace_move": listed(found.move),
-            "eta_unit": listed(found.unit),
-            "optima": listed(found.optima),
-        },
-        "training": facts.to_json(fit),
-        "rows": rows.to_json(fit.training.inputs, fit.model.frame) if with_rows else None,
-    }
+_SETTINGS = record(
+    *(Field(name, ANYTHING) for name in ("n_agq", "curvature", "information", "n_starts", "test")),
+    Field("reml", flags()),
+    Field("firth", flags()),
+    into=Options,
+)
+_ROBUST = record(
+    Field("description", texts()),
+    Field("clusters", maybe(wholes("B"))),
+    Field("model_covariance", numbers("B m m")),
+    into=Robust,
+)
+FIELDS = (
+    *HEADER,
+    Field("settings", _SETTINGS.to(Options.checked), "model.options"),
+    Field("status", codes("B", [status.name for status in Status], np.int8), "solution.status"),
+    Field("nobs", wholes("B"), "model.rows_used"),
+    Field("loglik", numbers("B"), "solution.loglik"),
+    Field("coefficients", numbers("B p")),
+    Field("aliased", flags("B p"), "solution.aliased"),
+    Field("separating_direction", finite("B p"), "solution.direction"),
+    Field("undetermined", flags("B p"), "solution.undetermined"),
+    Field("link_estimates", numbers("B _")),
+    Field("family_estimates", numbers("B _")),
+    Field("covariance", numbers("B m m"), "solution.covariance"),
+    Field("redundant_variances", wholes("B"), "solution.redundant"),
+    Field("random", effects.RANDOM),
+    Field("robust", maybe(_ROBUST)),
+    Rule("robust", "be null in a mixed model", lambda found: not (found["robust"] and found["random"])),
+    Field("fitting.curvature", codes("B", ["observed", "expected"], bool), "solution.expected"),
+    Field("fitting.nodes", wholes("B", least=1, dtype=np.int16), "solution.nodes"),
+    Field("fitting.laplace_error", numbers("B"), "solution.error"),
+    Field("fitting.laplace_move", numbers("B"), "solution.move"),
+    Field("fitting.eta_unit", numbers("B"), "solution.unit"),
+    Field("fitting.optima", numbers("B _ 1+p"), "solution.optima"),
+    *facts.FACTS,
+    Field("rows", maybe(rows.ROWS)),
+)
 
 
-def from_json(stored: Entry, link: LinkLike | None) -> Estimates:
-    spec, columns, size, batched = read_header(stored)
-    nobs, likelihood = stored["nobs"].wholes(size), likelihoods.from_json(stored, link, size)
-    factors, options = effects.from_json(stored["random"], spec, size), _options(stored["settings"])
-    row_facts = RowFacts()
-    computed = Computed()
-    robust = _robust(stored["robust"], size, len(columns) + len(likelihood.extras), factors)
-    problem = frame = held = None
-    slopes: list[Any] = []
-    padded = [len(f.group.levels) for f in factors]
-    if stored["rows"]:
-        inputs, frame = rows.from_json(stored["rows"], likelihood, spec, factors, size, len(columns))
-        problem = Problem.of(replace(inputs, batched=batched), options)
-        stored["nobs"].require(nobs == problem.inputs.nobs, "count the rows")
-        frame = frame and replace(frame, n_dropped=stored["training"]["n_dropped"].whole())
-        if problem.layout:
-            factors, slopes, held = effects.on_scalings(factors, problem.layout.covariances)
-            padded = [problem.layout.structure.levels[k] for k in np.argsort(held.order)]
-            problem = replace(problem, layout=replace(problem.layout, covariances=held))
-    else:
-        row_facts, computed = facts.from_json(stored, factors, size, len(columns))
-        if factors:
-            first = [[f.group.name for f in factors].index(name) for name in row_facts.integrated]
-            held = effects.covariances_of(factors, tuple(dict.fromkeys([*first, *range(len(factors))])))
-    solution = _solution(stored, likelihood, factors, size, len(columns))
-    if held is not None:
-        solution = _in_kernel_order(solution, held, slopes, padded)
-    groups = tuple(f.group for f in factors)
+def parts(fit: Estimates, with_rows: bool, **others: object) -> SimpleNamespace:
+    """What `FIELDS` are written from, with any `others` that a kind of result adds."""
+    places = effects.file_order(fit.model.covariances, fit.raw.p, fit.solution.x.shape[1])
+    return SimpleNamespace(
+        members=fit.size if fit.batched else None,
+        model=fit.model,
+        facts=fit.model,
+        solution=fit.solution._replace(covariance=fit.solution.covariance[:, places[:, None], places]),
+        coefficients=fit.raw.beta,
+        link_estimates=fit.raw.extra[:, fit.likelihood.of_link],
+        family_estimates=fit.raw.extra[:, fit.likelihood.of_family],
+        robust=fit.robust,
+        rows=rows.parts(fit.training.inputs, fit.model.frame) if with_rows else None,
+        random=effects.of(fit),
+        computed=facts.computed_of(fit),
+        **others,
+    )
+
+
+def build(found: Found) -> Estimates:
+    """The estimates that `FIELDS` describe."""
+    factors = found["random"]
     model = Description(
-        likelihood, options, columns, groups, held, nobs, batched, spec, problem, frame, row_facts
+        **found["model"],
+        groups=effects.groups_of(factors, found["model"]["spec"]),
+        covariances=None,
+        batched=found["members"] is not None,
+        facts=RowFacts(**found["facts"]),
     )
-    return Estimates(model, solution, computed, robust)
+    _check(found, model)
+    computed = Computed()
+    if found["rows"] is None:
+        sds = [factor.mode_sds for factor in factors if factor.mode_sds is not None]
+        require("random", len(sds) in (0, len(factors)), "have mode_sds for every factor or for none")
+        computed = Computed(**found["computed"], mode_sds=sds or None)
+        if factors or model.integrated:
+            model = replace(model, covariances=effects.covariances_of(factors, model.integrated))
+    else:
+        model, factors = _with_rows(found, model)
+    return Estimates(model, _solution(found, model, factors), computed, found["robust"])
 
 
-def _options(stored: Entry) -> Options:
-    values = {name: stored[name].value for name in _SETTINGS}
-    values |= {name: stored[name].flag() for name in ("reml", "firth")}
-    return Options(**values).checked()
+def _check(found: Found, model: Description) -> None:
+    """The rules that depend on the likelihood, or on the number of parameters that it gives."""
+    solution = SimpleNamespace(**found["solution"])
+    link_estimates = found["link_estimates"].shape[1]
+    require("link_estimates", link_estimates == len(model.likelihood.link.free), "suit the link")
+    family_estimates = found["family_estimates"].shape[1]
+    require("family_estimates", family_estimates == len(model.likelihood.family.extras), "suit the family")
+    x = _vector(found, found["random"])
+    require("covariance", solution.covariance.shape[1] == x.shape[1], "have a row for each parameter")
+    require("redundant_variances", solution.redundant <= x.shape[1], "count parameters")
+    require(
+        "coefficients", np.isfinite(x[solution.status == Status.converged]), "be finite in a converged fit"
+    )
+    mixed_only = np.isin(solution.status, (Status.singular, Status.approximation_failed))
+    require("status", bool(model.groups) or ~mixed_only, "suit a GLM")
 
 
-def _robust(stored: Entry, size: int, m: int, factors: list[Effects]) -> Robust | None:
-    if not stored:
-        return None
-    stored.require(not factors, "be null in a mixed model")
-    clusters = stored["clusters"].wholes(size) if stored["clusters"] else None
-    return Robust(stored["description"].text(), stored["model_covariance"].numbers(size, m, m), clusters)
+def _vector(found: Found, factors: Sequence[Effects]) -> np.ndarray:
+    """All the parameters, in the file's order."""
+    triangles = [factor.triangle[:, effects.free(factor.blocks)] for factor in factors]
+    return np.hstack([found["coefficients"], *triangles, found["link_estimates"], found["family_estimates"]])
 
 
-def read_statuses(stored: Entry, size: int) -> np.ndarray:
-    return np.array(STATUSES)[stored.choices(STATUSES, size)]
+def _with_rows(found: Found, model: Description) -> tuple[Description, Sequence[Effects]]:
+    """The model with its rows, and the effects on the scalings that the kernel takes from those."""
+    factors = found["random"]
+    inputs, frame = rows.build(found["rows"], model.likelihood, model.spec, factors, found["members"])
+    problem = Problem.of(inputs, model.options)
+    require("nobs", model.rows_used == problem.inputs.nobs, "count the rows")
+    if problem.layout:
+        covariance = found["solution"]["covariance"]
+        factors, held = effects.on_scalings(factors, problem.layout.covariances, covariance, inputs.p)
+        problem = replace(problem, layout=replace(problem.layout, covariances=held))
+        model = replace(model, covariances=held)
+    frame = frame and replace(frame, n_dropped=model.n_dropped)
+    return replace(model, problem=problem, frame=frame), factors
 
 
-def _solution(stored: Entry, likelihood: Likelihood, factors: list[Effects], size: int, p: int) -> Solution:
-    """With the factors in the file's order."""
-    parts = [stored["coefficients"].numbers(size, p), *(f.triangle[:, f.free] for f in factors)]
-    parts.append(stored["link_estimates"].numbers(size, len(likelihood.link.free)))
-    if likelihood.family.extras:
-        parts.append(stored[_dispersion_name(likelihood)].numbers(size)[:, None])
-    x, fitting = np.hstack(parts), stored["fitting"]
-    status = np.array([Status[name] for name in read_statuses(stored["status"], size)], np.int8)
-    stored["coefficients"].require(np.isfinite(x[status == Status.converged]), "be finite in a converged fit")
-    mixed_only = np.isin(status, (Status.singular, Status.approximation_failed))
-    stored["status"].require(bool(factors) or ~mixed_only, "suit a GLM")
-    return Solution(
-        x=x,
-        covariance=stored["covariance"].numbers(size, x.shape[1], x.shape[1]),
-        loglik=stored["loglik"].numbers(size),
-        status=status,
-        aliased=stored["aliased"].flags(size, p),
-        looseness=np.full(size, np.nan),  # only the search reads it
-        modes=tuple(f.standardised for f in factors),
-        unit=fitting["eta_unit"].numbers(size),
-        direction=stored["separating_direction"].finite(size, p),
-        undetermined=stored["undetermined"].flags(size, p),
-        redundant=stored["redundant_variances"].wholes(size, below=x.shape[1] + 1),
-        expected=fitting["curvature"].choices(_CURVATURES, size) > 0,
-        nodes=fitting["nodes"].wholes(size, least=1, below=2**15).astype(np.int16),
-        error=fitting["laplace_error"].numbers(size),
-        move=fitting["laplace_move"].numbers(size),
-        optima=fitting["optima"].numbers(size, None, 1 + p),
+def _solution(found: Found, model: Description, factors: Sequence[Effects]) -> Solution:
+    unknown = np.full(model.size, np.nan)  # only the search reads `looseness`
+    solution = Solution(**found["solution"], x=_vector(found, factors), looseness=unknown, modes=())
+    held = model.covariances
+    if held is None:
+        return solution
+    padded = model.problem.layout.structure.levels if model.problem and model.problem.layout else held.levels
+    modes = [np.ascontiguousarray(factors[f].standardised_modes.mT) for f in held.order]
+    back = np.argsort(effects.file_order(held, len(model.columns), solution.x.shape[1]))
+    return solution._replace(
+        x=solution.x.take(back, 1),
+        covariance=solution.covariance.take(back, 1).take(back, 2),
+        modes=tuple(pad(own, (*own.shape[:2], size)) for own, size in zip(modes, padded, strict=True)),
     )
 
 
-def _in_kernel_order(
-    found: Solution, held: Covariances, slopes: list[np.ndarray], padded: list[int]
-) -> Solution:
-    """`slopes` are those of each triangle in the one that the file's covariance describes."""
-    covariance, start = found.covariance, found.aliased.shape[1]
-    for slope in slopes:
-        own = slice(start, start := start + slope.shape[-1])
-        if slope.ndim > 2:
-            covariance[:, own] = slope @ covariance[:, own]
-            covariance[:, :, own] = covariance[:, :, own] @ slope.swapaxes(1, 2)
-    back = np.argsort(effects.file_order(held, found.aliased.shape[1], found.x.shape[1]))
-    return found._replace(
-        x=found.x.take(back, 1),
-        covariance=covariance.take(back, 1).take(back, 2),
-        modes=tuple(pad(found.modes[f], (*found.modes[f].shape[:2], padded[f])) for f in held.order),
-    )
+FIT = Schema(
+    "fit",
+    record(*FIELDS),
+    lambda fit, rows: parts(fit._estimates, rows),
+    lambda cls, found: cls(build(found)),
+)

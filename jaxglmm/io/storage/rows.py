@@ -1,7 +1,7 @@
 """The training rows: a formula's table or the arrays, with the responses and weights that were fitted."""
 
 from dataclasses import replace
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,99 +10,128 @@ from ...design import Frame, Spec
 from ...families import Likelihood
 from ...model.inputs import Inputs, check_inputs, factors_of
 from ...model.structure import Factor
-from . import labels
 from .effects import Effects
-from .values import Entry, listed
+from .kinds import Entry, Json, Kind, finite, flags, list_of, listed, maybe, numbers, texts, wholes
+from .labels import labels, to_json
+from .schema import Field, Found, record, require
 
-_VECTORS = ("y", "weights", "trials", "offset")
 _NUMBERS = ("float16", "float32", "float64", "bool")
 
 
-def to_json(inputs: Inputs, frame: Frame | None = None) -> dict[str, Any]:
-    vectors = {name: getattr(inputs, name) for name in _VECTORS}
-    stored = {name: None if v is None else _numbers(v) for name, v in vectors.items()}
-    if frame is None:
-        groups = [{"codes": listed(f.codes), "Z": _numbers(f.Z)} for f in inputs.factors]
-        index = None if inputs.index is None else labels.to_json(inputs.index)
-        return stored | {"X": _numbers(inputs.X), "groups": groups, "labels": index}
-    return stored | {
-        "table": [{"name": name} | _column(values) for name, values in frame.data.items()],
-        "labels": labels.to_json(frame.index),
-        "label_names": labels.to_json(frame.index.names),
-        "labelled": frame.labels.index is not None,
-        "positions": listed(frame.rows),
-    }
+def _compact(shape: str) -> Kind:
+    """Finite numbers. Whole ones, such as outcomes, take half the room without their ".0"."""
+
+    def write(array: np.ndarray) -> Json:
+        whole = array.dtype == bool or ((array == np.rint(array)) & (np.abs(array) < np.float64(2**53))).all()
+        return listed(array.astype(np.int64) if whole else array)
+
+    return Kind(finite(shape).read, write)
 
 
-def _numbers(array: np.ndarray) -> Any:
-    """Whole numbers, such as outcomes and most weights, take half the room without their ".0"."""
-    whole = array.dtype == bool or ((array == np.rint(array)) & (np.abs(array) < np.float64(2**53))).all()
-    return listed(array.astype(np.int64) if whole else array)
+def _write_column(column: pd.Series) -> Json:
+    stored = {"name": column.name, "type": column.dtype.name}
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return stored | {"levels": list(column.cat.categories), "values": listed(column.cat.codes)}
+    if column.dtype.name in _NUMBERS:  # not integers, which may be long ids
+        return stored | {"values": listed(column)}
+    return stored | {"type": "label", "values": to_json(column.to_numpy(object, na_value=None))}
 
 
-def _column(values: pd.Series) -> dict[str, Any]:
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return {"type": "category", "levels": list(values.cat.categories), "values": listed(values.cat.codes)}
-    kind = values.dtype.name if values.dtype.name in _NUMBERS else "label"  # integers may be long ids
-    if kind == "label":
-        return {"type": kind, "values": labels.to_json(values.to_numpy(object, na_value=None))}
-    return {"type": kind, "values": listed(values)}
-
-
-def from_json(
-    stored: Entry, likelihood: Likelihood, spec: Spec | None, factors: list[Effects], size: int, p: int
-) -> tuple[Inputs, Frame | None]:
-    """For a batch of `size`, with p columns."""
-    each, frame = (1, size), None
-    y = stored["y"].finite(each, None)
-    n = y.shape[1]
-    weights = stored["weights"].finite(each, n)
-    trials, offset = (stored[name].finite(each, n) if stored[name] else None for name in _VECTORS[2:])
-    if spec is None:
-        X, entries = stored["X"].finite(each, n, p), stored["groups"].entries(len(factors))
-        grouped = tuple(_factor(entry, f, each, n) for entry, f in zip(entries, factors, strict=True))
-    else:
-        frame = _frame(stored, spec, n, offset)
-        X, grouped = frame.X[None], factors_of(frame)
-    if trials is None:
-        inputs = check_inputs(likelihood, X, y, weights, offset, None, grouped)
-    else:  # a proportion's weights became its trials, and those need not be whole
-        stored["y"].require(likelihood.family.takes_trials and (y >= 0) & (y <= trials), "count successes")
-        inputs = replace(
-            check_inputs(likelihood, X, y > 0, weights, offset, None, grouped), y=y, trials=trials
-        )
-    has_labels = frame is None and stored["labels"]
-    index = labels.from_json(stored["labels"], n) if has_labels else None
-    return replace(inputs, size=size, index=index), frame
-
-
-def _factor(entry: Entry, effects: Effects, each: tuple[int, int], n: int) -> Factor:
-    name, levels, columns = effects.group
-    codes = entry["codes"].wholes(each, n, below=len(levels)).astype(np.int32)
-    return Factor(name, codes, len(levels), entry["Z"].finite(each, n, len(columns)), effects.blocks)
-
-
-def _frame(stored: Entry, spec: Spec, n: int, offset: np.ndarray | None) -> Frame:
-    index = labels.from_json(stored["labels"], n)
-    names = [
-        labels.from_json(Entry([e.value], e.place))[0] for e in stored["label_names"].entries(index.nlevels)
-    ]
-    columns = {entry["name"].text(): _values(entry, n) for entry in stored["table"].entries()}
-    table = pd.DataFrame(columns, pd.RangeIndex(n)).set_axis(index.set_names(names))
-    frame = spec.apply(table, response=True, offset=np.zeros(n) if spec.needs_offset else None)
-    stored["table"].require(not frame.n_dropped, "have no missing values")
-    offset = offset[0] if spec.needs_offset and offset is not None else frame.offset
-    if not stored["labelled"].flag():
-        frame = frame.without_labels()
-    return replace(frame, rows=stored["positions"].wholes(n), offset=offset)
-
-
-def _values(entry: Entry, n: int) -> Any:
-    kind, values = entry["type"].choice((*_NUMBERS, "category", "label")), entry["values"]
-    if kind == "category":
-        levels = entry["levels"].texts()
-        return pd.Categorical.from_codes(values.wholes(n, least=-1, below=len(levels)), pd.Index(levels))
-    if kind == "label":
-        return labels.from_json(values, n).to_numpy()
+def _read_column(entry: Entry) -> tuple[str, np.ndarray | pd.Categorical]:
+    name = texts().read(entry["name"])
+    type = texts(among=(*_NUMBERS, "category", "label")).read(entry["type"])
+    if type == "category":
+        levels = pd.Index(texts("levels").read(entry["levels"]))
+        return name, pd.Categorical.from_codes(wholes("n", -1, "levels").read(entry["values"]), levels)
+    if type == "label":
+        return name, labels("n").read(entry["values"]).to_numpy()
     with np.errstate(over="ignore"):
-        return values.flags(n) if kind == "bool" else values.numbers(n).astype(kind)
+        return name, (flags if type == "bool" else numbers)("n").read(entry["values"]).astype(type)
+
+
+def _read_name(entry: Entry) -> object:
+    """One label, which would be changed by an Index that it shared with others."""
+    return labels("1").read(replace(entry, value=[entry.value]))[0]
+
+
+_GROUP = record(Field("codes", wholes("#B n", dtype=np.int32)), Field("Z", _compact("#B n _")))
+_ARRAYS = record(
+    Field("X", _compact("#B n p")),
+    Field("groups", list_of(_GROUP, "factors"), "factors"),
+    Field("labels", maybe(labels("n")), "index"),
+)
+_FRAME = record(
+    Field("table", list_of(Kind(_read_column, _write_column))),
+    Field("labels", labels("n"), "index"),
+    Field("label_names", Kind(list_of(Kind(_read_name)).read, to_json), "names"),
+    Field("labelled", flags()),
+    Field("positions", wholes("n")),
+)
+ROWS = record(
+    Field("y", _compact("#B n"), "inputs.y"),
+    Field("weights", _compact("#B n"), "inputs.weights"),
+    Field("trials", maybe(_compact("#B n")), "inputs.trials"),
+    Field("offset", maybe(_compact("#B n")), "inputs.offset"),
+    Field("arrays", maybe(_ARRAYS)),
+    Field("frame", maybe(_FRAME)),
+)
+
+
+def parts(inputs: Inputs, frame: Frame | None = None) -> SimpleNamespace:
+    """What `ROWS` are written from."""
+    if frame is None:
+        return SimpleNamespace(inputs=inputs, arrays=inputs, frame=None)
+    described = SimpleNamespace(
+        table=[column for _, column in frame.data.items()],
+        index=frame.index,
+        names=frame.index.names,
+        labelled=frame.labels.index is not None,
+        positions=frame.rows,
+    )
+    return SimpleNamespace(inputs=inputs, arrays=None, frame=described)
+
+
+def build(
+    found: Found, likelihood: Likelihood, spec: Spec | None, factors: list[Effects], members: int | None
+) -> tuple[Inputs, Frame | None]:
+    """The rows that were read, checked as a user's are."""
+    vectors = found["inputs"]
+    y = vectors["y"]
+    trials = vectors["trials"]
+    require("rows", found["arrays" if spec is None else "frame"] is not None, "suit the design")
+    frame = index = None
+    if spec is None:
+        X = found["arrays"]["X"]
+        index = found["arrays"]["index"]
+        grouped = tuple(map(_factor, found["arrays"]["factors"], factors))
+    else:
+        frame = _frame(SimpleNamespace(**found["frame"]), spec, vectors["offset"])
+        X = frame.X[None]
+        grouped = factors_of(frame)
+    # A proportion's weights became its trials. Those need not be whole, so they are checked here.
+    outcomes = y if trials is None else y > 0
+    inputs = check_inputs(likelihood, X, outcomes, vectors["weights"], vectors["offset"], None, grouped)
+    if trials is not None:
+        require("rows.y", likelihood.family.takes_trials and (y >= 0) & (y <= trials), "count successes")
+        inputs = replace(inputs, y=y, trials=trials)
+    return replace(inputs, size=members or 1, batched=members is not None, index=index), frame
+
+
+def _factor(found: Found, effects: Effects) -> Factor:
+    levels = len(effects.levels)
+    suits = (found["codes"] < levels).all() and found["Z"].shape[2] == len(effects.effects)
+    require("rows.arrays.groups", suits, "match the random effects")
+    return Factor(effects.name, found["codes"], levels, found["Z"], effects.blocks)
+
+
+def _frame(found: SimpleNamespace, spec: Spec, offset: np.ndarray | None) -> Frame:
+    n = len(found.index)
+    require(
+        "rows.frame.label_names", len(found.names) == found.index.nlevels, "name each level of the labels"
+    )
+    table = pd.DataFrame(dict(found.table), pd.RangeIndex(n)).set_axis(found.index.set_names([*found.names]))
+    frame = spec.apply(table, response=True, offset=np.zeros(n) if spec.needs_offset else None)
+    require("rows.frame.table", not frame.n_dropped, "have no missing values")
+    if spec.needs_offset and offset is not None:
+        frame = replace(frame, offset=offset[0])
+    return replace(frame if found.labelled else frame.without_labels(), rows=found.positions)

@@ -19,6 +19,7 @@ from ...model.checks import by_rows, numbers, require_choice, require_finite
 from ...model.inputs import likelihood_operand, take_link
 from ...runtime import Batched, bucket, run
 from .paths import Paths
+from .stored import LASSO
 from .summary import summarise
 
 _TIED = 1e-12  # relative: scores this close differ by rounding alone
@@ -37,6 +38,8 @@ class LassoFit(Reported, Saveable):
 
     Wherever a point is chosen, `at` is "min", "1se" or a lambda.
     """
+
+    _schema = LASSO
 
     likelihood: Likelihood
     columns: tuple[str, ...]  # the intercept first

@@ -1,71 +1,67 @@
-"""Penalised paths."""
+"""How penalised paths are stored."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
+from types import SimpleNamespace
 
 import numpy as np
 
-from ...io.storage import likelihoods
-from ...io.storage.fits import header, read_header
-from ...io.storage.values import Entry, listed
-from ...links import LinkLike
+from ...io.storage.header import HEADER
+from ...io.storage.kinds import Value, finite, flags, list_of, maybe, numbers, texts, wholes
+from ...io.storage.schema import Field, Found, Rule, Schema, record, require
 from ...model.description import NO_ROWS
-from .result import LassoFit
 
-_MEASURES = ("deviance", "error", "auc", "mse", "mae")
-_STATUSES = ("converged", "not_converged", "separation")
-_BY_POINT = ("lambdas", "kkt", "deviance_ratio", "cv_mean", "cv_se")
+_PATH_FIELDS = (
+    Field("alpha", finite("B")),
+    Field("status", texts("B", ("converged", "not_converged", "separation")).to(np.array)),
+    Field("lambdas", numbers("B points").must("not be empty", np.size)),
+    Field("coefficients", numbers("B points p"), "coef_path"),
+    *(Field(name, numbers("B points")) for name in ("kkt", "deviance_ratio", "cv_mean", "cv_se")),
+)
+_FIELDS = record(
+    *HEADER,
+    Rule("columns", "hold the intercept and a predictor", lambda found: len(found["model"]["columns"]) > 1),
+    Field("measure", maybe(texts(among=("deviance", "error", "auc", "mse", "mae"))), "model.measure"),
+    Field("has_offset", flags(), "model.has_offset"),
+    Field("n_dropped", wholes(), "model.n_dropped"),
+    Field("fold_sizes", wholes("B _")),
+    Field("candidates", list_of(record(*_PATH_FIELDS))),
+    Field("path", record(*_PATH_FIELDS)),
+    Field("rows", maybe(record(Field("folds", wholes("B _"))))),
+)
 
 
-def to_json(fit: LassoFit, with_rows: bool) -> dict[str, Any]:
-    def each(values: Any) -> Any:
-        return listed(values if fit.batched else np.asarray(values)[None])
-
-    def path(own: LassoFit) -> dict[str, Any]:
-        names = ("alpha", "status", *_BY_POINT)
-        return {name: each(getattr(own, name)) for name in names} | {"coefficients": each(own.coef_path)}
-
+def _parts(fit: Value, with_rows: bool) -> SimpleNamespace:
     if with_rows and fit.folds is None:
         raise ValueError(NO_ROWS)
-    return {
-        **header(fit.spec, fit.columns, len(fit) if fit.batched else None),
-        **likelihoods.to_json(fit.likelihood),
-        "measure": fit.measure,
-        "has_offset": fit.has_offset,
-        "n_dropped": fit.n_dropped,
-        "fold_sizes": each(fit.fold_sizes),
-        "path": path(fit),
-        "candidates": list(map(path, fit.candidates)),
-        "rows": {"folds": each(fit.folds)} if with_rows else None,
-    }
+
+    def by_member(path: object, *names: str) -> SimpleNamespace:
+        arrays = {name: np.asarray(getattr(path, name)) for name in names}
+        return SimpleNamespace(**{name: a if fit.batched else a[None] for name, a in arrays.items()})
+
+    names = [field.home or field.name for field in _PATH_FIELDS]
+    return SimpleNamespace(
+        members=len(fit) if fit.batched else None,
+        model=fit,
+        fold_sizes=by_member(fit, "fold_sizes").fold_sizes,
+        path=by_member(fit, *names),
+        candidates=[by_member(candidate, *names) for candidate in fit.candidates],
+        rows=by_member(fit, "folds") if with_rows else None,
+    )
 
 
-def from_json(stored: Entry, link: LinkLike | None) -> LassoFit:
-    spec, columns, size, batched = read_header(stored)
-    stored["columns"].require(len(columns) > 1, "hold the intercept and a predictor")
-    sizes = stored["fold_sizes"].wholes(size, None)
-    folds = stored["rows"]["folds"].wholes(size, None, below=sizes.shape[1] + 1) if stored["rows"] else None
-    shared: dict[str, Any] = {
-        "likelihood": likelihoods.from_json(stored, link, size),
-        "columns": columns,
-        "spec": spec,
-        "measure": stored["measure"].choice(_MEASURES) if stored["measure"] else None,
-        "has_offset": stored["has_offset"].flag(),
-        "n_dropped": stored["n_dropped"].whole(),
-    }
-    stored["link"].require(not shared["likelihood"].link.free, "have no parameter to estimate")
+def _build(cls: Callable[..., Value], found: Found) -> Value:
+    require("link", not found["model"]["likelihood"].link.free, "have no parameter to estimate")
+    sizes = found["fold_sizes"]
+    folds = found["rows"] and found["rows"]["folds"]
+    require("rows.folds", folds is None or folds <= sizes.shape[1], "number the folds")
 
-    def path(entry: Entry) -> LassoFit:
-        points = entry["lambdas"].numbers(size, None).shape[1]
-        entry["lambdas"].require(points, "not be empty")
-        arrays: dict[str, Any] = {name: entry[name].numbers(size, points) for name in _BY_POINT}
-        arrays |= {
-            "alpha": entry["alpha"].finite(size),
-            "status": np.array(_STATUSES)[entry["status"].choices(_STATUSES, size)],
-            "coef_path": entry["coefficients"].numbers(size, points, len(columns)),
-            "folds": folds,
-            "saved_fold_sizes": sizes,
-        }
-        return LassoFit(**shared, **{k: v if batched or v is None else v[0] for k, v in arrays.items()})
+    def fit(path: Found, candidates: tuple[Value, ...] = ()) -> Value:
+        arrays = path | {"folds": folds, "saved_fold_sizes": sizes}
+        if found["members"] is None:
+            arrays = {name: None if array is None else array[0] for name, array in arrays.items()}
+        return cls(**found["model"], **arrays, candidates=candidates)
 
-    return replace(path(stored["path"]), candidates=tuple(map(path, stored["candidates"].entries())))
+    return fit(found["path"], tuple(map(fit, found["candidates"])))
+
+
+LASSO = Schema("lasso", _FIELDS, _parts, _build)

@@ -19,6 +19,7 @@ from ...model.solution import Solution
 from ...results.fit import Fit
 from .moves import narrowed
 from .search import CRITERIA, SearchOutcome, Steps, TermScope
+from .stored import SELECTIONS, STEPWISE
 
 _AS_IN_A_FIT = (
     "status", "loglik", "aic", "aicc", "bic", "caic", "criteria", "nobs", "n_parameters", "columns", "se",
@@ -45,6 +46,7 @@ class StepwiseFit(Fit):
     """The chosen model, with the `history` of its search."""
 
     history: pd.DataFrame
+    _schema = STEPWISE
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -65,6 +67,7 @@ class Selections(Reported, Saveable):
     inputs: Inputs | None  # None if saved without rows
     scope: TermScope
     search: SearchOutcome
+    _schema = SELECTIONS
 
     @classmethod
     def of(

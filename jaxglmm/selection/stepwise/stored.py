@@ -1,93 +1,102 @@
-"""Stepwise selections: the chosen fits, and how the search reached them."""
+"""How stepwise selections are stored: the chosen fits, and how the search reached them."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
 from ...io.storage import fits, rows
-from ...io.storage.values import Entry, listed
-from ...links import LinkLike
-from .result import Selections, StepwiseFit
+from ...io.storage.kinds import Value, distinct, flags, list_of, maybe, numbers, texts, wholes
+from ...io.storage.schema import Field, Found, Schema, record, require
 from .search import CRITERIA, SearchOutcome, Steps, TermScope
 
-_ACTIONS = ("start", "add", "drop")
+_HISTORY = (
+    Field("history.action", texts("steps", ("start", "add", "drop")).to(np.array)),
+    Field("history.term", texts("steps").to(lambda terms: np.array(terms, object))),
+    Field("history.n_parameters", wholes("steps", least=-1)),
+    Field("history.criterion", texts(among=CRITERIA), "criterion"),
+    Field("history.value", numbers("steps"), "values"),
+)
+_TERM = record(
+    Field("name", texts()),
+    Field("columns", wholes("_", below="p").to(np.ndarray.tolist)),
+    Field("needs", texts("_")),
+    Field("kept", flags()),
+    Field("start", flags()),
+    into=SimpleNamespace,
+)
+_SEARCH = (
+    Field("history.member", wholes("steps", below="B")),
+    Field("search.terms", list_of(_TERM, "terms"), "terms"),
+    Field("search.direction", texts(among=("both", "forward", "backward")), "scope.direction"),
+    Field("search.selected", flags("B terms")),
+    Field("search.passed_over", flags("B"), "search.unsure"),
+    Field("search.rows", maybe(rows.ROWS), "inputs"),
+)
 
 
-def _history_to_json(history: pd.DataFrame) -> dict[str, Any]:
-    *names, criterion = history.columns
-    stored = {name: history[name].tolist() for name in names if name != "step"}
-    return stored | {"criterion": criterion, "value": listed(history[criterion])}
+def _history_parts(history: pd.DataFrame) -> dict[str, object]:
+    criterion = history.columns[-1]
+    return {"history": history, "criterion": criterion, "values": history[criterion]}
 
 
-def fit_to_json(fit: StepwiseFit, with_rows: bool) -> dict[str, Any]:
-    return fits.to_json(fit._estimates, with_rows) | {"history": _history_to_json(fit.history)}
+def _fit_parts(fit: Value, with_rows: bool) -> SimpleNamespace:
+    return fits.parts(fit._estimates, with_rows, **_history_parts(fit.history))
 
 
-def fit_from_json(stored: Entry, link: LinkLike | None) -> StepwiseFit:
-    fit, entry = fits.from_json(stored, link), stored["history"]
-    actions = np.array(_ACTIONS)[entry["action"].choices(_ACTIONS)]
+def _build_fit(cls: Callable[..., Value], found: Found) -> Value:
     history = {
-        "step": np.arange(len(actions)),
-        "action": actions,
-        "term": np.array(entry["term"].texts(len(actions)), object),
-        "n_parameters": entry["n_parameters"].wholes(len(actions), least=-1),
-        entry["criterion"].choice(CRITERIA): entry["value"].numbers(len(actions)),
+        "step": np.arange(len(found["values"])),
+        **found["history"],
+        found["criterion"]: found["values"],
     }
-    return StepwiseFit(fit, pd.DataFrame(history))
+    return cls(fits.build(found), pd.DataFrame(history))
 
 
-def selections_to_json(found: Selections, with_rows: bool) -> dict[str, Any]:
-    scope, labels = found.scope, np.array(found.terms, object)
+def _selections_parts(chosen: Value, with_rows: bool) -> SimpleNamespace:
+    scope = chosen.scope
+    labels = np.array(scope.labels, object)
     terms = [
-        {"name": name, "columns": listed(columns), "needs": list(labels[needs]), "kept": kept, "start": start}
+        SimpleNamespace(name=name, columns=columns, needs=labels[needs], kept=kept, start=start)
         for name, columns, needs, kept, start in zip(
-            labels, scope.columns, scope.margins, scope.forced.tolist(), scope.start.tolist(), strict=True
+            labels, scope.columns, scope.margins, scope.forced, scope.start, strict=True
         )
     ]
-    search = {
-        "terms": terms,
-        "direction": scope.direction,
-        "selected": listed(found.search.selected),
-        "passed_over": listed(found.search.unsure),
-        "rows": rows.to_json(found.training) if with_rows else None,
-    }
-    history = _history_to_json(found.history) | {"member": listed(found.search.steps.member)}
-    return fits.to_json(found.fits, False) | {"search": search, "history": history}
-
-
-def selections_from_json(stored: Entry, link: LinkLike | None) -> Selections:
-    fit, entry, history = fits.from_json(stored, link), stored["search"], stored["history"]
-    size, p, inputs = fit.size, len(fit.columns), None
-    scope = _scope(entry, history["criterion"].choice(CRITERIA), p)
-    member = history["member"].wholes(None, below=size)
-    actions = history["action"].choices(_ACTIONS, len(member))
-    steps = Steps(
-        member,
-        np.where(actions == 0, -1, history["term"].choices([*scope.labels, ""], len(member))),
-        actions == 1,
-        history["n_parameters"].wholes(len(member), least=-1) - len(fit.likelihood.extras),
-        history["value"].numbers(len(member)),
+    history = _history_parts(chosen.history)
+    history["history"] = chosen.history.assign(member=chosen.search.steps.member)
+    inputs = rows.parts(chosen.training) if with_rows else None
+    return fits.parts(
+        chosen.fits, False, scope=scope, terms=terms, search=chosen.search, inputs=inputs, **history
     )
-    search = SearchOutcome(
-        entry["selected"].flags(size, len(scope.labels)), steps, entry["passed_over"].flags(size)
-    )
-    if entry["rows"]:
-        inputs = replace(
-            rows.from_json(entry["rows"], fit.likelihood, None, [], size, p)[0], batched=fit.batched
-        )
-    return Selections(fit, inputs, scope, search)
 
 
-def _scope(entry: Entry, criterion: str, p: int) -> TermScope:
-    terms = entry["terms"].entries()
-    labels = tuple(term["name"].text() for term in terms)
-    entry["terms"].require(len(set(labels)) == len(labels) <= p, "be distinct")
-    margins = np.zeros((len(terms),) * 2, bool)
-    for row, term in zip(margins, terms, strict=True):
-        row[term["needs"].choices(labels)] = True
-    forced, start = (np.array([term[name].flag() for term in terms], bool) for name in ("kept", "start"))
-    columns = [term["columns"].wholes(None, below=p).tolist() for term in terms]
-    direction = entry["direction"].choice(("both", "forward", "backward"))
-    return TermScope(labels, columns, margins, forced, start, direction, criterion)
+def _build_selections(cls: Callable[..., Value], found: Found) -> Value:
+    fit = fits.build(found)
+    scope = _scope(found)
+    history = SimpleNamespace(**found["history"])
+    term = pd.Index(scope.labels).get_indexer(history.term)
+    started = history.action == "start"
+    require("history.term", started | (term >= 0), "name a term")
+    rank = history.n_parameters - len(fit.likelihood.extras)
+    steps = Steps(history.member, np.where(started, -1, term), history.action == "add", rank, found["values"])
+    inputs = found["inputs"] and rows.build(found["inputs"], fit.likelihood, None, [], found["members"])[0]
+    return cls(fit, inputs, scope, SearchOutcome(**found["search"], steps=steps))
+
+
+def _scope(found: Found) -> TermScope:
+    terms = found["terms"]
+    labels = tuple(term.name for term in terms)
+    require("search.terms", distinct(labels) and len(labels) <= len(found["model"]["columns"]), "be distinct")
+    require("search.terms", all({*term.needs} <= {*labels} for term in terms), "need only one another")
+    margins = np.array([np.isin(labels, term.needs) for term in terms], bool).reshape(len(terms), len(terms))
+    forced = np.array([term.kept for term in terms], bool)
+    start = np.array([term.start for term in terms], bool)
+    columns = [term.columns for term in terms]
+    return TermScope(labels, columns, margins, forced, start, found["scope"]["direction"], found["criterion"])
+
+
+STEPWISE = Schema("stepwise", record(*fits.FIELDS, *_HISTORY), _fit_parts, _build_fit)
+SELECTIONS = Schema(
+    "selections", record(*fits.FIELDS, *_HISTORY, *_SEARCH), _selections_parts, _build_selections
+)
