@@ -8,7 +8,7 @@ from scipy.special import log_expit
 from scipy.stats import chi2, gamma, nbinom
 
 import jaxglmm as jg
-from jaxglmm.inference import requests
+from jaxglmm.inference import profile_plans
 
 RISE = chi2.ppf(0.95, 1) / 2
 
@@ -80,7 +80,7 @@ def test_limits_found_by_the_fits_own_curvature_are_exact():
     X = np.column_stack([np.ones(480), 2000 + rng.normal(size=480)])
     y = rng.poisson(np.exp(0.3 * (X[:, 1] - 2000) + rng.normal(size=120)[groups]))
     fit = jg.fit_glmm(X, y, groups, family="poisson", n_agq=9)
-    assert np.isfinite(requests.steady_information(fit._estimates)).all()
+    assert np.isfinite(profile_plans.steady_information(fit._estimates)).all()
     limits = fit.confint(method="profile", parameters="x1")[0]
     held = jg.fit_glmm(X[:, :1], y, groups, family="poisson", n_agq=9, offset=limits[:, None] * X[:, 1])
     close(fit.loglik - held.loglik, [RISE, RISE], 1e-5)

@@ -46,7 +46,7 @@ class Quantity(NamedTuple):
         return jnp.where(is_correlation, correlation, jnp.where(is_sd, log_sd, self.linear[: len(x)] @ x))
 
 
-class Request(NamedTuple):
+class LimitRequest(NamedTuple):
     quantity: Quantity
     start: Array  # an optimum, like `Estimate.x`
     scale: Array  # roughly h's standard error: positive for the upper limit, negative for the lower
@@ -78,7 +78,7 @@ class _Search(NamedTuple):
     pulls: Array
 
 
-def of_glm(model: Model, request: Request, *, firth: bool = False) -> Limit:
+def of_glm(model: Model, request: LimitRequest, *, firth: bool = False) -> Limit:
     model = model.prepared()
     objective = plus(glm.objective(model), partial(penalty, model)) if firth else glm.objective(model)
     bounds = limits(model, glm.free_extras(model))
@@ -89,7 +89,7 @@ def of_glm(model: Model, request: Request, *, firth: bool = False) -> Limit:
 
 def of_glmm(
     model: Model,
-    request: Request,
+    request: LimitRequest,
     restricted: Array,
     rules: tuple[tuple[Rule, ...], tuple[Rule, ...]],
     largest: Array,
@@ -134,7 +134,7 @@ def _search(
     tolerance: float,
     x: Array,
     warm: PyTree,
-    request: Request,
+    request: LimitRequest,
 ) -> _Search:
     """Newton's method in c, within a bracket. The first pull has no force, so it finds the optimum."""
     scale = request.scale

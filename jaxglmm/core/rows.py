@@ -65,6 +65,12 @@ def pieces(likelihood: Likelihood, extra: Array, eta: Array, response: Response)
     )
 
 
+def family_scores(likelihood: Likelihood, extra: Array, eta: Array, response: Response) -> Array:
+    """The slopes (n, k) of each row's log-density in the family's parameters."""
+    response = likelihood.family.prepare(response)
+    return partials(lambda extra: likelihood.varying(eta, extra, response), extra)[likelihood.of_family].T
+
+
 def has_density(family: Family, y: Array) -> Array:
     """Whether each outcome's log-density is finite at some mean, with the parameters at their starts."""
     central = Transform(*family.range).constrain(jnp.zeros_like(y))

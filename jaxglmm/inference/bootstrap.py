@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ..model import messages
 from ..model.checks import Seed
-from ..model.description import Description
 from ..model.problem import Problem
 from ..runtime import chunks
 from . import targets
@@ -32,11 +32,12 @@ def unweighted(fit: Estimates) -> Estimates:
             f"{MAX_ROWS:,} at most. For sampling weights, use robust()."
         )
     rows = np.repeat(np.arange(inputs.n), copies.astype(int))
-    arrays = {name: getattr(inputs, name) for name in ("X", "y", "trials", "offset")}
-    arrays = {name: None if array is None else array[:, rows] for name, array in arrays.items()}
+    given = [name for name in ("X", "y", "trials", "offset") if getattr(inputs, name) is not None]
+    arrays = {name: getattr(inputs, name)[:, rows] for name in given}
     factors = tuple(replace(f, codes=f.codes[:, rows], Z=f.Z[:, rows]) for f in inputs.factors)
-    inputs = replace(inputs, weights=np.ones((1, len(rows))), factors=factors, **arrays)
-    return Estimates.of(Description.of(Problem.of(inputs, fit.options), fit.columns, fit.groups))
+    return fit.refitted_to(
+        replace(inputs, weights=np.ones((1, len(rows))), factors=factors, **arrays), fit.groups
+    )
 
 
 def draws(fit: Estimates, n: int, seed: Seed, random: str = "new") -> Iterator[np.ndarray]:
@@ -92,11 +93,20 @@ def intervals(fit: Estimates, chosen: list[Target], level: float, n: int, seed: 
     """Percentile limits (B, k, 2)."""
     limits = np.full((fit.size, len(chosen), 2), np.nan)
     is_coefficient = np.array([target.kind == "coef" for target in chosen])
-    for member, observed, drawn in replicates([fit], lambda fit: targets.estimates(fit, chosen), n, seed):
+    for member, observed, drawn in replicates([fit], partial(_limiting, chosen), n, seed):
         limits[member] = [percentiles(column, level) for column in drawn.T]
         # Draws from a separated fit are all separated too, so they say nothing of what diverges.
         limits[member, is_coefficient & ~np.isfinite(observed)] = np.nan
     return limits
+
+
+def _limiting(chosen: list[Target], fit: Estimates) -> np.ndarray:
+    """The estimates (B, k), with its bound in place of a parameter that tends to one."""
+    values = targets.estimates(fit, chosen)
+    for k, target in enumerate(chosen):
+        member, side = np.nonzero(targets.bounds_reached(fit, target))
+        values[member, k] = np.take(targets.span(target), side)
+    return values
 
 
 def percentiles(values: np.ndarray, level: float) -> np.ndarray:

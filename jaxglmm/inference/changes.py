@@ -1,17 +1,18 @@
 """The pairs of designs whose difference is a variable's effect."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from .estimates import Estimates
-from .prediction import Rows, rows_of
+from ..model.new_rows import Rows, rows_of
+from .estimates import Estimates, Presented
 
 _STEP = 1e-4  # of a variable's standard deviation
 
-Setter = Callable[[Any], Rows]
+Setter = Callable[[Presented], Rows]  # the rows with a variable at one level, or at a value for each row
 
 
 class Change(NamedTuple):
@@ -20,12 +21,12 @@ class Change(NamedTuple):
     label: str
     before: Rows
     after: Rows
-    step: Any = 1.0
+    step: np.ndarray | float = 1.0
 
 
 class Variable(NamedTuple):
     values: np.ndarray
-    levels: tuple[Any, ...] | None
+    levels: tuple[object, ...] | None  # None for a number
     set_to: Setter
 
 
@@ -33,36 +34,27 @@ def variables(fit: Estimates, at: Rows, random: str) -> dict[str, Variable]:
     """A formula's data columns, or a matrix's columns but its intercept."""
     if at.frame is None:
         constant = fit.training.inputs.intercepts.all(0)
-        return {name: _of_matrix(at, j) for j, name in enumerate(fit.columns) if not constant[j]}
-    table, zero = at.frame.data.reset_index(drop=True), np.zeros(at.X.shape[1])
-
-    def rows(table: pd.DataFrame) -> Rows:
-        return rows_of(fit.model, table, random, offset=zero)
-
+        return {fit.columns[j]: _of_matrix(at, j) for j in np.flatnonzero(~constant)}
+    table = at.frame.data.reset_index(drop=True)
+    rows = partial(rows_of, fit.model, random=random, offset=np.zeros(at.X.shape[1]))
     # Offsets in the formula follow their variables, and any other stays as it is.
-    own: Any = rows(table).offset
-    held = (0.0 if at.offset is None else at.offset) - own
+    held = (0.0 if at.offset is None else at.offset) - np.asarray(rows(table).offset)
 
-    def setter(name: str) -> Setter:
-        def set_to(values: Any) -> Rows:
-            dtype = None if np.ndim(values) else table[name].dtype
-            moved = rows(table.assign(**{name: pd.Series(values, table.index, dtype)}))
-            if moved.frame is not None and moved.frame.n_dropped:
-                raise ValueError(
-                    f"{name} has no marginal effect: changing it calls for values that are missing."
-                )
-            return moved._replace(offset=moved.offset + held)
+    def set_to(name: str, values: Presented) -> Rows:
+        dtype = None if np.ndim(values) else table[name].dtype
+        moved = rows(table.assign(**{name: pd.Series(values, table.index, dtype)}))
+        if moved.frame is not None and moved.frame.n_dropped:
+            raise ValueError(f"{name} has no marginal effect: changing it calls for values that are missing.")
+        return moved._replace(offset=np.asarray(moved.offset) + held)
 
-        return set_to
-
+    predictors = at.frame.spec.predictors
     return {
-        name: Variable(table[name].to_numpy(), levels, setter(name))
-        for name, levels in at.frame.spec.predictors
+        name: Variable(table[name].to_numpy(), levels, partial(set_to, name)) for name, levels in predictors
     }
 
 
 def _of_matrix(at: Rows, j: int) -> Variable:
-    def set_to(values: Any) -> Rows:
+    def set_to(values: Presented) -> Rows:
         X = at.X.astype(float)
         X[..., j] = values
         return at._replace(X=X)
@@ -90,7 +82,8 @@ def _slope(set_to: Setter, x: np.ndarray, step: np.ndarray) -> Change | None:
         before, after, far_before, far_after = (set_to(x + k * step) for k in (-1, 1, -3, 3))
     except ValueError:
         return None
-    near, far = after.X - before.X, (far_after.X - far_before.X) / 3
+    near = after.X - before.X
+    far = (far_after.X - far_before.X) / 3
     size = np.abs(near).max(1)
     jumps = np.abs(near - far).max(1) > 0.3 * size
     stairs = (size == 0) & (set_to(np.roll(x, 1, -1)).X != before.X).any(1)

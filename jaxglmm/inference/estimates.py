@@ -1,10 +1,10 @@
-"""A fit's parameters and criteria, on the scale and under the names that users know."""
+"""A model with its solution: the record that every function of inference takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, wraps
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import jax
 import numpy as np
@@ -17,6 +17,7 @@ from ..fitting import estimability
 from ..fitting.solve import solve
 from ..model import limits
 from ..model.description import Description, Group
+from ..model.inputs import Inputs
 from ..model.options import Options
 from ..model.parameters import Parameters
 from ..model.problem import Problem
@@ -25,6 +26,8 @@ from ..numerics.status import Status
 
 T = TypeVar("T")
 Presented = Any  # a number, an array or a pandas object, by whether the fit is a batch and has a formula
+Labels: TypeAlias = Sequence[Hashable] | pd.Index | None
+RowOption = Any  # a keyword argument that is passed on to `rows_of`
 
 FACTS = ("status", "method", "nobs", "n_parameters", "loglik", "aic", "aicc", "bic", "caic")
 STATUS_NAMES = np.array([status.name for status in Status], object)
@@ -35,7 +38,7 @@ def _index_of(names: tuple[str, ...]) -> pd.Index:
     return pd.Index(names)
 
 
-def _as_index(labels: Any) -> Presented:
+def _as_index(labels: Labels) -> Labels:
     """Reading names into an Index costs more than the Series around it. A view can be renamed safely."""
     return _index_of(labels).view() if isinstance(labels, tuple) else labels
 
@@ -61,27 +64,9 @@ class Robust(NamedTuple):
     clusters: np.ndarray | None = None  # how many each member has
 
 
-class ByFactor(np.ndarray):
-    """An array whose last axis runs over all factors' effects. A factor's name selects its own."""
-
-    spans: dict[str, slice]
-
-    def __getitem__(self, key: Any) -> Any:
-        return np.asarray(self)[(..., self.spans[key]) if isinstance(key, str) else key]
-
-    def __array_wrap__(self, array: np.ndarray, context: Any = None, scalar: bool = False) -> Any:
-        return np.asarray(array)[()]
-
-    def __reduce__(self) -> Any:
-        return np.asarray(self).__reduce__()
-
-    def __repr__(self) -> str:
-        return repr(np.asarray(self))
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimates:
-    """A model and its solution, with the quantities that `Fit` shows."""
+    """A model and its solution, with the facts and criteria that tables of fits share."""
 
     model: Description
     solution: Solution
@@ -101,6 +86,10 @@ class Estimates:
     def refitted(self, problem: Problem, executor: Executor | None = None) -> "Estimates":
         """The fit of another problem that has these columns, groups and rows."""
         return Estimates.of(self.model.with_problem(problem), executor)
+
+    def refitted_to(self, inputs: Inputs, groups: tuple[Group, ...]) -> "Estimates":
+        """The fit of other rows or random effects, with these columns and options."""
+        return Estimates.of(Description.of(Problem.of(inputs, self.options), self.columns, groups))
 
     def with_model(self, **changes: Any) -> "Estimates":
         """The same solution, with some fields of the model replaced."""
@@ -133,10 +122,12 @@ class Estimates:
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """The coefficients' names."""
         return self.model.columns
 
     @property
     def groups(self) -> tuple[Group, ...]:
+        """Each grouping factor's `name`, `levels` and `effects`. A GLM has none."""
         return self.model.groups
 
     @property
@@ -168,7 +159,7 @@ class Estimates:
             return self.computed.estimability
         return estimability.of_members(self.training.inputs, self.solution.aliased, self.solution.direction)
 
-    def limits(self, combinations: np.ndarray, aliasing: bool = True) -> np.ndarray:
+    def inestimable(self, combinations: np.ndarray, aliasing: bool = True) -> np.ndarray:
         """(B, k) for combinations (B or 1, k, p): 0 if estimable, an infinity if that is the limit, or NaN.
 
         Without `aliasing`, the aliased coefficients are held at zero.
@@ -190,7 +181,7 @@ class Estimates:
         return self.spec is not None and not self.batched
 
     def present(
-        self, values: np.ndarray, index: Any = None, columns: Any = None, copy: bool = True
+        self, values: np.ndarray, index: Labels = None, columns: Labels = None, copy: bool = True
     ) -> Presented:
         """An array with a batch axis as this fit presents it: whole, without that axis, or labelled.
 
@@ -204,10 +195,11 @@ class Estimates:
             return values.tolist()[0]
         if not self.labelled or index is None:
             return values[0]
-        index, columns = _as_index(index), _as_index(columns)
-        return pd.Series(values[0], index) if values.ndim == 2 else pd.DataFrame(values[0], index, columns)
+        if values.ndim == 2:
+            return pd.Series(values[0], _as_index(index))
+        return pd.DataFrame(values[0], _as_index(index), _as_index(columns))
 
-    def indexed(self, table: pd.DataFrame, labels: Any, name: Any) -> pd.DataFrame:
+    def indexed(self, table: pd.DataFrame, labels: Labels, name: str | list[str]) -> pd.DataFrame:
         """Label a table that has these rows for each member in turn. A batch's index starts with `member`."""
         index = (labels if isinstance(labels, pd.Index) else pd.Index(labels)).set_names(name)
         if not self.batched:
@@ -216,25 +208,34 @@ class Estimates:
         levels = [index.get_level_values(k)[row] for k in range(index.nlevels)]
         return table.set_axis(pd.MultiIndex.from_arrays([member, *levels], names=["member", *index.names]))
 
-    def stacked(self, tables: dict[Any, pd.DataFrame], name: str) -> pd.DataFrame:
+    def stacked(self, tables: Mapping[T, pd.DataFrame], name: str) -> pd.DataFrame:
         """One table from several that have a row for each member."""
         joined = pd.concat(tables.values()).sort_index(kind="stable")
         return self.indexed(joined, pd.Index(list(tables), tupleize_cols=False), name)
 
+    # What was fitted, and how that went.
+
     @property
     def family(self) -> str:
+        """The family's name."""
         return self.likelihood.family.name
 
     @property
     def link(self) -> str:
+        """The link's name."""
         return self.likelihood.link.name
 
     @property
     def formula(self) -> str | None:
+        """The formula, or None for a fit of arrays."""
         return self.spec.formula if self.spec else None
 
     @property
     def status(self) -> Presented:
+        """How the fit ended: "converged", "singular", "boundary", "separation", or a failure.
+
+        The failures are "not_converged" and "approximation_failed".
+        """
         return self.present(STATUS_NAMES[self.solution.status])
 
     @property
@@ -254,41 +255,16 @@ class Estimates:
 
     @property
     def curvature(self) -> Presented:
-        """Which curvature the Laplace approximation used."""
+        """Which curvature the Laplace approximation used: "observed" or "expected"."""
         return self.present(np.array(["observed", "expected"], object)[self.solution.expected.astype(int)])
 
     @property
-    def laplace_error(self) -> Presented:
-        """The accurate log-likelihood minus Laplace's, at Laplace's optimum. NaN where not measured."""
-        return self.present(self.solution.error)
-
-    @property
-    def laplace_move(self) -> Presented:
-        """The largest distance from a Laplace estimate to the accurate one, in standard errors."""
-        return self.present(self.solution.move)
-
-    @property
-    def coef(self) -> Presented:
-        """NaN where a column is aliased, and infinite where separation makes it diverge."""
-        return self.present(self.raw.coef, self.columns)
-
-    @property
-    def se(self) -> Presented:
-        return self.present(self.raw.se, self.columns)
-
-    @property
-    def cov(self) -> Presented:
-        p, finite = len(self.columns), np.isfinite(self.raw.coef)
-        known = np.where(finite[:, :, None] & finite[:, None], self.solution.covariance[:, :p, :p], np.nan)
-        return self.present(known, self.columns, self.columns)
-
-    @property
-    def aliased(self) -> Presented:
-        return self.present(self.solution.aliased, self.columns)
-
-    @property
-    def diverging(self) -> Presented:
-        return self.present(self.solution.direction != 0, self.columns)
+    def extra_se(self) -> np.ndarray:
+        """The standard errors (B, extras) of the link's and family's parameters, on users' scale."""
+        errors = self.raw.extra_se
+        for k, extra in enumerate(self.likelihood.extras):
+            errors[:, k] *= extra.transform.slope(self.raw.extra[:, k])
+        return errors
 
     def _by_link_parameter(self, values: np.ndarray) -> dict[str, Presented]:
         """From an array (B, extras)."""
@@ -307,77 +283,11 @@ class Estimates:
         """The link parameters' standard errors; NaN at a bound."""
         return self._by_link_parameter(self.raw.extra_se)
 
-    @property
-    def family_params(self) -> dict[str, Presented]:
-        """The family's estimated parameters, by name."""
-        return {name: self.present(value) for name, value in self.raw.of_family.items()}
-
-    @property
-    def family_se(self) -> dict[str, Presented]:
-        """The family parameters' standard errors, by the delta method; NaN at a bound."""
-        found = {}
-        for k, extra in enumerate(self.likelihood.family.extras, self.likelihood.of_family.start):
-            found[extra.name] = self.present(
-                extra.transform.slope(self.raw.extra[:, k]) * self.raw.extra_se[:, k]
-            )
-        return found
-
-    @property
-    def dispersion(self) -> Presented:
-        """The Gaussian variance, one over the Gamma shape, or one over the negative binomial's theta."""
-        return self.present(self.raw.dispersion)
-
-    @property
-    def theta(self) -> Presented:
-        """The negative binomial's theta, as in MASS: the variance is mean + mean^2 / theta."""
-        if "theta" not in self.raw.of_family:
-            raise AttributeError("Only a negative binomial fit has a theta.")
-        return self.family_params["theta"]
-
-    # Random effects.
-
-    def _by_group(self, matrices: list[np.ndarray]) -> dict[str, Presented]:
-        return {
-            g.name: self.present(m, g.effects, g.effects) for g, m in zip(self.groups, matrices, strict=True)
-        }
-
-    @property
-    def re_sd(self) -> Presented:
-        """The effects' standard deviations: Series by factor name, or an array that also takes the names."""
-        sds = self.raw.sds
-        if self.labelled or not sds:
-            return self._by_group(sds)
-        joined = self.present(np.concatenate(sds, -1)).view(ByFactor)
-        ends = np.cumsum([sd.shape[1] for sd in sds])
-        joined.spans = {
-            g.name: slice(end - len(g.effects), end) for g, end in zip(self.groups, ends, strict=True)
-        }
-        return joined
-
-    @property
-    def re_cov(self) -> dict[str, Presented]:
-        return self._by_group([root @ root.swapaxes(1, 2) for root in self.raw.roots])
-
-    @property
-    def re_corr(self) -> dict[str, Presented]:
-        """NaN beside a variance of zero."""
-        return self._by_group(self.raw.correlations)
-
-    def by_level(self, values: list[np.ndarray]) -> dict[str, Presented]:
-        """Each factor's array (B, levels, effects) as this fit presents it."""
-        pairs = zip(self.groups, values, strict=True)
-        return {g.name: self.present(v, pd.Index(g.levels, name=g.name), g.effects) for g, v in pairs}
-
-    @property
-    def ranef(self) -> dict[str, Presented]:
-        """Each factor's conditional modes, (levels, effects)."""
-        return self.by_level(self.raw.modes)
-
     # Criteria.
 
     @property
     def loglik(self) -> Presented:
-        """With all its constants. Under REML it is the restricted log-likelihood."""
+        """The log-likelihood, with all its constants. Under REML it is the restricted one."""
         return self.present(self.raw.loglik)
 
     @property
@@ -387,24 +297,29 @@ class Estimates:
 
     @property
     def df_resid(self) -> Presented:
-        """As in R, a GLM's dispersion costs no degree of freedom."""
-        free = not self.groups and self.likelihood.family.exponential
-        return self.present(self.model.rows_used - self.raw.count + free * len(self.likelihood.family.extras))
+        """The residual degrees of freedom. As in R, a GLM's dispersion costs none."""
+        spare = self.model.rows_used - self.raw.count
+        if not self.groups and self.likelihood.family.exponential:
+            spare += len(self.likelihood.family.extras)
+        return self.present(spare)
 
-    def _criterion(self, cost: Any) -> Presented:
+    def _criterion(self, cost: np.ndarray | int) -> Presented:
         return self.present(cost * self.raw.count - 2 * self.raw.loglik)
 
     @property
     def aic(self) -> Presented:
+        """Akaike's information criterion, which costs 2 a parameter."""
         return self._criterion(2)
 
     @property
     def aicc(self) -> Presented:
+        """The AIC corrected for few rows."""
         spare = self.model.rows_used - self.raw.count - 1
         return self._criterion(np.where(spare > 0, 2 * self.model.rows_used / np.maximum(spare, 1), np.inf))
 
     @property
     def bic(self) -> Presented:
+        """The Bayesian information criterion, which costs log N a parameter."""
         return self._criterion(np.log(np.maximum(self.model.rows_used, 1)))
 
     @property
@@ -413,27 +328,21 @@ class Estimates:
         return self._criterion(np.log(np.maximum(self.model.rows_used, 1)) + 1)
 
     def criteria(self) -> pd.DataFrame:
-        """A row for each member."""
+        """The status, method, size, log-likelihood and information criteria.
+
+        Returns:
+            A row for each member.
+        """
         return pd.DataFrame({name: np.atleast_1d(getattr(self, name)) for name in FACTS})
 
-    @property
-    def optima(self) -> pd.DataFrame:
-        """The distinct optima that the starts found, best first, with how many starts led to each."""
-        found = self.solution.optima
-        if not found.shape[1]:
-            found = np.column_stack([self.raw.loglik, self.raw.beta])[:, None]
-        member, start = np.nonzero(~np.isnan(found[..., 0]))
-        order = np.lexsort((-found[member, start, 0], member))
-        member, values = member[order], found[member, start][order]
-        first = np.flatnonzero(
-            (np.diff(values[:, 0], prepend=np.inf) < -1e-5) | (np.diff(member, prepend=-1) > 0)
-        )
-        member, values, starts = member[first], values[first], np.diff(first, append=len(member))
-        aic = 2 * self.raw.count[member] - 2 * values[:, 0]
-        head = {"member": member} if self.batched else {}
-        table = pd.DataFrame(head | {"loglik": values[:, 0], "aic": aic, "starts": starts})
-        coef = np.where(self.solution.aliased[member], np.nan, values[:, 1:])
-        return pd.concat([table, pd.DataFrame(coef, columns=self.columns)], axis=1)
+
+def distinct_optima(optima: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of the distinct `Solution.optima`, best first by member: their members, entries and starts."""
+    optima = np.take_along_axis(optima, np.argsort(-optima[..., :1], 1, kind="stable"), 1)
+    member, start = np.nonzero(~np.isnan(optima[..., 0]))
+    found = optima[member, start]
+    first = np.flatnonzero((start == 0) | (np.diff(found[:, 0], prepend=np.inf) < -1e-5))
+    return member[first], found[first], np.diff(first, append=len(member))
 
 
 def remembered(function: Callable[[Estimates], T]) -> Callable[[Estimates], T]:

@@ -13,9 +13,10 @@ from ..model.checks import numbers
 
 # A label, and the weights followed by a constant; the hypothesis is that their sum is 0.
 Row = tuple[str, np.ndarray]
+Hypothesis = Any  # text, weights by name, a table, a matrix, or a list or dict of those
 
 
-class Term(NamedTuple):
+class NoEffect(NamedTuple):
     """The hypothesis that a term has no effect: `weights @ coef = 0`."""
 
     columns: list[int]  # the term's own, in which the weights are the identity
@@ -26,11 +27,12 @@ class Term(NamedTuple):
         return X - X[..., self.columns] @ self.weights
 
 
-def of_column(column: int, p: int) -> Term:
-    return Term([column], np.eye(1, p, column))
+def of_column(column: int, p: int) -> NoEffect:
+    """That one of p coefficients is zero."""
+    return NoEffect([column], np.eye(1, p, column))
 
 
-def of_term(label: str, columns: tuple[str, ...], spec: Spec | None) -> Term:
+def of_term(label: str, columns: tuple[str, ...], spec: Spec | None) -> NoEffect:
     """Averaged with equal weights over the factors that it interacts with, so that no level is special.
 
     Any number that it interacts with stays at zero. Without a formula, every column is a term.
@@ -39,39 +41,41 @@ def of_term(label: str, columns: tuple[str, ...], spec: Spec | None) -> Term:
         return of_column(columns.index(label), len(columns))
     parts = dict(zip(spec.terms, spec._layout.parts, strict=True))
     term = next(term for term in spec.terms if term.label == label)
-    own, weights = dict(parts[term]), np.zeros((len(term.columns), len(columns)))
+    own = dict(parts[term])
+    weights = np.zeros((len(term.columns), len(columns)))
     for other in spec.terms:
         if term.variables <= other.variables:
             blocks = [_share(spec.codings[name], codes, own, name) for name, codes in parts[other]]
             weights[:, other.columns] = reduce(np.kron, blocks[::-1])  # the first variable varies fastest
-    return Term(list(term.columns), weights)
+    return NoEffect(list(term.columns), weights)
 
 
-def _share(coding: int | tuple[str, ...], codes: range | None, own: dict[str, Any], name: str) -> np.ndarray:
+def _share(
+    coding: int | tuple[str, ...], codes: range | None, own: Mapping[str, range | None], name: str
+) -> np.ndarray:
     """What one variable's columns in a wider term (`codes`) contribute to those in the tested one (`own`)."""
     if isinstance(coding, int):
         return np.eye(coding) if name in own else np.zeros((1, coding))
     by_level = np.eye(len(coding))[:, codes]
     if name not in own:
         return by_level.mean(0, keepdims=True)
-    return by_level if own[name].start == 0 else by_level[1:] - by_level[0]
+    return by_level if own[name] == range(len(coding)) else by_level[1:] - by_level[0]
 
 
-def is_term(given: Any, columns: tuple[str, ...], spec: Spec | None) -> bool:
+def is_term(given: object, columns: tuple[str, ...], spec: Spec | None) -> bool:
     """A coefficient's name means that coefficient, even where it is a term's label too."""
     if spec is None or not isinstance(given, str) or given in columns:
         return False
     return any(term.label == given for term in spec.terms)
 
 
-def read(given: Any, columns: tuple[str, ...], spec: Spec | None) -> list[Row]:
+def read(given: Hypothesis, columns: tuple[str, ...], spec: Spec | None) -> list[Row]:
+    """The rows of a hypothesis in any form that `Fit.contrast` takes."""
     if is_term(given, columns, spec):
         term = of_term(given, columns, spec)
         averaged = " (averaged)" if np.count_nonzero(term.weights) > len(term.columns) else ""
-        return [
-            (columns[j] + averaged, np.append(row, 0.0))
-            for j, row in zip(term.columns, term.weights, strict=True)
-        ]
+        labels = [columns[j] + averaged for j in term.columns]
+        return list(zip(labels, np.pad(term.weights, ((0, 0), (0, 1))), strict=True))
     if isinstance(given, str):
         return [(given, _from_text(given, columns))]
     if hasattr(given, "columns"):
@@ -79,12 +83,11 @@ def read(given: Any, columns: tuple[str, ...], spec: Spec | None) -> list[Row]:
     if hasattr(given, "items"):
         if all(np.isscalar(value) and not isinstance(value, str) for _, value in given.items()):
             return [_from_weights(given, columns)]
-        named = {str(label): read(part, columns, spec) for label, part in given.items()}
-        return [
-            (label if len(rows) == 1 else f"{label}: {own}", row)
-            for label, rows in named.items()
-            for own, row in rows
-        ]
+        found = []
+        for label, part in given.items():
+            rows = read(part, columns, spec)
+            found += [(str(label) if len(rows) == 1 else f"{label}: {own}", row) for own, row in rows]
+        return found
     if isinstance(given, list | tuple) and any(isinstance(part, str | Mapping) for part in given):
         return [row for part in given for row in read(part, columns, spec)]
     matrix = np.atleast_2d(numbers(given, "A contrast"))
@@ -93,7 +96,7 @@ def read(given: Any, columns: tuple[str, ...], spec: Spec | None) -> list[Row]:
     return [(_label(dict(zip(columns, row, strict=True))), np.append(row, 0.0)) for row in matrix]
 
 
-def _from_weights(weights: Any, columns: tuple[str, ...]) -> Row:
+def _from_weights(weights: Mapping[str, float], columns: tuple[str, ...]) -> Row:
     row = np.zeros(len(columns) + 1)
     for name, weight in weights.items():
         if name not in columns:
@@ -102,13 +105,10 @@ def _from_weights(weights: Any, columns: tuple[str, ...]) -> Row:
     return _label(weights), row
 
 
-def _label(weights: Any) -> str:
-    parts = [
-        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g}*'}{name}"
-        for name, weight in weights.items()
-        if weight
-    ]
-    return " ".join(parts).removeprefix("+ ")
+def _label(weights: Mapping[str, float]) -> str:
+    """Such as "a - 2*b"."""
+    parts = [f"{weight:+g}*{name}" for name, weight in weights.items() if weight]
+    return " ".join(f"{part[0]} {part[1:].removeprefix('1*')}" for part in parts).removeprefix("+ ")
 
 
 def _from_text(text: str, columns: tuple[str, ...]) -> np.ndarray:
@@ -129,6 +129,7 @@ def _from_text(text: str, columns: tuple[str, ...]) -> np.ndarray:
 
 
 def _linear(node: ast.expr, p: int) -> np.ndarray:
+    """The weights and the constant of an expression that is linear in the coefficients."""
     match node:
         case ast.Constant(value=int(number) | float(number)):
             return np.append(np.zeros(p), float(number))

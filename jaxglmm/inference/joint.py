@@ -10,7 +10,7 @@ from . import degrees
 from .estimates import Estimates
 
 
-class Test(NamedTuple):
+class JointTest(NamedTuple):
     """Arrays (B,). `statistic` is F, or the chi-square where `df_resid` is infinite."""
 
     statistic: np.ndarray
@@ -19,7 +19,7 @@ class Test(NamedTuple):
     p_value: np.ndarray
 
 
-def test(fit: Estimates, L: np.ndarray, null: np.ndarray, as_written: bool = False) -> Test:
+def test(fit: Estimates, L: np.ndarray, null: np.ndarray, as_written: bool = False) -> JointTest:
     """Of `L @ coef = null`, or of as much of that as aliasing leaves estimable. NaN if any of it diverges.
 
     The result depends only on the hypothesis. But `as_written`, a REML fit pools its degrees of freedom
@@ -27,40 +27,36 @@ def test(fit: Estimates, L: np.ndarray, null: np.ndarray, as_written: bool = Fal
     """
     from scipy.special import chdtrc, fdtrc
 
-    kept = _independent(L, null)
-    L, null = L[kept], null[kept]
-    size = fit.size
-    chi_square, df_resid = np.full((2, size), np.nan)
-    rank = np.zeros(size, int)
+    L, null = _independent(L, null)
+    chi_square, df_resid = np.full((2, fit.size), np.nan)
+    rank = np.zeros(fit.size, int)
     by_t = degrees.has_t_tests(fit)
-    for members, own in estimability.alike(
-        fit.estimability if fit.knows_estimability else np.full(size, None)
-    ):
+    known = fit.estimability if fit.knows_estimability else np.full(fit.size, None)
+    for members, own in estimability.alike(known):
         part = np.eye(len(L)) if own is None else own.estimable_part(L)
         rank[members] = len(part)
         for same_rule in (members[by_t[members]], members[~by_t[members]]):
             if len(part) and len(same_rule):
                 found = _chi_square(fit, same_rule, part @ L, part @ null, as_written and fit.options.reml)
                 chi_square[same_rule], df_resid[same_rule] = found
-    limits = fit.limits(L[None], aliasing=False)
-    chi_square[(limits != 0).any(1)] = np.nan
+    chi_square[(fit.inestimable(L[None], aliasing=False) != 0).any(1)] = np.nan
     by_z = np.isinf(df_resid)
     statistic = chi_square / np.where(by_z, 1, np.maximum(rank, 1))
     p_value = np.where(by_z, chdtrc(rank, statistic), fdtrc(rank, np.where(by_z, 1, df_resid), statistic))
-    return Test(statistic, rank, df_resid, p_value)
+    return JointTest(statistic, rank, df_resid, p_value)
 
 
-def _independent(L: np.ndarray, null: np.ndarray) -> list[int]:
+def _independent(L: np.ndarray, null: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The hypotheses that do not follow from earlier ones."""
     if np.linalg.matrix_rank(L) == len(L):
-        return list(range(len(L)))
+        return L, null
     kept: list[int] = []
     for k in range(len(L)):
         if np.linalg.matrix_rank(L[[*kept, k]]) > len(kept):
             kept.append(k)
     if np.linalg.matrix_rank(np.column_stack([L, null / max(np.abs(null).max(), 1e-300)])) > len(kept):
         raise ValueError("The hypotheses contradict each other.")
-    return kept
+    return L[kept], null[kept]
 
 
 def _chi_square(
@@ -111,7 +107,8 @@ def _eigh(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if matrices.shape[-1] == 1:
         return matrices[:, 0], np.ones_like(matrices)
     sound = np.isfinite(matrices).all((1, 2))
-    sizes, axes = np.full(matrices.shape[:2], np.nan), np.full_like(matrices, np.nan)
+    sizes = np.full(matrices.shape[:2], np.nan)
+    axes = np.full_like(matrices, np.nan)
     sizes[sound], axes[sound] = np.linalg.eigh(matrices[sound])
     return sizes, axes
 

@@ -14,19 +14,29 @@ from numpy.typing import ArrayLike
 
 from ..core import metrics as core
 from ..design.labels import labels_of
+from ..model.checks import numbers
 from ..model.messages import warn_caller
 
 __all__ = ["Confusion", "Roc", "auc", "best_cutoff", "confusion", "roc"]
 
+Score = Any  # a number, or an array with one for each member of a batch
+
 
 @dataclass(frozen=True, eq=False)
 class Confusion:
-    """Weighted counts, and the rates that follow from them. A rate with nothing to divide by is NaN."""
+    """Weighted counts, and the rates that follow from them. A rate with nothing to divide by is NaN.
 
-    tp: Any
-    fp: Any
-    fn: Any
-    tn: Any
+    Attributes:
+        tp: the positive cases called positive.
+        fp: the negative cases called positive.
+        fn: the positive cases called negative.
+        tn: the negative cases called negative.
+    """
+
+    tp: Score
+    fp: Score
+    fn: Score
+    tn: Score
 
     @property
     def matrix(self) -> np.ndarray:
@@ -34,35 +44,46 @@ class Confusion:
         return np.stack([self.tn, self.fp, self.fn, self.tp], -1).reshape(*np.shape(self.tp), 2, 2)
 
     @property
-    def accuracy(self) -> Any:
+    def accuracy(self) -> Score:
+        """The share of rows called rightly."""
         return _share(self.tp + self.tn, self.fp + self.fn)
 
     @property
-    def error(self) -> Any:
+    def error(self) -> Score:
+        """The share of rows called wrongly."""
         return _share(self.fp + self.fn, self.tp + self.tn)
 
     @property
-    def sensitivity(self) -> Any:
+    def sensitivity(self) -> Score:
+        """The share of positive cases called positive."""
         return _share(self.tp, self.fn)
 
     @property
-    def specificity(self) -> Any:
+    def specificity(self) -> Score:
+        """The share of negative cases called negative."""
         return _share(self.tn, self.fp)
 
     @property
-    def ppv(self) -> Any:
+    def ppv(self) -> Score:
+        """The share of positive calls that are right."""
         return _share(self.tp, self.fp)
 
     @property
-    def npv(self) -> Any:
+    def npv(self) -> Score:
+        """The share of negative calls that are right."""
         return _share(self.tn, self.fn)
 
     @property
-    def f1(self) -> Any:
+    def f1(self) -> Score:
+        """The harmonic mean of `sensitivity` and `ppv`."""
         return _share(2 * self.tp, self.fp + self.fn)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each member of the batch."""
+        """The counts and rates as a table.
+
+        Returns:
+            A row for each member of the batch.
+        """
         names = ("tp", "fp", "fn", "tn", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
         shape = np.shape(self.tp)
         index = pd.MultiIndex.from_product([range(size) for size in shape]) if len(shape) > 1 else None
@@ -75,15 +96,25 @@ class Roc:
 
     The first point calls every row positive. There is one more point than rows, so that a batch is
     rectangular: tied and unused rows repeat a point.
+
+    Attributes:
+        cutoff: each point's.
+        fpr: the share of negative cases called positive there.
+        tpr: the share of positive cases called positive there.
+        auc: the area under the curve.
     """
 
     cutoff: np.ndarray
     fpr: np.ndarray
     tpr: np.ndarray
-    auc: Any
+    auc: Score
 
     def to_frame(self) -> pd.DataFrame:
-        """The distinct points; a batch's members are numbered in `member`."""
+        """The curve as a table.
+
+        Returns:
+            A row for each distinct point. A batch's members are numbered in `member`.
+        """
         frame = pd.DataFrame({name: getattr(self, name).ravel() for name in ("cutoff", "fpr", "tpr")})
         if self.cutoff.ndim > 1:
             frame.insert(0, "member", np.arange(len(frame)) // self.cutoff.shape[-1])
@@ -93,9 +124,19 @@ class Roc:
 def confusion(
     y: ArrayLike, probability: ArrayLike, cutoff: ArrayLike = 0.5, weights: ArrayLike | None = None
 ) -> Confusion:
-    """The confusion matrix when `probability > cutoff` is called positive. Each member may have a cutoff."""
+    """Count the outcomes that some probabilities call rightly and wrongly.
+
+    Args:
+        y: each row's outcome: 0, 1, or a share of successes.
+        probability: each row's predicted probability.
+        cutoff: the probability above which a row is called positive. Each member may have its own.
+        weights: how many cases each row stands for. The default is one.
+
+    Returns:
+        The confusion matrix and its rates.
+    """
     cases = _cases(y, probability, weights, "probability")
-    cutoff = _numbers(cutoff, "cutoff")
+    cutoff = numbers(cutoff, "cutoff").astype(float)
     if cutoff.ndim == 0 and np.isnan(cutoff):
         raise ValueError("cutoff is NaN.")
     _common_shape({"cutoff": cutoff.shape, "the batch": cases.failed.shape})
@@ -103,40 +144,62 @@ def confusion(
     return Confusion(*(_result(count, cases.failed | np.isnan(cutoff)) for count in counts))
 
 
-def auc(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None) -> Any:
-    """The chance that a positive case outscores a negative one, ties counting a half.
+def auc(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None) -> Score:
+    """The area under the ROC curve.
 
-    Pass a linear predictor where there is one: extreme probabilities round into ties.
+    Args:
+        y: each row's outcome: 0, 1, or a share of successes.
+        score: each row's. Pass a linear predictor where there is one: extreme probabilities round into ties.
+        weights: how many cases each row stands for. The default is one.
+
+    Returns:
+        The chance that a positive case outscores a negative one, ties counting a half.
     """
     cases = _cases(y, score, weights, "score")
     return _area(cases.ranking(), cases.failed)
 
 
 def roc(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None) -> Roc:
-    """The receiver operating characteristic."""
+    """The receiver operating characteristic.
+
+    Args:
+        y: each row's outcome: 0, 1, or a share of successes.
+        score: each row's, higher where a positive outcome is likelier.
+        weights: how many cases each row stands for. The default is one.
+
+    Returns:
+        The curve and its area.
+    """
     cases = _cases(y, score, weights, "score")
     ranking = cases.ranking()
 
     def curve(first: float, rest: np.ndarray) -> np.ndarray:
         return _result(np.insert(rest, 0, first, -1), cases.failed[..., None])
 
-    fpr, tpr = (
-        1 - core.ratio(curve(0.0, total), total[..., -1:]) for total in (ranking.negatives, ranking.positives)
-    )
+    fpr = 1 - core.ratio(curve(0.0, ranking.negatives), ranking.negatives[..., -1:])
+    tpr = 1 - core.ratio(curve(0.0, ranking.positives), ranking.positives[..., -1:])
     return Roc(curve(-np.inf, np.fmax.accumulate(ranking.score, -1)), fpr, tpr, _area(ranking, cases.failed))
 
 
-def best_cutoff(y: ArrayLike, probability: ArrayLike, weights: ArrayLike | None = None) -> Any:
+def best_cutoff(y: ArrayLike, probability: ArrayLike, weights: ArrayLike | None = None) -> Score:
     """The cutoff with the fewest errors on these rows, which should be the training rows.
 
-    Of the best midpoints between neighbouring probabilities it is the nearest to 0.5. If calling every row
-    the same class beats them all, it is the cutoff nearest to 0.5 that does so.
+    Args:
+        y: each row's outcome: 0, 1, or a share of successes.
+        probability: each row's predicted probability.
+        weights: how many cases each row stands for. The default is one.
+
+    Returns:
+        Of the best midpoints between neighbouring probabilities, the nearest to 0.5. If calling every row the
+        same class beats them all, the cutoff nearest to 0.5 that does so.
     """
     cases = _cases(y, probability, weights, "probability")
     return _result(core.best_cutoff(cases.ranking()), cases.failed)
 
 
 class _Cases(NamedTuple):
+    """Each row's positive and negative cases and its score, and the members that have a NaN score."""
+
     positives: np.ndarray
     negatives: np.ndarray
     score: np.ndarray
@@ -148,11 +211,10 @@ class _Cases(NamedTuple):
 
 def _cases(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None, name: str) -> _Cases:
     leader = y.T if isinstance(y, pd.DataFrame) else y
-    y = np.atleast_1d(_numbers(y, "y"))
+    y = _by_row(y, "y")
     rows = labels_of(leader, y.shape[-1], {name: score, "weights": weights})
-    score = np.atleast_1d(_numbers(rows.match(score, name), name))
-    weights = rows.match(weights, "weights")
-    weights = np.ones(y.shape[-1]) if weights is None else np.atleast_1d(_numbers(weights, "weights"))
+    score = _by_row(rows.match(score, name), name)
+    weights = np.ones(y.shape[-1]) if weights is None else _by_row(rows.match(weights, "weights"), "weights")
     for label, array in ((name, score), ("weights", weights)):
         if array.shape[-1] != y.shape[-1]:
             raise ValueError(f"y has {y.shape[-1]} rows but {label} has {array.shape[-1]} on its last axis.")
@@ -169,11 +231,8 @@ def _cases(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None, name: str)
     return _Cases(weights * y, weights * (1 - y), score, np.broadcast_to(missing.any(-1), shape[:-1]))
 
 
-def _numbers(values: ArrayLike, name: str) -> np.ndarray:
-    try:
-        return np.asarray(values, np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers: {error}.") from error
+def _by_row(values: object, name: str) -> np.ndarray:
+    return np.atleast_1d(numbers(values, name).astype(float, copy=False))
 
 
 def _common_shape(shapes: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
@@ -189,17 +248,18 @@ def _refuse(bad: np.ndarray, rule: str) -> None:
         raise ValueError(f"{rule}: see row {np.argwhere(bad)[0, -1]}.")
 
 
-def _area(ranking: core.Ranking, failed: np.ndarray) -> Any:
+def _area(ranking: core.Ranking, failed: np.ndarray) -> Score:
     area = core.area(ranking)
-    if undefined := np.count_nonzero(np.isnan(area) & ~failed):
+    undefined = np.count_nonzero(np.isnan(area) & ~failed)
+    if undefined:
         where = f" in {undefined} of {area.size} members" if area.ndim else ""
         warn_caller(f"The AUC is undefined{where}: y has only one class.", UserWarning)
     return _result(area, failed)
 
 
-def _share(part: Any, rest: Any) -> Any:
+def _share(part: Score, rest: Score) -> Score:
     return core.ratio(part, part + rest)[()]
 
 
-def _result(values: np.ndarray, failed: np.ndarray) -> Any:
+def _result(values: np.ndarray, failed: np.ndarray) -> Score:
     return np.where(failed, np.nan, values)[()]

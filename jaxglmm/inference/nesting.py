@@ -1,7 +1,6 @@
 """Whether fits can be compared, and whether one is a special case of another."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ import pandas as pd
 from ..families import Likelihood
 from ..model.inputs import Inputs, take_link
 from ..model.structure import Factor, parents_of
-from .estimates import Estimates
+from .estimates import Estimates, T
 from .prediction.predictor import inverse_link
 
 _ROUNDING = 1e-12
@@ -17,14 +16,15 @@ _ETAS = np.linspace(-3.05, 2.95, 16)[None]
 
 
 class NotNested(ValueError):
-    """Carries the reason."""
+    """One fit is no special case of another. The message says why."""
 
 
-def require_comparable(fits: Mapping[Any, Estimates]) -> None:
+def require_comparable(fits: Mapping[T, Estimates]) -> None:
     """Likelihoods compare only on the same rows, responses and weights, and of the same kind."""
     (first_name, first), *others = fits.items()
     for name, fit in others:
-        if (reason := _difference(first, fit)) is not None:
+        reason = _difference(first, fit)
+        if reason:
             raise ValueError(f"{first_name!r} and {name!r} cannot be compared: {reason}.")
 
 
@@ -32,14 +32,13 @@ def _difference(a: Estimates, b: Estimates) -> str | None:
     one, two = a.training.inputs, b.training.inputs
     if one.size != two.size:
         return f"they are batches of {one.size} and {two.size}"
+    different = "they were fitted to different rows"
     if one.n != two.n or _labels_differ(a, b):
-        return (
-            f"they were fitted to different rows ({one.n} and {two.n}). Drop the rows that either lacks first"
-        )
+        return f"{different} ({one.n} and {two.n}). Drop the rows that either lacks first"
     for part, name in (("y", "response"), ("trials", "trials"), ("weights", "weights")):
-        mine, theirs = (1 if (array := getattr(inputs, part)) is None else array for inputs in (one, two))
-        if not np.all(mine == theirs):
-            return f"they were fitted to different rows, which differ in their {name}"
+        mine, theirs = getattr(one, part), getattr(two, part)
+        if not np.all((1 if mine is None else mine) == (1 if theirs is None else theirs)):
+            return f"{different}, which differ in their {name}"
     families = a.likelihood.family, b.likelihood.family
     if {family.discrete for family in families if family.support} == {True, False}:
         return "one has probabilities and the other densities"
@@ -50,13 +49,12 @@ def _difference(a: Estimates, b: Estimates) -> str | None:
 
 def _labels_differ(a: Estimates, b: Estimates) -> bool:
     """Labels 0, 1, ... say nothing of where rows came from, and a polars table has only positions."""
-    if a.model.frame is None or b.model.frame is None or a.model.frame.index.equals(b.model.frame.index):
+    one, two = a.model.frame, b.model.frame
+    if one is None or two is None or one.index.equals(two.index):
         return False
-    if a.model.n_dropped and np.array_equal(a.model.frame.rows, b.model.frame.rows):
+    if one.n_dropped and np.array_equal(one.rows, two.rows):
         return False
-    return not any(
-        frame.index.equals(pd.RangeIndex(len(frame.index))) for frame in (a.model.frame, b.model.frame)
-    )
+    return not any(frame.index.equals(pd.RangeIndex(len(frame.index))) for frame in (one, two))
 
 
 def share_fixed_effects(fits: Iterable[Estimates]) -> bool:
@@ -74,13 +72,12 @@ def boundaries(small: Estimates, big: Estimates) -> int:
     if small.likelihood.family != big.likelihood.family and not dispersed:
         raise NotNested("their families differ")
     one, two = small.training.inputs, big.training.inputs
+    lacking = "the smaller model has {} that the bigger one lacks".format
     if not (_spans(two.X, one.X, one.used) and _spans(two.X, _shift(one, two), one.used)):
-        raise NotNested("the smaller model has fixed effects, or an offset, that the bigger one lacks")
+        raise NotNested(lacking("fixed effects, or an offset,"))
     for factor in one.factors:
         if not _contained(factor, two.factors, one.used):
-            raise NotNested(
-                f"the smaller model has random effects for {factor.name} that the bigger one lacks"
-            )
+            raise NotNested(lacking(f"random effects for {factor.name}"))
     effects = sum(f.width for f in two.factors) - sum(f.width for f in one.factors)
     return effects + dispersed + _link_boundaries(small, big)
 
@@ -98,18 +95,14 @@ def restriction(small: Estimates, big: Estimates) -> tuple[np.ndarray, np.ndarra
     one, two = small.training.inputs, big.training.inputs
     parts = two.X, one.X, _shift(one, two)
     members = max(map(len, parts))
-    X, *wanted = (
-        np.broadcast_to(part[:, one.used], (members, one.used.sum(), part.shape[2])).reshape(
-            members * one.used.sum(), part.shape[2]
-        )
-        for part in parts
-    )
+    X, *wanted = (np.vstack(np.broadcast_to(part, (members, *part.shape[1:]))[:, one.used]) for part in parts)
     scale = np.linalg.norm(X, axis=0)
     scale[scale == 0] = 1.0
-    X, wanted = X / scale, np.hstack(wanted)
-    if not _spans(X[None], wanted[None], np.ones(len(X), bool)):  # the members are nested in different ways
+    X = X / scale
+    columns = np.hstack(wanted)
+    if not _spans(X[None], columns[None], np.ones(len(X), bool)):  # the members are nested in different ways
         return None
-    weights = np.linalg.lstsq(X, wanted)[0]
+    weights = np.linalg.lstsq(X, columns)[0]
     allowed = weights[:, :-1] / np.maximum(np.linalg.norm(weights[:, :-1], axis=0), 1e-300)
     axes, sizes, _ = np.linalg.svd(allowed)
     L = axes[:, np.count_nonzero(sizes > 1e-11) :].T
@@ -123,7 +116,7 @@ def _spans(big: np.ndarray, small: np.ndarray, used: np.ndarray) -> bool:
     big = big / np.maximum(np.linalg.norm(big, axis=1, keepdims=True), 1e-300)
     directions, sizes, _ = np.linalg.svd(big, full_matrices=False)
     directions = directions * (sizes > 1e-13)[:, None]
-    left = small - directions @ (directions.swapaxes(1, 2) @ small)
+    left = small - directions @ (directions.mT @ small)
     return bool((np.linalg.norm(left, axis=1) <= 1e-7 * np.linalg.norm(small, axis=1)).all())
 
 

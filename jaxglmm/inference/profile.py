@@ -2,92 +2,87 @@
 
 from dataclasses import replace
 from operator import itemgetter
-from typing import Any
 
 import jax
 import numpy as np
 
 from ..core import profile
 from ..fitting import edges
-from ..fitting.edges import may_round
 from ..fitting.ladder import Ladder, Rung
 from ..model import messages
 from ..model.problem import Problem
 from ..model.traits import traits_of
 from ..numerics.rules import hermite
-from ..runtime import avoid_batch_of_one
-from . import dispersion, requests, targets
+from ..runtime import avoid_batch_of_one, chunks
+from . import dispersion, profile_plans, targets
 from .estimates import Estimates
+from .profile_plans import Plan, estimable
 from .targets import Target
 
-_SEARCHES_ENTRIES = 1 << 24  # of the members' own data, copied for the searches of one call
+_ENTRIES = 1 << 24  # of the members' own data, copied for the searches of one call
 
 
 def intervals(fit: Estimates, chosen: list[Target], level: float) -> np.ndarray:
-    """(B, k, 2)."""
-    correlations = [target for target in chosen if target.kind == "cor"]
+    """The limits (B, k, 2), with a warning if some were not found."""
+    usable = ~fit.raw.failed
     sds = {target.at: target for target in targets.of(fit.model) if target.kind == "sd"}
-    pairs = {target: [sds[target.at[0], effect] for effect in target.at[1:]] for target in correlations}
-    others = [target for target in chosen if target.kind != "cor"] + [sd for p in pairs.values() for sd in p]
-    found = _search_all(fit, dict.fromkeys(others, ~fit.raw.failed), level)
+    pairs = {t: [sds[t.at[0], effect] for effect in t.at[1:]] for t in chosen if t.kind == "cor"}
+    others = [target for target in chosen if target not in pairs] + [sd for p in pairs.values() for sd in p]
+    found = _search_all(fit, dict.fromkeys(others, usable), level)
     # Beside a variance of zero, every correlation fits equally well.
-    free = {target: np.any([found[sd][:, 0] == 0 for sd in pair], 0) for target, pair in pairs.items()}
-    for target, limits in _search_all(fit, {t: ~fit.raw.failed & ~free[t] for t in free}, level).items():
+    free = {target: (found[a][:, 0] == 0) | (found[b][:, 0] == 0) for target, (a, b) in pairs.items()}
+    for target, limits in _search_all(fit, {t: usable & ~free[t] for t in free}, level).items():
         found[target] = np.where(free[target][:, None], [-1.0, 1.0], limits)
-    limits = np.stack([found[target] for target in chosen], 1)
-    expected = np.stack([requests.estimable(fit, target) for target in chosen], 1) & ~fit.raw.failed[:, None]
-    if (lost := np.isnan(limits).any(-1) & expected).any():
-        names = ", ".join(target.name for target, missing in zip(chosen, lost.any(0), strict=True) if missing)
-        messages.warn_caller(f'Some profile limits of {names} were not found. Try method="bootstrap".')
-    return limits
+    lost = [t.name for t in chosen if np.isnan(found[t][usable & estimable(fit, t)]).any()]
+    if lost:
+        messages.warn_caller(
+            f'Some profile limits of {", ".join(lost)} were not found. Try method="bootstrap".'
+        )
+    return np.stack([found[target] for target in chosen], 1)
 
 
 def _search_all(fit: Estimates, wanted: dict[Target, np.ndarray], level: float) -> dict[Target, np.ndarray]:
     """The limits (B, 2) of each target, for the members that want it."""
-    found = {target: np.full((fit.size, 2), np.nan) for target in wanted}
-    searched = [t for t in wanted if not (t.kind == "transformed" and dispersion.is_separate(fit))]
-    for target in set(wanted) - set(searched):
-        limits = targets.from_vector(target, dispersion.log_limits(fit, level))
-        found[target] = np.where(wanted[target][:, None], limits, np.nan)
-    information = requests.steady_information(fit)
-    plans = [requests.plan(fit, t, side, wanted[t], level, information) for t in searched for side in (0, 1)]
-    if not sum(len(plan.members) for plan in plans):
-        return found
-    joined = jax.tree.map(lambda *parts: np.concatenate(parts), *plans)
-    limit = _run(fit, joined)
-    ends = np.cumsum([len(plan.members) for plan in plans])
-    for k, (plan, end) in enumerate(zip(plans, ends, strict=True)):
-        target, side, part = searched[k // 2], k % 2, slice(end - len(plan.members), end)
-        values = requests.read(fit, target, side, plan, limit.value[part], limit.unbounded[part])
-        # With several optima, the interval spans them all.
-        (np.fmin, np.fmax)[side].at(found[target][:, side], plan.members, values)
-    for target in searched:
-        if target.kind == "coef":
-            direction = fit.solution.direction[:, target.at[0]]
-            either_way = fit.solution.undetermined[:, target.at[0]] & (direction != 0)
-            found[target][(direction < 0) | either_way, 0] = -np.inf
-            found[target][(direction > 0) | either_way, 1] = np.inf
+    found = {}
+    plans = {}
+    information = profile_plans.steady_information(fit)
+    for target, members in wanted.items():
+        if target.kind == "transformed" and dispersion.is_separate(fit):
+            limits = targets.from_vector(target, dispersion.log_limits(fit, level))
+        else:
+            ends = profile_plans.ends_reached(fit, target)
+            limits = np.where(ends, targets.span(target), np.nan)
+            for side in (0, 1):
+                plans[target, side] = profile_plans.plan(
+                    fit, target, side, members & ~ends[:, side], level, information
+                )
+        found[target] = np.where(members[:, None], limits, np.nan)
+    starts = np.cumsum([0] + [len(plan.members) for plan in plans.values()])
+    if starts[-1]:
+        limit = _run(fit, jax.tree.map(lambda *parts: np.concatenate(parts), *plans.values()))
+        for k, ((target, side), plan) in enumerate(plans.items()):
+            own = jax.tree.map(itemgetter(slice(starts[k], starts[k + 1])), limit)
+            # With several optima, the interval spans them all.
+            (np.fmin, np.fmax)[side].at(found[target][:, side], plan.members, plan.read(target, side, own))
     return found
 
 
-def _run(fit: Estimates, plan: requests.Plan) -> Any:
+def _run(fit: Estimates, plan: Plan) -> profile.Limit:
     """Searches share a call if their members were fitted alike."""
-    problem, solution, size = fit.training, fit.solution, len(plan.members)
-    problem = replace(problem, own_basis=True)
-    concave = np.broadcast_to(traits_of(fit.likelihood).concave, problem.inputs.size)
-    rounded = np.zeros(problem.inputs.size, bool)
-    if may_round(fit.likelihood):
-        rounded[edges.rounded_off(problem, solution)] = True
-    kinds = np.column_stack([concave, rounded, solution.nodes])[plan.members]
-    blanks: Any = np.empty(size), np.empty(size, bool), np.empty(size)
-    found = profile.Limit(*blanks)
-    step = max(_SEARCHES_ENTRIES // (problem.inputs.X[0].size + 1), 2) if fit.batched else size
+    problem = replace(fit.training, own_basis=True)
+    concave = np.broadcast_to(traits_of(fit.likelihood).concave, fit.size)
+    rounded = np.zeros(fit.size, bool)
+    if edges.may_round(fit.likelihood):
+        rounded[edges.rounded_off(problem, fit.solution)] = True
+    kinds = np.column_stack([concave, rounded, fit.solution.nodes])[plan.members]
+    found = [np.empty(len(kinds), dtype) for dtype in (float, bool, float)]
     for kind in np.unique(kinds, axis=0):
-        alike = (edges.with_tails(problem) if kind[1] else problem).with_defaults(bool(kind[0]))
+        is_concave, is_rounded, nodes = kind
+        alike = (edges.with_tails(problem) if is_rounded else problem).with_defaults(bool(is_concave))
         searches = np.flatnonzero((kinds == kind).all(1))
-        for part in np.array_split(searches, -(-len(searches) // step)):
-            _climb(alike, plan, part, _ladder(alike, kind[2]), found)
-    return found
+        for part in chunks(len(searches), problem.inputs.X[0].size if fit.batched else 1, _ENTRIES):
+            _climb(alike, plan, searches[part], _ladder(alike, nodes), found)
+    return profile.Limit._make(found)
 
 
 def _ladder(problem: Problem, nodes: int) -> Ladder:
@@ -101,23 +96,25 @@ def _ladder(problem: Problem, nodes: int) -> Ladder:
     return Ladder((Rung((hermite(int(n_agq)),) * problem.layout.depth, ()),))
 
 
-def _climb(problem: Problem, plan: requests.Plan, searches: np.ndarray, ladder: Ladder, found: Any) -> None:
-    """A limit can lie at a larger variance than the estimate, and so need a finer rule."""
+def _climb(
+    problem: Problem, plan: Plan, searches: np.ndarray, ladder: Ladder, found: list[np.ndarray]
+) -> None:
+    """Fill in these searches' `Limit`. It can lie at a larger variance, and so need a finer rule."""
+    value, unbounded, disagreement = found
 
     def settle(rung: Rung, pending: np.ndarray) -> np.ndarray:
-        twice = avoid_batch_of_one(searches[pending], 2)
-        part = problem.take(plan.members[twice])
-        request, restricted, unit = jax.tree.map(part.by_member, jax.tree.map(itemgetter(twice), plan[1:]))
+        chosen = avoid_batch_of_one(searches[pending], 2)
+        part = problem.take(plan.members[chosen])
+        request, restricted, unit = jax.tree.map(lambda array: part.by_member(array[chosen]), plan[1:])
         if problem.layout is None:
             limit = part.run(profile.of_glm, request, firth=problem.options.firth)
         else:
             largest = np.float64(ladder.largest_sd)
             limit = part.run(profile.of_glmm, request, restricted, rung, largest, unit, method=part.method)
-        for whole, new in zip(found, limit, strict=True):
-            whole[twice] = new
-        lost = np.isnan(found.value[searches]) & ~found.unbounded[searches]
-        return pending & bool(rung.checks) & (lost | ~(found.disagreement[searches] <= ladder.tolerance))
+        value[chosen], unbounded[chosen], disagreement[chosen] = limit
+        lost = np.isnan(value[searches]) & ~unbounded[searches]
+        return pending & bool(rung.checks) & (lost | ~(disagreement[searches] <= ladder.tolerance))
 
     unsettled = searches[ladder.climb(np.ones(len(searches), bool), settle)]
-    found.value[unsettled] = np.nan
-    found.unbounded[unsettled] = False
+    value[unsettled] = np.nan
+    unbounded[unsettled] = False

@@ -14,24 +14,24 @@ from .prediction import pieces
 _GROSS = 1.5  # a Pearson ratio above which standard errors are over a fifth too small
 
 
+@np.errstate(invalid="ignore", divide="ignore")
 def of_type(fit: Estimates, type: str) -> np.ndarray:
+    """The residuals (B, n) that `Fit.residuals` describes."""
     require_choice("type", type, "deviance", "pearson", "response", "working")
     if type == "pearson":
         fit.likelihood.family.require("variance", "A Pearson residual")
-    inputs, found = fit.training.inputs, pieces(fit, unscaled=True)
+    inputs = fit.training.inputs
+    found = pieces(fit, unscaled=True)
     trials = 1.0 if inputs.trials is None else inputs.trials
-    with np.errstate(invalid="ignore", divide="ignore"):
-        gap = np.where(trials > 0, inputs.y / trials, found.mean) - found.mean
-        sign = np.sign(np.where(gap == 0, found.score * found.slope, gap))  # the gap may have rounded to zero
-        if type == "deviance":
-            return sign * np.sqrt(np.abs(found.deviance))
-        if type == "pearson":
-            plain = gap * np.sqrt(inputs.weights * trials / found.variance)
-            in_tail = sign * np.abs(found.score) / np.sqrt(found.information)
-            return np.where(
-                (gap == 0) | (inputs.weights == 0), 0.0, np.where(np.isinf(plain), in_tail, plain)
-            )
-        return gap if type == "response" else gap / found.slope
+    gap = np.where(trials > 0, inputs.y / trials, found.mean) - found.mean
+    sign = np.sign(np.where(gap == 0, found.score * found.slope, gap))  # the gap may have rounded to zero
+    if type == "deviance":
+        return sign * np.sqrt(np.abs(found.deviance))
+    if type == "pearson":
+        plain = gap * np.sqrt(inputs.weights * trials / found.variance)
+        in_tail = sign * np.abs(found.score) / np.sqrt(found.information)
+        return np.where((gap == 0) | (inputs.weights == 0), 0.0, np.where(np.isinf(plain), in_tail, plain))
+    return gap if type == "response" else gap / found.slope
 
 
 def gross_overdispersion(fit: Estimates) -> float | None:
@@ -40,7 +40,8 @@ def gross_overdispersion(fit: Estimates) -> float | None:
 
     if fit.model.problem is None:
         return fit.computed.overdispersion
-    inputs, family = fit.training.inputs, fit.likelihood.family
+    inputs = fit.training.inputs
+    family = fit.likelihood.family
     binary = family.range[1] == 1 and (inputs.trials is None or inputs.trials.max() <= 1)
     df = inputs.weights.sum() - fit.raw.count[0]
     if family.extras or not family.exponential or binary or df < 1 or fit.raw.failed[0]:
@@ -53,14 +54,12 @@ def gross_overdispersion(fit: Estimates) -> float | None:
     skew = inputs.weights * variance_slope * of_type(fit, "response")
     skew = np.divide(skew, found.variance, out=np.zeros_like(skew), where=found.variance > 0)
     corrected = ratio / max(1 + skew.sum() / inputs.weights.sum(), 1.0)
-    return (
-        float(ratio)
-        if np.isfinite(ratio) and corrected > _GROSS and chdtrc(df, corrected * df) < 1e-3
-        else None
-    )
+    is_gross = np.isfinite(ratio) and corrected > _GROSS and chdtrc(df, corrected * df) < 1e-3
+    return float(ratio) if is_gross else None
 
 
 def deviance(fit: Estimates) -> np.ndarray:
+    """Each member's, with a Gaussian or Gamma dispersion at 1."""
     if fit.computed.deviance is not None:
         return fit.computed.deviance
     return np.sum(pieces(fit, unscaled=True).deviance, 1)

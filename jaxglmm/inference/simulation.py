@@ -1,7 +1,6 @@
 """New responses from a fit."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from jax.typing import ArrayLike
@@ -10,7 +9,7 @@ from ..model import drawing
 from ..model.checks import Seed, as_seed, require_choice, require_count
 from ..model.drawing import Truth
 from ..model.new_rows import rows_of
-from .estimates import Estimates
+from .estimates import Estimates, RowOption
 
 
 def simulate(
@@ -29,7 +28,7 @@ def simulate(
     trials: str | ArrayLike | None = None,
     weights: str | ArrayLike | None = None,
     first: int = 0,
-    **new_rows: Any,
+    **new_rows: RowOption,
 ) -> np.ndarray:
     """Draw responses from one fit. Each row gets one draw, however many rows its weight stands for.
 

@@ -1,15 +1,17 @@
 """A fit's parameters as users think of them: by name, with standard deviations and correlations."""
 
+from collections.abc import Iterable
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import covariance
-from ..core.parameters import ParameterLayout
 from ..families import Extra
+from ..fitting.verdicts import at_bounds
 from ..model.description import Description
 from ..model.drawing import Truth
+from ..model.parameters import Parameters
 from .estimates import Estimates
 
 
@@ -19,22 +21,22 @@ class Target(NamedTuple):
     name: str
     kind: str  # "coef", "sd", "cor", "bounded" (by the optimiser) or "transformed" (to a log or logit scale)
     at: tuple[int, ...]
-    extra: Extra | None = None
+    extra: Extra | None = None  # for a parameter of the link or the family
+    place: int = 0  # and its place among those
 
 
 def of(model: Description) -> list[Target]:
+    """The coefficients, each factor's SDs and correlations, then the link's and the family's parameters."""
     found = [Target(name, "coef", (j,)) for j, name in enumerate(model.columns)]
     blocks = model.covariances.block_of_effects if model.covariances else []
     for f, (group, block) in enumerate(zip(model.groups, blocks, strict=True)):
         found += [Target(f"sd({name} | {group.name})", "sd", (f, i)) for i, name in enumerate(group.effects)]
-        found += [
-            Target(f"cor({a}, {b} | {group.name})", "cor", (f, i, j))
-            for (i, a), (j, b) in combinations(enumerate(group.effects), 2)
-            if block[i] == block[j]
-        ]
-    for position, extra in enumerate(model.likelihood.extras, model.layout.extra.start):
+        for (i, a), (j, b) in combinations(enumerate(group.effects), 2):
+            if block[i] == block[j]:
+                found.append(Target(f"cor({a}, {b} | {group.name})", "cor", (f, i, j)))
+    for place, extra in enumerate(model.likelihood.extras):
         kind = "transformed" if extra.transform.prefix else "bounded"
-        found.append(Target(extra.name, kind, (position,), extra))
+        found.append(Target(extra.name, kind, (model.layout.extra.start + place,), extra, place))
     return found
 
 
@@ -42,7 +44,7 @@ def names(model: Description) -> tuple[str, ...]:
     return tuple(target.name for target in of(model))
 
 
-def chosen(fit: Estimates, names: Any) -> list[Target]:
+def chosen(fit: Estimates, names: str | Iterable[str]) -> list[Target]:
     """By one name or several, or as "coef" or "all"."""
     every = of(fit.model)
     by_name = {target.name: target for target in reversed(every)}
@@ -56,31 +58,37 @@ def chosen(fit: Estimates, names: Any) -> list[Target]:
 
 
 def estimates(fit: Estimates, targets: list[Target] | None = None) -> np.ndarray:
-    """(B, k)."""
-    raw = fit.raw
+    """The values (B, k) of some targets, or of all."""
     chosen = of(fit.model) if targets is None else targets
-    columns = [_value(target, raw.coef, raw.roots, raw.extra, raw.layout) for target in chosen]
+    columns = [_value(target, fit.raw.coef, fit.raw) for target in chosen]
     return np.reshape(columns, (len(columns), fit.size)).T
 
 
 def by_name(model: Description, truth: Truth) -> dict[str, float]:
     """The values that a simulation draws from."""
     coef = np.where(truth.aliased, np.nan, truth.beta)
-    return {t.name: float(_value(t, coef, truth.roots, truth.extra, model.layout)[0]) for t in of(model)}
+    return {target.name: float(_value(target, coef, truth)[0]) for target in of(model)}
 
 
-def _value(
-    target: Target, coef: np.ndarray, roots: list[np.ndarray], extra: np.ndarray, layout: ParameterLayout
-) -> np.ndarray:
+def _value(target: Target, coef: np.ndarray, others: Parameters | Truth) -> np.ndarray:
     first, *effects = target.at
     if target.kind == "coef":
         return coef[:, first]
     if target.kind in ("sd", "cor"):
         measure = covariance.sds if target.kind == "sd" else covariance.correlations
-        return measure(roots[first])[:, *effects]
-    return from_vector(target, extra[:, first - layout.extra.start])
+        return measure(others.roots[first])[:, *effects]
+    return from_vector(target, others.extra[:, target.place])
 
 
+def bounds_reached(fit: Estimates, target: Target) -> np.ndarray:
+    """(B, 2): whether a transformed parameter tends to its lower or upper bound, and stopped short."""
+    if target.kind != "transformed" or target.extra is None:
+        return np.zeros((fit.size, 2), bool)
+    stopped = at_bounds(fit.solution, fit.raw.layout)[:, [target.place]]
+    return stopped & ((fit.solution.x[:, target.at] - target.extra.start) * [-1, 1] > 0)
+
+
+@np.errstate(invalid="ignore")  # a limit that was not found is NaN
 def from_vector(target: Target, entry: np.ndarray) -> np.ndarray:
     """An entry of the parameter vector on the target's own scale."""
     return entry if target.extra is None else target.extra.transform.constrain(entry)
@@ -94,8 +102,10 @@ def span(target: Target) -> tuple[float, float]:
     return bounded.lower, bounded.upper
 
 
-def root_rows(fit: Estimates, target: Target) -> list[np.ndarray]:
+def root_rows(fit: Estimates, target: Target) -> np.ndarray:
     """For each of the target's effects, the map (B, q, m) from the parameter vector to its row of L."""
-    slopes, (size, m) = fit.raw.root_slopes[target.at[0]], fit.solution.x.shape
-    padding = (0, 0), (0, 0), (fit.raw.p, m - fit.raw.layout.extra.start)
-    return [np.broadcast_to(np.pad(slopes[:, i], padding), (size, slopes.shape[1], m)) for i in target.at[1:]]
+    factor, *effects = target.at
+    slopes = fit.raw.root_slopes[factor]
+    maps = np.zeros((len(effects), fit.size, slopes.shape[2], fit.raw.layout.size))
+    maps[..., fit.raw.layout.theta] = slopes[:, effects].swapaxes(0, 1)
+    return maps

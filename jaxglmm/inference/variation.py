@@ -1,30 +1,49 @@
 """Shares of the variance on the link's scale (Nakagawa, Johnson and Schielzeth, 2017)."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from ..model.linear_predictor import linear
+from ..model.new_rows import rows_of
 from ..model.problem import fixed_part
 from ..model.traits import traits_of
 from ..runtime import standard_settings
 from . import residuals, wald
-from .estimates import Estimates
-from .prediction import linear, means, rows_of
-from .prediction.predictor import effect_variances
+from .estimates import Estimates, Presented
+from .prediction.predictor import effect_variances, means
 
 _STEPS = np.linspace(-9, 9, 1023)
 
 
 class R2(NamedTuple):
-    marginal: Any  # the fixed effects' share
-    conditional: Any  # that of the fixed and random effects together
+    """Shares of the variance: numbers, or in a batch arrays.
 
-    def to_frame(self) -> Any:
-        return wald.by_member(self)
+    Attributes:
+        marginal: the fixed effects' share.
+        conditional: that of the fixed and random effects together.
+    """
+
+    marginal: Presented
+    conditional: Presented
+
+    def to_frame(self) -> pd.DataFrame:
+        """The shares as a table.
+
+        Returns:
+            A row for each member.
+        """
+        return wald.flattened(self._asdict(), np.shape(self.marginal))
 
 
 def r2(fit: Estimates) -> R2:
-    """Marginal and conditional R2. Offsets explain nothing, and an effect for each row is residual."""
+    """R2 on the link's scale. Offsets explain nothing, and an effect for each row is residual.
+
+    Returns:
+        The `marginal` share of the fixed effects, and the `conditional` one with the random effects.
+    """
     if fit.likelihood.quadratic and not fit.groups:
         share = fit.present(_explained_squares(fit))
         return R2(share, share)
@@ -33,8 +52,15 @@ def r2(fit: Estimates) -> R2:
     return R2(*(fit.present(part / (explained + residual)) for part in (fixed, explained)))
 
 
-def icc(fit: Estimates, group: str | None = None) -> Any:
-    """The share that the groups (or those of one factor) have of what the fixed effects leave."""
+def icc(fit: Estimates, group: str | None = None) -> Presented:
+    """The intraclass correlation: the groups' share of the variance that the fixed effects leave.
+
+    Args:
+        group: the name of one grouping factor. By default they all count.
+
+    Returns:
+        The share, on the link's scale.
+    """
     names = [g.name for g in fit.groups]
     if not names or group not in (None, *names):
         raise ValueError(f"The ICC needs one of the model's grouping factors {names}, not {group!r}.")
@@ -54,37 +80,38 @@ def observations(fit: Estimates, weights: np.ndarray, trials: np.ndarray | None)
 def _explained_squares(fit: Estimates) -> np.ndarray:
     """A linear model's R2. As in R, squares are weighted, and taken about zero without an intercept."""
     inputs = fit.training.inputs
-    fitted, weights = fixed_part(inputs.X, fit.raw.beta), 1.0 * inputs.weights
+    fitted = fixed_part(inputs.X, fit.raw.beta)
+    weights = 1.0 * inputs.weights
     if fit.model.has_intercept:
-        fitted = fitted - (weights * fitted).sum(1, keepdims=True) / weights.sum(1, keepdims=True)
+        fitted -= (weights * fitted).sum(1, keepdims=True) / weights.sum(1, keepdims=True)
     explained = (weights * fitted**2).sum(1)
     return np.where(fit.solution.converged, explained / (explained + residuals.deviance(fit)), np.nan)
 
 
 def _components(fit: Estimates) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
-    inputs, at = fit.training.inputs, rows_of(fit.model)
-    weights, eta = observations(fit, inputs.weights, inputs.trials), fixed_part(at.X, fit.raw.beta)
-
-    def average(values: Any) -> np.ndarray:
-        return (weights * values).sum(1)
-
-    fixed = (
-        average((eta - average(eta)[:, None]) ** 2)
-        * fit.model.rows_used
-        / np.maximum(fit.model.rows_used - 1, 1)
-    )
-    variances, eta = effect_variances(fit, at), linear(fit.raw, at, "zero")
+    """The variances (B,) of the fixed effects, of each factor's effects, and of the residual."""
+    inputs = fit.training.inputs
+    at = rows_of(fit.model)
+    average = partial(np.vecdot, observations(fit, inputs.weights, inputs.trials))
+    fixed = fixed_part(at.X, fit.raw.beta)
+    unbiased = fit.model.rows_used / np.maximum(fit.model.rows_used - 1, 1)
+    explained = average((fixed - average(fixed)[:, None]) ** 2) * unbiased
+    variances = effect_variances(fit, at)
+    eta = linear(fit.raw, at, "zero")
     if fit.link == "log":
         mean = average(np.exp(eta + sum(variances) / 2))
         residual = np.log1p(_variance(fit, mean) / mean**2)
-    else:
-        residual = _latent(fit) if _has_latent_scale(fit) else _by_delta_method(fit, average(eta))
+    elif fit.likelihood.family.models_probability and sorted(traits_of(fit.likelihood).limits) == [0, 1]:
+        residual = _latent(fit)
+    else:  # the delta method
+        typical = means(fit, average(eta)[:, None])
+        residual = _variance(fit, np.ravel(typical.value)) / np.ravel(typical.by_eta) ** 2
     random = {}
     for factor, variance in zip(inputs.factors, variances, strict=True):
-        is_residual = factor.level_sums(inputs.weights[:, None] > 0).max((1, 2)) <= 1  # a level for each row
-        random[factor.name] = average(variance) * ~is_residual
-        residual = residual + average(variance) * is_residual
-    return fixed, random, np.where(fit.solution.converged, residual, np.nan)
+        has_a_level_a_row = factor.level_sums(inputs.weights[:, None] > 0).max((1, 2)) <= 1
+        random[factor.name] = average(variance) * ~has_a_level_a_row
+        residual = residual + average(variance) * has_a_level_a_row
+    return explained, random, np.where(fit.solution.converged, residual, np.nan)
 
 
 def _variance(fit: Estimates, mean: np.ndarray) -> np.ndarray:
@@ -94,10 +121,6 @@ def _variance(fit: Estimates, mean: np.ndarray) -> np.ndarray:
         return np.asarray(fit.likelihood.variance(mean, fit.raw.extra))
 
 
-def _has_latent_scale(fit: Estimates) -> bool:
-    return fit.likelihood.family.models_probability and sorted(traits_of(fit.likelihood).limits) == [0, 1]
-
-
 def _latent(fit: Estimates) -> np.ndarray:
     """The variance of the distribution that the link stands for: pi^2 / 3 for logit. NaN if it has none."""
     eta = np.sinh(_STEPS)
@@ -105,8 +128,3 @@ def _latent(fit: Estimates) -> np.ndarray:
     density = density / density.sum(1, keepdims=True)
     squares = density * (eta - (density @ eta)[:, None]) ** 2
     return np.where(squares[:, [0, -1]].sum(1) < 1e-5 * squares.sum(1), squares.sum(1), np.nan)
-
-
-def _by_delta_method(fit: Estimates, eta: np.ndarray) -> np.ndarray:
-    mean = means(fit, eta[:, None])
-    return _variance(fit, np.ravel(mean.value)) / np.ravel(mean.by_eta) ** 2

@@ -1,10 +1,12 @@
 """Tests and intervals from an estimate, its standard error and its degrees of freedom."""
 
+from collections.abc import Mapping
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 
 class Reference(NamedTuple):
@@ -37,12 +39,13 @@ def statistic(estimate: np.ndarray, se: np.ndarray) -> np.ndarray:
 
 
 def p_values(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """Two-sided."""
     from scipy.special import ndtr, stdtr
 
     return 2 * (ndtr(-np.abs(statistic)) if np.isinf(df).all() else stdtr(df, -np.abs(statistic)))
 
 
-def interval(estimate: np.ndarray, se: np.ndarray, df: np.ndarray, level: float) -> np.ndarray:
+def interval(estimate: np.ndarray, se: np.ndarray, df: ArrayLike, level: float) -> np.ndarray:
     """Lower and upper limits on a last axis. A diverging estimate has no Wald interval."""
     from scipy.special import stdtrit
 
@@ -54,18 +57,17 @@ def interval(estimate: np.ndarray, se: np.ndarray, df: np.ndarray, level: float)
 
 
 def table(
-    estimate: np.ndarray, se: np.ndarray, reference: Reference, level: float, null: Any = 0.0
+    estimate: np.ndarray, se: np.ndarray, reference: Reference, level: float, null: np.ndarray | float = 0.0
 ) -> pd.DataFrame:
-    """A row for each entry."""
-    df, tested = reference.df, reference.tested(se)
-    ratio, limits = statistic(estimate - null, tested), interval(estimate, tested, df, level)
-    columns = {"estimate": estimate, "se": se, "statistic": ratio, "df": df, "p_value": p_values(ratio, df)}
-    columns |= {"lower": limits[..., 0], "upper": limits[..., 1]}
-    return pd.DataFrame(
-        {name: np.broadcast_to(values, estimate.shape).ravel() for name, values in columns.items()}
-    )
+    """The test and interval of each entry, as a row."""
+    tested = reference.tested(se)
+    ratio = statistic(estimate - null, tested)
+    lower, upper = np.moveaxis(interval(estimate, tested, reference.df, level), -1, 0)
+    columns = {"estimate": estimate, "se": se, "statistic": ratio, "df": reference.df}
+    columns |= {"p_value": p_values(ratio, reference.df), "lower": lower, "upper": upper}
+    return flattened(columns, estimate.shape)
 
 
-def by_member(result: NamedTuple) -> pd.DataFrame:
-    """A row for each member."""
-    return pd.DataFrame({name: np.atleast_1d(value) for name, value in result._asdict().items()})
+def flattened(columns: Mapping[str, ArrayLike], shape: tuple[int, ...]) -> pd.DataFrame:
+    """A row for each entry of some arrays that broadcast to this shape."""
+    return pd.DataFrame({name: np.broadcast_to(values, shape).ravel() for name, values in columns.items()})

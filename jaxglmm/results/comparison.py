@@ -4,18 +4,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from jax.typing import ArrayLike
 
-from .. import links as link_library
 from ..design import build_together
 from ..families import Family
 from ..inference.estimates import Estimates
 from ..inference.nesting import require_comparable
-from ..inference.ratio import nested_tests
+from ..inference.ratio import Label, nested_tests
 from ..io.report import Report, Reported
+from ..links import LinkLike, resolve
 from ..model import limits, messages
 from ..model.building import from_frame
 from ..model.checks import Seed, as_seed, require_choice
@@ -25,16 +25,23 @@ from .fit import Fit, estimates_of
 
 CRITERIA = ("aic", "aicc", "bic", "caic")
 _RATES = ("accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
+_USUAL_LINKS = ("logit", "probit", "cloglog", "cauchit")
 
 
 def compare(
-    fits: Mapping[Any, Fit] | Sequence[Fit], by: str = "aic", *, random: str = "zero"
+    fits: Mapping[Label, Fit] | Sequence[Fit], by: str = "aic", *, random: str = "zero"
 ) -> pd.DataFrame:
-    """Criteria, and for binomial fits classification metrics, a row a fit, best first.
+    """Rank fits of the same rows by a criterion.
 
-    A fit that did not converge, or whose approximation failed, is listed last without a rank. The metrics
-    are for the training rows at a cut-off of 0.5. They leave the random effects at "zero", since with
-    "modes" each group's prediction has already seen its outcomes.
+    Args:
+        fits: a dict or a list of single fits.
+        by: "aic", "aicc", "bic" or "caic".
+        random: the random effects in the metrics, as in `predict`. With "modes", each group's prediction has
+            already seen its outcomes.
+
+    Returns:
+        A row for each fit, best first, with its criteria and their weight. Binomial fits also have metrics
+        for the training rows, at a cut-off of 0.5. A fit that failed is listed last, without a rank.
     """
     named = dict(fits) if isinstance(fits, Mapping) else dict(enumerate(fits))
     require_choice("by", by, *CRITERIA)
@@ -56,7 +63,7 @@ def compare(
 
 @takes_executor
 def anova(
-    *fits: Fit | Mapping[Any, Fit],
+    *fits: Fit | Mapping[Label, Fit],
     test: str = "auto",
     bootstrap: int = 0,
     seed: Seed = 0,
@@ -84,8 +91,12 @@ def anova(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Grid(Reported):
-    """Fits by (model, link)."""
+class FitGrid(Reported):
+    """What `grid` returns. `grid[model, link]` is one fit.
+
+    Attributes:
+        fits: every fit, by (model, link).
+    """
 
     fits: dict[tuple[str, str], Fit]
 
@@ -98,61 +109,84 @@ class Grid(Reported):
         return compare(self.fits).rename_axis(["model", "link"])
 
     def to_frame(self) -> pd.DataFrame:
+        """The comparison as a tidy table.
+
+        Returns:
+            `table`, with the model and the link as columns.
+        """
         return self.table.reset_index()
 
     def wide(self, value: str = "aic") -> pd.DataFrame:
-        """One column of `table`, with models down and links across."""
+        """Lay out one column of `table` as a grid.
+
+        Args:
+            value: the column's name.
+
+        Returns:
+            Its values, with models down and links across.
+        """
         models, links = (list(dict.fromkeys(names)) for names in zip(*self.fits, strict=True))
         return self.table[value].unstack().loc[models, links]
 
     def summary(self) -> Report:
-        shown = [
-            name for name in ("rank", "status", "method", "loglik", "aic", "bic", "auc") if name in self.table
-        ]
-        return Report("Links by models", [("AIC", self.wide()), ("Ranked by AIC", self.table[shown])])
+        """Describe the fits by their AIC.
+
+        Returns:
+            Text, which shows as HTML in a notebook.
+        """
+        ranked = self.table.filter(["rank", "status", "method", "loglik", "aic", "bic", "auc"])
+        return Report("Links by models", [("AIC", self.wide()), ("Ranked by AIC", ranked)])
 
 
 def grid(
     formulas: str | Iterable[str] | Mapping[str, str],
-    data: Any,
-    links: Iterable[link_library.LinkLike] | Mapping[str, link_library.LinkLike] = (
-        "logit",
-        "probit",
-        "cloglog",
-        "cauchit",
-    ),
+    data: object,
+    links: Iterable[LinkLike] | Mapping[str, LinkLike] = _USUAL_LINKS,
     family: str | Family = "binomial",
     *,
-    weights: Any = None,
-    offset: Any = None,
-    **options: Any,
-) -> Grid:
-    """Every formula, with or without random effects, under every link, on the rows complete for them all."""
+    weights: str | ArrayLike | None = None,
+    offset: str | ArrayLike | None = None,
+    **options: object,
+) -> FitGrid:
+    """Fit every formula under every link, on the rows that are complete for them all.
+
+    Args:
+        formulas: one, several, or a dict that names them. Any may have random effects.
+        data: a pandas or polars table, or a dict of columns.
+        links: several, or a dict that names them.
+        family: a name or a `Family`.
+        weights: a column's name, or a value for each row.
+        offset: the same, to add to the linear predictor.
+        **options: those of `glm` or `glmm`, such as `n_agq`.
+
+    Returns:
+        The fits by (model, link), with a `table` that ranks them.
+    """
     formulas = [formulas] if isinstance(formulas, str) else formulas
     models = dict(formulas) if isinstance(formulas, Mapping) else {formula: formula for formula in formulas}
     named = _named_links(links)
     if not models or not named:
         raise ValueError("grid needs at least one formula and one link.")
     frames = build_together(models, data, weights=weights, offset=offset, check=limits.check_design)
-    kinds = {bool(frame.random) for frame in frames.values()}
-    settings = Options().changed(options, glm=False in kinds, mixed=True in kinds)
+    mixed = [bool(frame.random) for frame in frames.values()]
+    settings = Options().changed(options, glm=not all(mixed), mixed=any(mixed))
     keys = [(model, link) for model in models for link in named]
     fits = in_threads(
         lambda key: Estimates.of(from_frame(frames[key[0]], family, named[key[1]], settings)), keys
     )
     if any(fit.solution.status.any() for fit in fits):
-        messages.warn_caller(
-            f"Of {len(fits)} fits: {messages.counts(np.array([fit.status for fit in fits]))}. See .table."
-        )
-    return Grid(dict(zip(keys, map(Fit, fits), strict=True)))
+        statuses = messages.counts(np.array([fit.status for fit in fits]))
+        messages.warn_caller(f"Of {len(fits)} fits: {statuses}. See .table.")
+    return FitGrid(dict(zip(keys, map(Fit, fits), strict=True)))
 
 
-def _named_links(links: Any) -> dict[str, link_library.LinkLike]:
+def _named_links(links: Iterable[LinkLike] | Mapping[str, LinkLike]) -> Mapping[str, LinkLike]:
     if isinstance(links, Mapping):
-        return dict(links)
-    several = isinstance(links, Iterable) and not isinstance(links, str)
-    listed = [link_library.resolve(link) for link in (links if several else [links])]
-    named: dict[str, Any] = {repr(link): link for link in listed}
+        return links
+    if isinstance(links, str) or not isinstance(links, Iterable):
+        links = [links]
+    listed = list(map(resolve, links))
+    named = {repr(link): link for link in listed}
     if len(named) < len(listed):
         raise ValueError("Two of the links have the same name: pass a dict that names each.")
     return named

@@ -4,30 +4,15 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import wraps
-from operator import attrgetter
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 from jax.typing import ArrayLike
 
 from ..families import Family
-from ..inference import (
-    checks,
-    degrees,
-    intervals,
-    marginal,
-    maximum,
-    prediction,
-    ratio,
-    residuals,
-    sandwich,
-    simulation,
-    targets,
-    terms,
-    variation,
-    wald,
-)
+from ..inference import checks, intervals, marginal, prediction, ratio, residuals, sandwich, simulation, terms
 from ..inference.estimates import Estimates, Presented
+from ..inference.variation import icc, r2
 from ..io.report import Report, Reported
 from ..io.storage import Saveable
 from ..io.storage.fits import FIT
@@ -40,6 +25,7 @@ from ..model.problem import Problem
 from ..model.pure import PureModel
 from ..pickling import stamped
 from . import contrasts, status, summary, tidy
+from .attributes import FitAttributes
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -108,7 +94,7 @@ class Model(PureModel):
         vectors = {"y": y, "weights": weights, "offset": offset, "trials": trials}
         return cls._of(building.from_arrays(X, vectors, groups, Z, correlated, family, link, Options()))
 
-    def fit(self, *, executor: Executor | None = None, **options: Any) -> "Fit":
+    def fit(self, *, executor: Executor | None = None, **options: object) -> "Fit":
         """Fit the model with every safeguard: restarts, separation, boundaries and the check of Laplace.
 
         Args:
@@ -132,7 +118,7 @@ class Model(PureModel):
         return stamped(type(self)._of, self._checked())
 
 
-def _with_options(model: Description, inputs: Inputs, options: dict[str, Any]) -> Description:
+def _with_options(model: Description, inputs: Inputs, options: dict[str, object]) -> Description:
     changed = model.options.changed(options, glm=not model.groups, mixed=bool(model.groups))
     return model.with_problem(Problem.of(inputs, changed))
 
@@ -159,67 +145,18 @@ def _method(function: Callable[Concatenate[Estimates, P], R]) -> Callable[Concat
     return method
 
 
-def _attribute(name: str, owner: type = Estimates) -> Any:
-    """An attribute of the estimates or of their model, with its docstring."""
-    path = f"_estimates.{name}" if owner is Estimates else f"_estimates.model.{name}"
-    return property(attrgetter(path), doc=getattr(owner, name).__doc__)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Reported, Saveable):
+class Fit(FitAttributes, Reported, Saveable):
     """One fit or a batch, as `glm`, `glmm`, `fit_glm`, `fit_glmm` and `Model.fit` return it.
 
     One fit of a formula gives pandas objects, one fit of arrays gives NumPy arrays, and a batch gives NumPy
     arrays with the member first. `fits[i]` is one member, and `fits[mask]` a smaller batch.
     """
 
-    _estimates: Estimates
     _schema = FIT
 
-    # What was fitted, and how that went.
-    formula = _attribute("formula")
-    family = _attribute("family")
-    link = _attribute("link")
-    columns = _attribute("columns")
-    groups = _attribute("groups")
-    nobs = _attribute("nobs")
-    n_dropped = _attribute("n_dropped", Description)
-    status = _attribute("status")
-    method = _attribute("method")
-    curvature = _attribute("curvature")
-    laplace_error = _attribute("laplace_error")
-    laplace_move = _attribute("laplace_move")
-    optima = _attribute("optima")
-
-    # Estimates.
-    coef = _attribute("coef")
-    se = _attribute("se")
-    cov = _attribute("cov")
-    aliased = _attribute("aliased")
-    diverging = _attribute("diverging")
-    re_sd = _attribute("re_sd")
-    re_cov = _attribute("re_cov")
-    re_corr = _attribute("re_corr")
-    ranef = _attribute("ranef")
-    link_params = _attribute("link_params")
-    link_se = _attribute("link_se")
-    family_params = _attribute("family_params")
-    family_se = _attribute("family_se")
-    dispersion = _attribute("dispersion")
-    theta = _attribute("theta")
-    params = property(_method(maximum.params))
-
-    # Criteria.
-    loglik = _attribute("loglik")
-    n_parameters = _attribute("n_parameters")
-    df_resid = _attribute("df_resid")
-    aic = _attribute("aic")
-    aicc = _attribute("aicc")
-    bic = _attribute("bic")
-    caic = _attribute("caic")
+    # Tables, tests and intervals.
     criteria = _method(Estimates.criteria)
-
-    # Tests and intervals.
     to_frame = _method(tidy.to_frame)
     confint = _method(intervals.confint)
     odds_ratios = _method(intervals.odds_ratios)
@@ -228,8 +165,8 @@ class Fit(Reported, Saveable):
     test_variance = _method(ratio.test_variance)
     test_dispersion = _method(checks.test_dispersion)
     marginal_effects = _method(marginal.marginal_effects)
-    icc = _method(variation.icc)
-    r2 = _method(variation.r2)
+    icc = _method(icc)
+    r2 = _method(r2)
 
     # Rows.
     predict = _method(prediction.predict)
@@ -243,60 +180,6 @@ class Fit(Reported, Saveable):
     def model(self) -> Model:
         """The model without its estimates, to differentiate or to fit again."""
         return Model._of(self._estimates.model)
-
-    @property
-    def parameter_names(self) -> tuple[str, ...]:
-        """The coefficients, standard deviations, correlations, and the link's and family's parameters."""
-        return targets.names(self._estimates.model)
-
-    @property
-    def parameters(self) -> Presented:
-        """The estimates of `parameter_names`."""
-        return self._estimates.present(targets.estimates(self._estimates), self.parameter_names)
-
-    def _by_coefficient(self, values: np.ndarray) -> Presented:
-        return self._estimates.present(values, self.columns)
-
-    @property
-    def df(self) -> Presented:
-        """Each coefficient's degrees of freedom; infinite for a z test."""
-        return self._by_coefficient(degrees.of_coefficients(self._estimates).df)
-
-    @property
-    def test_se(self) -> Presented:
-        """The standard errors behind tests and intervals: `se`, unless few groups call for a correction."""
-        return self._by_coefficient(degrees.tested_se(self._estimates))
-
-    @property
-    def statistic(self) -> Presented:
-        """Each coefficient over its `test_se`."""
-        return self._by_coefficient(degrees.statistics(self._estimates))
-
-    @property
-    def pvalues(self) -> Presented:
-        """Two-sided, from `statistic` and `df`."""
-        df = degrees.of_coefficients(self._estimates).df
-        return self._by_coefficient(wald.p_values(degrees.statistics(self._estimates), df))
-
-    @property
-    def fitted(self) -> Presented:
-        """The training rows' means, given the conditional modes."""
-        return self.predict()
-
-    @property
-    def deviance(self) -> Presented:
-        """The residual deviance, as in R; in a mixed model, given the conditional modes."""
-        return self._estimates.present(residuals.deviance(self._estimates))
-
-    @property
-    def null_deviance(self) -> Presented:
-        """The deviance of the GLM with only the intercept and the offset."""
-        return self._estimates.present(residuals.null_deviance(self._estimates))
-
-    @property
-    def ranef_sd(self) -> dict[str, Presented]:
-        """The conditional standard deviations of `ranef`, given the estimates."""
-        return self._estimates.by_level(prediction.mode_sds(self._estimates))
 
     def residuals(self, type: str = "deviance") -> Presented:
         """The training rows' residuals, given the conditional modes.
@@ -334,7 +217,7 @@ class Fit(Reported, Saveable):
         """Sandwich standard errors for a GLM, which its tests, intervals and predictions then use.
 
         Args:
-            type: "HC0" to "HC3", as in R's sandwich.
+            type: "HC0" to "HC3", as in R's sandwich. A user's family's parameters get robust errors too.
             cluster: a label for each row, or the name of a column of the model. Tests are then t on one
                 degree of freedom fewer than there are clusters.
 
@@ -350,7 +233,7 @@ class Fit(Reported, Saveable):
         weights: ArrayLike | None = None,
         offset: ArrayLike | None = None,
         executor: Executor | None = None,
-        **options: Any,
+        **options: object,
     ) -> "Fit":
         """Fit the same model to other values. Each is (n,), or (B, n) for a batch.
 

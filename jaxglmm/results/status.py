@@ -21,7 +21,7 @@ def warn(fit: Estimates) -> Estimates:
 
 
 def explain(fit: Estimates) -> str:
-    """Empty for one converged fit."""
+    """What one fit's status means; empty if it converged."""
     explanations = {
         Status.separation: _separation,
         Status.not_converged: _not_converged,
@@ -35,8 +35,11 @@ def explain(fit: Estimates) -> str:
 
 def _separation(fit: Estimates) -> str:
     names = [name for name, moving in zip(fit.columns, fit.solution.direction[0], strict=True) if moving]
-    listed = ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)
-    firth = "pass firth=True for finite estimates, " * (fit.likelihood.family.takes_trials and not fit.groups)
+    listed = ", ".join(names[:8])
+    if len(names) > 8:
+        listed += f" and {len(names) - 8} more"
+    may_penalise = fit.likelihood.family.takes_trials and not fit.groups
+    firth = "pass firth=True for finite estimates, " if may_penalise else ""
     return (
         f"Separation: some outcomes are predicted perfectly, so there is no finite estimate of {listed}. "
         "The log-likelihood, the predictions and any other coefficients are their limits. "
@@ -83,7 +86,8 @@ def _approximation_failed(fit: Estimates) -> str:
 
 
 def _boundary(fit: Estimates) -> str:
-    if count := fit.solution.redundant[0]:
+    count = fit.solution.redundant[0]
+    if count:
         return (
             f"The covariance is not identified: the data cannot tell {count} of its parameters from the "
             "others, the residual variance or the fixed effects. Other variances than these fit equally "
@@ -94,10 +98,8 @@ def _boundary(fit: Estimates) -> str:
         parameter = likelihood.extras[k]
         value = parameter.transform.constrain(fit.raw.extra[0, k])
         if parameter not in likelihood.family.extras:
-            return (
-                f"The link parameter {parameter.name} is at its bound, {value:g}; "
-                "the standard errors hold it there."
-            )
+            held = "the standard errors hold it there"
+            return f"The link parameter {parameter.name} is at its bound, {value:g}; {held}."
         if likelihood.family.limit is not None:
             return "The counts are not overdispersed: theta is infinite, and this is the Poisson fit."
         return (
@@ -116,8 +118,7 @@ def _boundary(fit: Estimates) -> str:
             f"Under the {fit.link} link, the random effects' distribution takes some means past the edge of "
             "their range, so quadrature cannot check the Laplace approximation. The estimates and "
             "criteria are Laplace's and may be off, and the standard errors can be far too small. A link "
-            f"that keeps the mean in its range, such as {safe_link}, "
-            "avoids this."
+            f"that keeps the mean in its range, such as {safe_link}, avoids this."
         )
     return (
         "A fitted mean is at the edge of its range, where standard errors do not apply. "

@@ -13,7 +13,7 @@ from ..io.findings import Findings
 from ..io.report import Section
 from ..model.messages import quietly
 from ..plots import tables as plot
-from ..results.comparison import CRITERIA, Grid, compare, grid
+from ..results.comparison import CRITERIA, FitGrid, compare, grid
 from ..results.fit import Fit
 from . import datasets
 
@@ -105,11 +105,11 @@ def _describe(data: pd.DataFrame) -> dict[str, pd.DataFrame]:
     }
 
 
-def _in_order(fits: Grid) -> pd.DataFrame:
+def _in_order(fits: FitGrid) -> pd.DataFrame:
     return fits.table.loc[list(fits.fits)]
 
 
-def _aic(laplace: Grid, default: Grid) -> pd.DataFrame:
+def _aic(laplace: FitGrid, default: FitGrid) -> pd.DataFrame:
     ours = _in_order(default)
     columns = {
         "published": PUBLISHED_AIC,
@@ -120,13 +120,13 @@ def _aic(laplace: Grid, default: Grid) -> pd.DataFrame:
     return pd.DataFrame(columns, ours.index)
 
 
-def _criteria(fits: Grid) -> pd.DataFrame:
+def _criteria(fits: FitGrid) -> pd.DataFrame:
     table = _in_order(fits)[["rank", "method", "loglik", *CRITERIA]]
     sds = [{f"sd {name}": sd.iloc[0] for name, sd in fit.re_sd.items()} for fit in fits.fits.values()]
     return table.join(pd.DataFrame(sds, table.index))
 
 
-def _coefficients(fits: Grid) -> pd.DataFrame:
+def _coefficients(fits: FitGrid) -> pd.DataFrame:
     def table(fit: Fit) -> pd.DataFrame:
         tidy = fit.to_frame().set_index("term")
         return tidy.join(fit.odds_ratios().odds_ratio) if fit.link == "logit" else tidy
@@ -134,7 +134,7 @@ def _coefficients(fits: Grid) -> pd.DataFrame:
     return pd.concat({key: table(fit) for key, fit in fits.fits.items()}, names=["model", "link"])
 
 
-def _metrics(fits: Grid) -> pd.DataFrame:
+def _metrics(fits: FitGrid) -> pd.DataFrame:
     rows = {
         (*key, random if fit.groups else "none"): fit.confusion(random=random)
         .to_frame()
@@ -146,7 +146,7 @@ def _metrics(fits: Grid) -> pd.DataFrame:
     return table.astype(dict.fromkeys(["tp", "fp", "fn", "tn"], int))
 
 
-def _differences(laplace: Grid, default: Grid) -> list[str]:
+def _differences(laplace: FitGrid, default: FitGrid) -> list[str]:
     lines = []
     for (model, link), fit in laplace.fits.items():
         causes = _published_difference(fit, laplace["GLM", link], PUBLISHED_AIC[model, link])
@@ -184,12 +184,12 @@ def _default_difference(laplace: Fit, default: Fit) -> list[str]:
     return [f"{error}; integrated accurately the AIC is {default.aic:.3f}{unbounded}."]
 
 
-def _against_published(laplace: Grid, default: Grid) -> list[Section]:
+def _against_published(laplace: FitGrid, default: FitGrid) -> list[Section]:
     sections: list[Section] = []
     for (model, link), fit in default.fits.items():
         if model == "GLM":
             table = (
-                _coefficients(Grid({(model, link): fit}))
+                _coefficients(FitGrid({(model, link): fit}))
                 .droplevel([0, 1])
                 .drop(columns=["df", "lower", "upper"])
             )

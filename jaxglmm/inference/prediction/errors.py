@@ -14,24 +14,24 @@ from .predictor import pieces
 
 def given_modes(fit: Estimates, new: tuple[Factor, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The new rows' variance of Z b and its slopes in the coefficients: they join the fit at weight zero."""
-    inputs, found, n = fit.training.inputs, pieces(fit), new[0].codes.shape[1]
+    inputs = fit.training.inputs
+    n = new[0].codes.shape[1]
+    found = pieces(fit)
     weights = np.where(fit.solution.expected[:, None], found.information, found.curvature)
-    factors, prior = [], np.zeros((1, n))
+    factors = []
+    prior = np.zeros((1, n))
     for old, added, root in zip(inputs.factors, new, fit.raw.roots, strict=True):
         unseen = added.codes < 0
         prior = prior + unseen * ((added.Z @ root) ** 2).sum(-1)
-        codes, Z = np.maximum(added.codes, 0), added.Z * ~unseen[..., None]
-        factors.append(replace(old, codes=_joined(old.codes, codes), Z=_joined(old.Z, Z)))
+        codes = _joined(old.codes, np.maximum(added.codes, 0))
+        factors.append(replace(old, codes=codes, Z=_joined(old.Z, added.Z * ~unseen[..., None])))
     length = bucket(inputs.n + n)
     layout = lay_out(factors, np.pad(inputs.used, (0, n)), length)
     scalings = zip(layout.order, layout.covariances.scalings, strict=True)
     roots = [np.linalg.solve(scaling, fit.raw.roots[f]) for f, scaling in scalings]
+    by_row = operand(weights, (length,)), operand(inputs.X, (length, inputs.p))
     variance, slopes = run(
-        modes.uncertainty,
-        layout.structure,
-        tuple(operand(root, root.shape[1:]) for root in roots),
-        operand(weights, (length,)),
-        operand(inputs.X, (length, inputs.p)),
+        modes.uncertainty, layout.structure, tuple(map(fit.training.by_member, roots)), *by_row
     )
     return prior + variance[:, inputs.n : inputs.n + n], slopes[:, inputs.n : inputs.n + n]
 
@@ -46,10 +46,8 @@ def mode_sds(fit: Estimates) -> list[np.ndarray]:
     if fit.computed.mode_sds is not None:
         return fit.computed.mode_sds
     factors = fit.training.inputs.factors
-    variances = [given_modes(fit, _unit_rows(factors, chosen))[0] for chosen in factors]
-    return [
-        np.sqrt(np.abs(v)).reshape(-1, f.levels, f.width) for v, f in zip(variances, factors, strict=True)
-    ]
+    variances = [given_modes(fit, _unit_rows(factors, f))[0].reshape(-1, f.levels, f.width) for f in factors]
+    return [np.sqrt(np.abs(variance)) for variance in variances]
 
 
 def _unit_rows(factors: tuple[Factor, ...], chosen: Factor) -> tuple[Factor, ...]:
@@ -57,7 +55,8 @@ def _unit_rows(factors: tuple[Factor, ...], chosen: Factor) -> tuple[Factor, ...
     # A training row of each level lends its other codes, which keeps nested factors nested.
     example = np.zeros((len(chosen.codes), chosen.levels), int)
     np.put_along_axis(example, chosen.codes, np.arange(chosen.codes.shape[1]), 1)
-    example, units = np.repeat(example, chosen.width, 1), np.tile(np.eye(chosen.width), (chosen.levels, 1))
+    example = np.repeat(example, chosen.width, 1)
+    units = np.tile(np.eye(chosen.width), (chosen.levels, 1))
 
     def rows(factor: Factor) -> Factor:
         if factor is chosen:

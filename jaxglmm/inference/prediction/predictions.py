@@ -1,9 +1,10 @@
 """Predictions with their standard errors and intervals."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jax.typing import ArrayLike
 
 from ...design.table import Table
 from ...families import Likelihood
@@ -14,24 +15,35 @@ from ...model.linear_predictor import linear, margins
 from ...model.new_rows import Rows, rows_of
 from ...model.operands import take
 from .. import degrees, wald
-from ..estimates import Estimates
+from ..estimates import Estimates, Presented
 from .errors import given_modes
 from .predictor import effect_variance, inverse_link, means
 
 
 class Prediction(NamedTuple):
-    """The interval is for the mean: symmetric on the link's scale, then transformed."""
+    """What `predict(se=True)` gives where there are no labels: arrays with an entry for each row.
 
-    fit: Any
-    se: Any
-    lower: Any
-    upper: Any
+    Attributes:
+        fit: the prediction.
+        se: its standard error.
+        lower: the lower limit of the mean. The interval is symmetric on the link's scale.
+        upper: its upper limit.
+    """
+
+    fit: np.ndarray
+    se: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each prediction; a batch's are numbered in `member` and `row`."""
-        places = zip(("member", "row"), np.indices(np.shape(self.fit)), strict=True)
-        columns = (dict(places) if np.ndim(self.fit) > 1 else {}) | self._asdict()
-        return pd.DataFrame({name: np.ravel(values) for name, values in columns.items()})
+        """The predictions as a tidy table.
+
+        Returns:
+            A row for each. A batch's are numbered in `member` and `row`.
+        """
+        shape = self.fit.shape
+        places = dict(zip(("member", "row"), np.indices(shape), strict=True)) if len(shape) > 1 else {}
+        return wald.flattened(places | self._asdict(), shape)
 
 
 class Expected(NamedTuple):
@@ -46,30 +58,42 @@ class Expected(NamedTuple):
 
 def predict(
     fit: Estimates,
-    data: Any = None,
+    data: object = None,
     *,
     type: str = "response",
     se: bool = False,
     level: float = 0.95,
     random: str = "modes",
     allow_new_groups: bool = False,
-    offset: Any = None,
-    groups: Any = None,
-    Z: Any = None,
-) -> Any:
-    """The mean ("response") or the linear predictor ("link"); with `se`, a `Prediction` or a table of one.
+    offset: str | ArrayLike | None = None,
+    groups: object = None,
+    Z: object = None,
+) -> Presented:
+    """Predict the mean of some rows.
 
-    `data` is a table, by default the training rows. An incomplete row gives NaN, as does one that the
-    training rows do not determine. `random` is "modes" (each group's own effects), "zero" (a typical group)
-    or "average" (over the population of groups). A group not seen in training is refused unless
-    `allow_new_groups`. A matrix X takes `groups`, `Z` and `offset`; without `groups` its effects are zero.
+    Args:
+        data: a table, or a matrix with the fit's columns. The default is the training rows.
+        type: "response" for the mean, or "link" for the linear predictor.
+        se: whether to add standard errors and confidence limits.
+        level: those limits' coverage.
+        random: "modes" (each group's own effects), "zero" (a typical group) or "average" (over the
+            population of groups).
+        allow_new_groups: give a group not seen in training effects of zero, where it would be refused.
+        offset: what each new row adds to the linear predictor.
+        groups: a matrix's group labels, as in `fit_glmm`. Without them its effects are zero.
+        Z: the covariates of a matrix's random effects.
+
+    Returns:
+        A value for each row; with `se`, a `Prediction` or a table of one. An incomplete row gives NaN, as
+        does one that the training rows do not determine.
     """
     require_choice("type", type, "response", "link")
     require_choice("random", random, "modes", "zero", "average")
     at = rows_of(fit.model, data, random, allow_new_groups, offset, groups, Z)
     found = expected(fit, at, type, random)
     columns = [found.value, *(_uncertainty(fit, at, found, type, random, level) if se else ())]
-    if (undetermined := _undetermined(fit, at, data is None)).any():
+    undetermined = _undetermined(fit, at, data is None)
+    if undetermined.any():
         columns = [np.where(undetermined, np.nan, column) for column in columns]
     index = fit.model.index
     if data is not None:
@@ -82,12 +106,14 @@ def predict(
 
 
 def expected(fit: Estimates, at: Rows, type: str, random: str) -> Expected:
+    """The rows' predictions, with what the delta method needs."""
     eta = linear(fit.raw, at, random)
     if type == "link":
         value = np.where(margins(fit.raw, at) == 0, eta, np.copysign(np.inf, eta))
         shifts = np.broadcast_to(0.0, (*eta.shape, fit.solution.x.shape[1] - fit.raw.p))
         return Expected(eta, None, value, np.broadcast_to(1.0, eta.shape), shifts)
-    variance, by_theta = None, np.broadcast_to(0.0, (*eta.shape, fit.raw.theta.shape[1]))
+    variance = None
+    by_theta = np.broadcast_to(0.0, (*eta.shape, fit.raw.theta.shape[1]))
     if random == "average" and fit.groups:
         variance, by_theta = effect_variance(fit, at)
     mean = means(fit, eta, variance)
@@ -129,9 +155,10 @@ def joint_covariance(fit: Estimates, type: str) -> np.ndarray:
 
 def _uncertainty(
     fit: Estimates, at: Rows, found: Expected, type: str, random: str, level: float
-) -> list[Any]:
+) -> list[np.ndarray]:
     """The standard error by the delta method, and the limits."""
-    X, own = np.broadcast_to(at.X, (*found.eta.shape, fit.raw.p)), np.zeros(1)
+    X = np.broadcast_to(at.X, (*found.eta.shape, fit.raw.p))
+    own = np.zeros(1)  # the variance of the rows' own effects
     if random == "modes" and at.factors:
         if fit.model.problem is None:
             raise ValueError(
@@ -158,7 +185,9 @@ def _limits_of_mean(fit: Estimates, found: Expected, limits: np.ndarray) -> np.n
     return np.clip(np.sort(ends), *fit.likelihood.family.range)
 
 
-def _with_incomplete_rows(columns: list[Any], at: Rows, data: Any) -> tuple[list[Any], pd.Index | None]:
+def _with_incomplete_rows(
+    columns: list[np.ndarray], at: Rows, data: object
+) -> tuple[list[np.ndarray], pd.Index | None]:
     if at.frame is None:
         return columns, None
     total = len(at.frame.rows) + at.frame.n_dropped
@@ -169,12 +198,11 @@ def _with_incomplete_rows(columns: list[Any], at: Rows, data: Any) -> tuple[list
 
 def _undetermined(fit: Estimates, at: Rows, training: bool) -> np.ndarray:
     """The predictions (B, n) that the training rows do not determine."""
-    found = fit.solution
-    if not fit.knows_estimability or not (found.aliased.any() or found.direction.any()):
+    if not fit.knows_estimability or not (fit.solution.aliased.any() or fit.solution.direction.any()):
         return np.zeros((1, 1), bool)
     if training:  # only a row of weight zero can be one
-        return np.isnan(fit.limits(at.X * (fit.training.inputs.weights == 0)[..., None]))
-    undetermined = np.isnan(fit.limits(at.X))
+        return np.isnan(fit.inestimable(at.X * (fit.training.inputs.weights == 0)[..., None]))
+    undetermined = np.isnan(fit.inestimable(at.X))
     if undetermined.any():
         count = f"{undetermined.sum():,} predictions"
         messages.warn_caller(f"{count} {_cause(fit, at, undetermined)}, so they are NaN.", UserWarning)

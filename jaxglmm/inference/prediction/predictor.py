@@ -1,11 +1,14 @@
 """From rows to their linear predictor, and from that to means."""
 
+from collections.abc import Callable
+from functools import partial
+
+import jax
 import numpy as np
 
 from ...core import rows
 from ...families import SCALE, Likelihood
 from ...fitting import edges
-from ...fitting.edges import ROUNDED, may_round
 from ...model import messages
 from ...model.inputs import likelihood_operand
 from ...model.linear_predictor import linear, margins
@@ -15,7 +18,7 @@ from ...model.problem import Problem
 from ...model.traits import traits_of
 from ...numerics.rules import hermite, trapezoid
 from ...runtime import bucket, run
-from ..estimates import Estimates
+from ..estimates import Estimates, T
 
 _NODES_AN_SD = 80
 
@@ -41,7 +44,8 @@ def means(fit: Estimates, eta: np.ndarray, variance: np.ndarray | None = None) -
         limit = np.where(eta > 0, *traits_of(fit.likelihood).limits[::-1])
         far = np.isnan(found.value) & fit.solution.direction.any(1, keepdims=True) & ~np.isnan(eta)
         found = found._replace(value=np.where(far, limit, found.value))
-    if variance is not None and fit.link == "inverse" and (pole := eta**2 < 16 * variance).any():
+    pole = eta**2 < 16 * variance if variance is not None and fit.link == "inverse" else np.False_
+    if pole.any():
         messages.warn_caller(
             "Under the inverse link, these random effects can make a mean infinite, so some rows have no "
             'average. Use random="zero", or the log link.',
@@ -54,14 +58,14 @@ def means(fit: Estimates, eta: np.ndarray, variance: np.ndarray | None = None) -
 def inverse_link(
     likelihood: Likelihood, extra: np.ndarray, eta: np.ndarray, variance: np.ndarray | None = None
 ) -> rows.Mean:
-    n, shape = eta.shape[1], (bucket(eta.shape[1]),)
-    spread, rule = np.zeros(shape), hermite(1)
+    """`means` at any values (B or 1, extras) of the link's and the family's parameters."""
+    n = eta.shape[1]
+    shape = (bucket(n),)
+    spread = np.zeros(shape) if variance is None else operand(variance, shape)
+    rule = hermite(1)
     if variance is not None:
         widest = np.sqrt(np.nanmax(variance, initial=1.0))
-        spread, rule = (
-            operand(variance, shape),
-            trapezoid(_NODES_AN_SD * int(min(widest + 0.99, 25)) + 1, 12.0),
-        )
+        rule = trapezoid(_NODES_AN_SD * int(min(widest + 0.99, 25)) + 1, 12.0)
     arguments = operand(extra, extra.shape[1:]), operand(eta, shape), spread, rule
     found = run(rows.mean, likelihood_operand(likelihood), *arguments, work=200 * n)
     return rows.Mean(*(part[:, :n] for part in found))
@@ -69,14 +73,16 @@ def inverse_link(
 
 def pieces(fit: Estimates, unscaled: bool = False) -> rows.Pieces:
     """The training rows' arrays (B, n) at the modes. `unscaled` puts a Gaussian or Gamma dispersion at 1."""
-    at, extra = rows_of(fit.model), fit.raw.extra.copy()
+    at = rows_of(fit.model)
+    extra = fit.raw.extra.copy()
     if unscaled and fit.likelihood.family.has_scale:
         extra[:, fit.likelihood.position(SCALE)] = 0.0
-    eta, problem = linear(fit.raw, at), fit.training
-    found = _pieces(problem, extra, eta)
-    if may_round(fit.likelihood) and (rounded := ~(found.deviance < -2 * np.log(ROUNDED))).any():
-        exact = _pieces(edges.with_tails(problem), extra, eta)
-        found = rows.Pieces(*(np.where(rounded, new, old) for new, old in zip(exact, found, strict=True)))
+    eta = linear(fit.raw, at)
+    found = _by_row(rows.pieces, fit.training, extra, eta)
+    rounded = ~(found.deviance < -2 * np.log(edges.ROUNDED)) if edges.may_round(fit.likelihood) else np.False_
+    if rounded.any():
+        exact = _by_row(rows.pieces, edges.with_tails(fit.training), extra, eta)
+        found = jax.tree.map(partial(np.where, rounded), exact, found)
     if fit.solution.direction.any():  # a separated row is fitted perfectly, and carries no information
         separated = margins(fit.raw, at) != 0
         found = rows.Pieces(*(np.where(separated, 0.0, part) for part in found))
@@ -84,8 +90,15 @@ def pieces(fit: Estimates, unscaled: bool = False) -> rows.Pieces:
     return found
 
 
-def _pieces(problem: Problem, extra: np.ndarray, eta: np.ndarray) -> rows.Pieces:
+def family_scores(fit: Estimates) -> np.ndarray:
+    """The slopes (B, n, k) of the training rows' log-densities in the family's parameters."""
+    at = rows_of(fit.model)
+    found = _by_row(rows.family_scores, fit.training, fit.raw.extra, linear(fit.raw, at))
+    return np.where(margins(fit.raw, at)[..., None] == 0, np.asarray(found), 0.0)
+
+
+def _by_row(kernel: Callable[..., T], problem: Problem, extra: np.ndarray, eta: np.ndarray) -> T:
     inputs = problem.inputs
     arguments = problem.by_member(extra), inputs.by_row(eta), inputs.response()
-    found = run(rows.pieces, likelihood_operand(inputs.likelihood), *arguments)
-    return rows.Pieces(*(part[:, : inputs.n] for part in found))
+    found = run(kernel, likelihood_operand(inputs.likelihood), *arguments)
+    return jax.tree.map(lambda part: part[:, : inputs.n], found)

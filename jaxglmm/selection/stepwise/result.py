@@ -117,7 +117,7 @@ class Selections(Reported, Saveable):
         """0 for a column left out. As in a `Fit`, NaN where aliased and infinite where separated."""
         return np.where(
             self.fits.present(self.scope.active(self.search.selected, len(self.fits.columns))),
-            self.fits.coef,
+            self.fits.present(self.fits.raw.coef, self.fits.columns),
             0.0,
         )
 
