@@ -38,10 +38,10 @@ def from_json(stored: Entry, link: LinkLike | None = None, family: str | Family 
     stored = migrations.upgraded(stored)
     cls = _CLASSES[texts(among=_CLASSES).read(stored["kind"])]
     found = cls._schema.fields.read(stored)
-    described = found["model"]["likelihood"]
-    family = families.restored(described["family"], family)
-    if link is None and described["link"].probes and described["link"].name == family.link.name:
+    described = found.model.likelihood
+    family = families.restored(described.family, family)
+    if link is None and described.link.probes and described.link.name == family.link.name:
         link = None if family.known_by_class else family.link
-    link = links.restored(described["link"], None if link is None else resolve(link))
-    found["model"]["likelihood"] = check_likelihood(family, link)
+    link = links.restored(described.link, None if link is None else resolve(link))
+    found.model.likelihood = check_likelihood(family, link)
     return cls._schema.build(cls, found)

@@ -39,7 +39,7 @@ _FIELDS = (
     Field("needs_offset", flags()),
     Field("columns", texts("_")),
 )
-_RECORD = record(*_FIELDS)
+_RECORD = record(*_FIELDS, into=dict)
 
 
 def _read(entry: Entry) -> Spec:

@@ -49,23 +49,21 @@ def _is_product(stored: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.n
 _FACTOR = record(
     Field("name", texts()),
     Field("levels", Kind(labels("levels").read, list)),  # `of` turns them into JSON, to name them in an error
-    Rule("levels", "be distinct", lambda f: len(f["levels"]) > 1 and f["levels"].is_unique),
+    Rule("levels", "be distinct", lambda f: len(f.levels) > 1 and f.levels.is_unique),
     Field("effects", texts("q")),
     Field("blocks", wholes("_", least=1).to(lambda sizes: tuple(sizes.tolist()))),
-    Rule("blocks", "add up to the number of effects", lambda f: sum(f["blocks"]) == len(f["effects"]) > 0),
+    Rule("blocks", "add up to the number of effects", lambda f: sum(f.blocks) == len(f.effects) > 0),
     Field("scaling", finite("#B q q")),
     Field("triangle", numbers("B q q")),
-    Rule(
-        "triangle", "be lower triangular", lambda f: np.nan_to_num(f["triangle"][:, ~free(f["blocks"])]) == 0
-    ),
+    Rule("triangle", "be lower triangular", lambda f: np.nan_to_num(f.triangle[:, ~free(f.blocks)]) == 0),
     Field("root", numbers("B q q")),
-    Rule("root", "be scaling times triangle", lambda f: _is_product(f["root"], f["scaling"], f["triangle"])),
+    Rule("root", "be scaling times triangle", lambda f: _is_product(f.root, f.scaling, f.triangle)),
     Field("standardised_modes", numbers("B levels q")),
     Field("modes", numbers("B levels q")),
     Rule(
         "modes",
         "match the standardised ones",
-        lambda f: _is_product(f["modes"], f["standardised_modes"], f["root"].mT),
+        lambda f: _is_product(f.modes, f.standardised_modes, f.root.mT),
     ),
     Field("mode_sds", maybe(numbers("1 levels q"))),
     into=Effects,

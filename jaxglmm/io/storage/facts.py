@@ -1,7 +1,5 @@
 """What a fit learnt of its training rows, which it needs once they are gone."""
 
-from types import SimpleNamespace
-
 import numpy as np
 
 from ...core.small_sample import Adjustment
@@ -9,7 +7,7 @@ from ...fitting.estimability import Directions, Estimability, alike
 from ...inference import degrees, residuals
 from ...inference.estimates import Computed, Estimates
 from .kinds import Entry, Json, Kind, finite, flags, list_of, maybe, numbers, texts, wholes
-from .schema import Field, record
+from .schema import Field, Parts, record
 
 _ADJUSTMENT = record(
     Field("covariance", numbers("B p p")),
@@ -25,32 +23,30 @@ def directions(axis: str) -> Kind:
     return record(Field("vectors", finite(f"p {axis}")), Field("slack", finite(f"p {axis}")), into=Directions)
 
 
-_ALIKE_MEMBERS = list_of(
-    record(
-        Field("members", wholes("_", below="B")),
-        Field("aliased", directions("aliased")),
-        Field("heading", finite("cone")),
-        Field("separating", directions("cone")),
-        Field("walls", maybe(finite("_ cone"))),
-    )
+def _walls(alike_members: Parts) -> np.ndarray | None:
+    """A wall is a training row. More of them than dimensions would give the rows away."""
+    own = alike_members.own
+    return own.walls if own.walls is not None and len(own.walls) <= len(own.heading) else None
+
+
+_ALIKE = record(
+    Field("members", wholes("_", below="B")),
+    Field("aliased", directions("aliased"), "own.aliased"),
+    Field("heading", finite("cone"), "own.heading"),
+    Field("separating", directions("cone"), "own.separating"),
+    Field("walls", maybe(finite("_ cone")), "own.walls", _walls),
 )
 
 
 def _read_estimability(entry: Entry) -> np.ndarray:
     by_member = np.full(entry.sizes["B"], None)
-    for found in _ALIKE_MEMBERS.read(entry):
-        members = found.pop("members")
-        by_member[members] = Estimability(**found)
+    for alike_members in list_of(_ALIKE).read(entry):
+        by_member[alike_members.members] = Estimability(**vars(alike_members.own))
     return by_member
 
 
 def _write_estimability(by_member: np.ndarray) -> Json:
-    parts = [SimpleNamespace(**vars(own), members=members) for members, own in alike(by_member) if own]
-    for part in parts:
-        # A wall is a training row. More of them than dimensions would give the rows away.
-        if part.walls is not None and len(part.walls) > len(part.heading):
-            part.walls = None
-    return _ALIKE_MEMBERS.write(parts)
+    return list_of(_ALIKE).write(Parts(members=members, own=own) for members, own in alike(by_member) if own)
 
 
 FACTS = (

@@ -1,7 +1,6 @@
 """A user's family is stored by its parameters, its support and the values of its log-density on a grid."""
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -11,40 +10,14 @@ from ...families.support import REAL, Support
 from ...links import Parameter
 from ...numerics.settings import standard_settings
 from ...numerics.transforms import Transform
-from .kinds import Json, Kind, finite, flags, list_of, maybe, numbers, texts
+from .kinds import finite, flags, list_of, maybe, numbers, texts
 from .links import trial_values
-from .schema import Field, record, require
+from .schema import Field, Parts, record, require
 
 _GRID = np.array([-5.3, -2.1, -0.8, 0.2, 0.6, 1.4, 2.7, 5.1])  # on a scale that has no bounds
 
-_BOUNDS = Field("lower", numbers()), Field("upper", numbers())
-_PARAMETER = record(Field("name", texts()), Field("start", finite()), *_BOUNDS, into=Parameter)
-_PROBE = record(
-    Field("parameters", finite("family_parameters")),
-    Field("y", finite("outcomes")),
-    Field("mean", finite("means")),
-    Field("log_density", numbers("outcomes means")),
-    into=SimpleNamespace,
-)
-_CUSTOM = record(
-    Field("parameters", list_of(_PARAMETER, "family_parameters")),
-    Field("support", maybe(record(*_BOUNDS, Field("discrete", flags()), into=Support))),
-    Field("range", numbers("2").to(lambda ends: tuple(ends.tolist()))),
-    Field("probes", list_of(_PROBE).must("hold values of the family", len)),
-    into=SimpleNamespace,
-)
-_FAMILY = record(Field("name", texts()), Field("custom", maybe(_CUSTOM)), into=SimpleNamespace)
 
-
-def _write(family: Family) -> Json:
-    custom = None if family.known_by_class else SimpleNamespace(**vars(family), probes=_probes(family))
-    return _FAMILY.write(SimpleNamespace(name=family.name, custom=custom))
-
-
-FAMILY = Kind(_FAMILY.read, _write)  # what it reads is for `restored`
-
-
-def _probes(family: Family) -> list[SimpleNamespace]:
+def _probes(family: Family) -> list[Parts]:
     """The outcomes include whole numbers, which may be all that a family without a `support` takes."""
     support = family.support or REAL
     y = np.append(Transform(support.lower, support.upper).constrain(_GRID), np.sinh(_GRID[::2] * 1.2))
@@ -52,9 +25,7 @@ def _probes(family: Family) -> list[SimpleNamespace]:
     y = y[support.contains(y)]
     mean = Transform(*family.range).constrain(_GRID)
     return [
-        SimpleNamespace(
-            parameters=values, y=y, mean=mean, log_density=_log_densities(family, values, y, mean)
-        )
+        Parts(parameters=values, y=y, mean=mean, log_density=_log_densities(family, values, y, mean))
         for values in trial_values(family.parameters, {})
     ]
 
@@ -67,7 +38,27 @@ def _log_densities(family: Family, values: Sequence[float], y: np.ndarray, mean:
         return np.asarray(jax.jit(family.log_density)(*pairs, **named)).reshape(len(y), len(mean))
 
 
-def restored(stored: SimpleNamespace, given: str | Family | None) -> Family:
+_BOUNDS = Field("lower", numbers()), Field("upper", numbers())
+_PARAMETER = record(Field("name", texts()), Field("start", finite()), *_BOUNDS, into=Parameter)
+_PROBE = record(
+    Field("parameters", finite("family_parameters")),
+    Field("y", finite("outcomes")),
+    Field("mean", finite("means")),
+    Field("log_density", numbers("outcomes means")),
+)
+_CUSTOM = record(
+    Field("parameters", list_of(_PARAMETER, "family_parameters")),
+    Field("support", maybe(record(*_BOUNDS, Field("discrete", flags()), into=Support))),
+    Field("range", numbers("2").to(lambda ends: tuple(ends.tolist()))),
+    Field("probes", list_of(_PROBE).must("hold values of the family", len), derive=_probes),
+)
+FAMILY = record(
+    Field("name", texts()),
+    Field("custom", maybe(_CUSTOM), derive=lambda family: None if family.known_by_class else family),
+)
+
+
+def restored(stored: Parts, given: str | Family | None) -> Family:
     """The family that was stored, with the functions of the one given if it is custom."""
     passed = None if given is None else resolve(given)
     if stored.custom is None:
@@ -87,31 +78,25 @@ def restored(stored: SimpleNamespace, given: str | Family | None) -> Family:
             raise ValueError(
                 f"Its family ({stored.name}) has the {part} {wanted[part]}, but the one passed has {found}."
             )
-    parameters = stored.custom.parameters
-    family = Family(
-        passed.log_density,
-        passed.link,
-        parameters,
-        passed.sample,
-        passed.support,
-        passed.variance,
-        stored.name,
-    )
+    pieces = {
+        name: getattr(passed, name) for name in ("log_density", "link", "sample", "support", "variance")
+    }
+    family = Family(parameters=stored.custom.parameters, name=stored.name, **pieces)
     for probe in stored.custom.probes:
         _check(family, probe)
     return family
 
 
-def _described(family: Family | SimpleNamespace) -> dict[str, object]:
+def _described(family: Family | Parts) -> dict[str, object]:
     """What must agree besides the density. Bounds set the scale on which the estimates are stored."""
     return {
         "parameters and bounds": {p.name: (p.lower, p.upper) for p in family.parameters},
         "support": family.support,
-        "range of means": tuple(family.range),
+        "range of means": family.range,
     }
 
 
-def _check(family: Family, probe: SimpleNamespace) -> None:
+def _check(family: Family, probe: Parts) -> None:
     found = _log_densities(family, probe.parameters, probe.y, probe.mean)
     wrong = np.argwhere(~np.isclose(found, probe.log_density, 1e-9, 1e-9, equal_nan=True))
     if len(wrong):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from . import effects, facts, rows
 from .effects import Effects
 from .header import HEADER
 from .kinds import ANYTHING, codes, finite, flags, maybe, numbers, texts, wholes
-from .schema import Field, Found, Rule, Schema, record, require
+from .schema import Field, Parts, Rule, Schema, record, require
 
 _SETTINGS = record(
     *(Field(name, ANYTHING) for name in ("n_agq", "curvature", "information", "n_starts", "test")),
@@ -47,7 +46,7 @@ FIELDS = (
     Field("redundant_variances", wholes("B"), "solution.redundant"),
     Field("random", effects.RANDOM),
     Field("robust", maybe(_ROBUST)),
-    Rule("robust", "be null in a mixed model", lambda found: not (found["robust"] and found["random"])),
+    Rule("robust", "be null in a mixed model", lambda found: not (found.robust and found.random)),
     Field("fitting.curvature", codes("B", ["observed", "expected"], bool), "solution.expected"),
     Field("fitting.nodes", wholes("B", least=1, dtype=np.int16), "solution.nodes"),
     Field("fitting.laplace_error", numbers("B"), "solution.error"),
@@ -59,10 +58,10 @@ FIELDS = (
 )
 
 
-def parts(fit: Estimates, with_rows: bool, **others: object) -> SimpleNamespace:
+def parts(fit: Estimates, with_rows: bool, **others: object) -> Parts:
     """What `FIELDS` are written from, with any `others` that a kind of result adds."""
     places = effects.file_order(fit.model.covariances, fit.raw.p, fit.solution.x.shape[1])
-    return SimpleNamespace(
+    return Parts(
         members=fit.size if fit.batched else None,
         model=fit.model,
         facts=fit.model,
@@ -71,67 +70,66 @@ def parts(fit: Estimates, with_rows: bool, **others: object) -> SimpleNamespace:
         link_estimates=fit.raw.extra[:, fit.likelihood.of_link],
         family_estimates=fit.raw.extra[:, fit.likelihood.of_family],
         robust=fit.robust,
-        rows=rows.parts(fit.training.inputs, fit.model.frame) if with_rows else None,
+        rows=Parts(inputs=fit.training.inputs, frame=fit.model.frame) if with_rows else None,
         random=effects.of(fit),
         computed=facts.computed_of(fit),
         **others,
     )
 
 
-def build(found: Found) -> Estimates:
+def build(found: Parts) -> Estimates:
     """The estimates that `FIELDS` describe."""
-    factors = found["random"]
+    factors = found.random
     model = Description(
-        **found["model"],
-        groups=effects.groups_of(factors, found["model"]["spec"]),
+        **vars(found.model),
+        groups=effects.groups_of(factors, found.model.spec),
         covariances=None,
-        batched=found["members"] is not None,
-        facts=RowFacts(**found["facts"]),
+        batched=found.members is not None,
+        facts=RowFacts(**vars(found.facts)),
     )
     _check(found, model)
     computed = Computed()
-    if found["rows"] is None:
+    if found.rows is None:
         sds = [factor.mode_sds for factor in factors if factor.mode_sds is not None]
         require("random", len(sds) in (0, len(factors)), "have mode_sds for every factor or for none")
-        computed = Computed(**found["computed"], mode_sds=sds or None)
+        computed = Computed(**vars(found.computed), mode_sds=sds or None)
         if factors or model.integrated:
             model = replace(model, covariances=effects.covariances_of(factors, model.integrated))
     else:
         model, factors = _with_rows(found, model)
-    return Estimates(model, _solution(found, model, factors), computed, found["robust"])
+    return Estimates(model, _solution(found, model, factors), computed, found.robust)
 
 
-def _check(found: Found, model: Description) -> None:
+def _check(found: Parts, model: Description) -> None:
     """The rules that depend on the likelihood, or on the number of parameters that it gives."""
-    solution = SimpleNamespace(**found["solution"])
-    link_estimates = found["link_estimates"].shape[1]
-    require("link_estimates", link_estimates == len(model.likelihood.link.free), "suit the link")
-    family_estimates = found["family_estimates"].shape[1]
-    require("family_estimates", family_estimates == len(model.likelihood.family.extras), "suit the family")
-    x = _vector(found, found["random"])
+    solution = found.solution
+    n_link = len(model.likelihood.link.free)
+    n_family = len(model.likelihood.family.extras)
+    require("link_estimates", found.link_estimates.shape[1] == n_link, "suit the link")
+    require("family_estimates", found.family_estimates.shape[1] == n_family, "suit the family")
+    x = _vector(found, found.random)
     require("covariance", solution.covariance.shape[1] == x.shape[1], "have a row for each parameter")
     require("redundant_variances", solution.redundant <= x.shape[1], "count parameters")
-    require(
-        "coefficients", np.isfinite(x[solution.status == Status.converged]), "be finite in a converged fit"
-    )
+    converged = solution.status == Status.converged
+    require("coefficients", np.isfinite(x[converged]), "be finite in a converged fit")
     mixed_only = np.isin(solution.status, (Status.singular, Status.approximation_failed))
     require("status", bool(model.groups) or ~mixed_only, "suit a GLM")
 
 
-def _vector(found: Found, factors: Sequence[Effects]) -> np.ndarray:
+def _vector(found: Parts, factors: Sequence[Effects]) -> np.ndarray:
     """All the parameters, in the file's order."""
     triangles = [factor.triangle[:, effects.free(factor.blocks)] for factor in factors]
-    return np.hstack([found["coefficients"], *triangles, found["link_estimates"], found["family_estimates"]])
+    return np.hstack([found.coefficients, *triangles, found.link_estimates, found.family_estimates])
 
 
-def _with_rows(found: Found, model: Description) -> tuple[Description, Sequence[Effects]]:
+def _with_rows(found: Parts, model: Description) -> tuple[Description, Sequence[Effects]]:
     """The model with its rows, and the effects on the scalings that the kernel takes from those."""
-    factors = found["random"]
-    inputs, frame = rows.build(found["rows"], model.likelihood, model.spec, factors, found["members"])
+    factors = found.random
+    inputs, frame = rows.build(found.rows, model.likelihood, model.spec, factors, found.members)
     problem = Problem.of(inputs, model.options)
     require("nobs", model.rows_used == problem.inputs.nobs, "count the rows")
     if problem.layout:
-        covariance = found["solution"]["covariance"]
+        covariance = found.solution.covariance
         factors, held = effects.on_scalings(factors, problem.layout.covariances, covariance, inputs.p)
         problem = replace(problem, layout=replace(problem.layout, covariances=held))
         model = replace(model, covariances=held)
@@ -139,9 +137,9 @@ def _with_rows(found: Found, model: Description) -> tuple[Description, Sequence[
     return replace(model, problem=problem, frame=frame), factors
 
 
-def _solution(found: Found, model: Description, factors: Sequence[Effects]) -> Solution:
+def _solution(found: Parts, model: Description, factors: Sequence[Effects]) -> Solution:
     unknown = np.full(model.size, np.nan)  # only the search reads `looseness`
-    solution = Solution(**found["solution"], x=_vector(found, factors), looseness=unknown, modes=())
+    solution = Solution(**vars(found.solution), x=_vector(found, factors), looseness=unknown, modes=())
     held = model.covariances
     if held is None:
         return solution

@@ -1,6 +1,5 @@
 """The fields that every kind of result starts with. They name the axes B, of members, and p, of columns."""
 
-from ...design import Spec
 from .designs import DESIGN
 from .families import FAMILY
 from .kinds import Entry, Kind, maybe, texts, wholes
@@ -30,11 +29,9 @@ HEADER = (
     Field("members", Kind(_read_members, _write_members)),  # None for one fit
     Field("design", maybe(DESIGN), "model.spec"),
     Field("columns", Kind(_read_columns, texts("p").write), "model.columns"),
-    Rule("columns", "match the formula", lambda found: _has_own_columns(**found["model"])),
+    Rule(
+        "columns", "match the formula", lambda f: not f.model.spec or f.model.spec.columns == f.model.columns
+    ),
     Field("family", FAMILY, "model.likelihood.family"),
     Field("link", LINK, "model.likelihood.link"),
 )
-
-
-def _has_own_columns(spec: Spec | None, columns: tuple[str, ...]) -> bool:
-    return spec is None or spec.columns == columns

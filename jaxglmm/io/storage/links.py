@@ -1,63 +1,17 @@
 """A built-in link is stored by name, and a custom one by the means that it gives on a grid."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from types import SimpleNamespace
 
 import jax
 import numpy as np
 
 from ... import links
 from ...links import Link, Parameter
-from .kinds import Json, Kind, dict_of, finite, list_of, maybe, numbers, texts, wholes
-from .schema import Field, Found, record, require
+from .kinds import Entry, dict_of, finite, list_of, maybe, numbers, texts, wholes
+from .schema import Field, Parts, record, require
 
 _GRID = np.sinh(np.linspace(-9, 9, 120))  # dense where probabilities change, and out to 4,000
-
-_PARAMETER = record(
-    Field("name", texts()),
-    Field("shapes", maybe(dict_of(wholes("_").to(np.ndarray.tolist)))),
-    Field("start", finite("size")),
-    Field("bounds", numbers("2")),
-    Field("fixed", maybe(finite("#B size"))),
-    into=SimpleNamespace,
-)
-PROBES = list_of(
-    record(
-        Field("parameters", finite("_")),
-        Field("eta", finite("points")),
-        Field("mean", numbers("points")),
-        into=SimpleNamespace,
-    )
-).must("hold values of the link", len)
-_LINK = record(
-    Field("name", texts()),
-    Field("parameters", list_of(_PARAMETER)),
-    Field("probes", maybe(PROBES)),
-    Field("uncertainty", maybe(finite("_ _"))),
-    into=SimpleNamespace,
-)
-
-
-def _write(link: Link) -> Json:
-    parameters = []
-    for parameter in link.parameters:
-        fixed = link.values.get(parameter.name)
-        described = SimpleNamespace(
-            name=parameter.name,
-            shapes=_shapes(parameter),
-            start=[entry.start for entry in parameter.entries],
-            bounds=(parameter.lower, parameter.upper),
-            fixed=None if fixed is None else fixed.reshape(len(fixed), -1),
-        )
-        parameters.append(described)
-    probes = None if _is_built_in(link) else _probes(link)
-    return _LINK.write(
-        SimpleNamespace(name=link.name, parameters=parameters, probes=probes, uncertainty=link.uncertainty)
-    )
-
-
-LINK = Kind(_LINK.read, _write)  # what it reads is for `restored`
 
 
 def _shapes(parameter: Parameter) -> dict[str, list[int]] | None:
@@ -81,7 +35,7 @@ def _is_built_in(link: Link) -> bool:
     return known is not None and all(getattr(known, part) == getattr(link, part) for part in parts)
 
 
-def trial_values(parameters: Sequence[Parameter], held: Found) -> list[list[float]]:
+def trial_values(parameters: Sequence[Parameter], held: Mapping[str, np.ndarray]) -> list[list[float]]:
     """Vectors of all the parameters' numbers, at which to probe a function.
 
     A start such as 0 can hide how a parameter acts, so each number also takes a step, of a size of its own.
@@ -101,10 +55,10 @@ def trial_values(parameters: Sequence[Parameter], held: Found) -> list[list[floa
     return [first] if first == second else [first, second]
 
 
-def _probes(link: Link) -> list[SimpleNamespace]:
+def _probes(link: Link) -> list[Parts]:
     return [
-        SimpleNamespace(parameters=values, eta=_GRID, mean=_means(link, values, _GRID))
-        for values in trial_values(link.parameters, dict(link.values))
+        Parts(parameters=values, eta=_GRID, mean=_means(link, values, _GRID))
+        for values in trial_values(link.parameters, link.values)
     ]
 
 
@@ -112,13 +66,43 @@ def _means(link: Link, values: Sequence[float], eta: np.ndarray) -> np.ndarray:
     return np.asarray(replace(link, values={}).at(np.array(values))(eta))
 
 
-def restored(stored: SimpleNamespace, given: Link | None) -> Link:
+def _described(link: Link) -> Iterator[Parts]:
+    for parameter in link.parameters:
+        fixed = link.values.get(parameter.name)
+        yield Parts(
+            name=parameter.name,
+            shapes=_shapes(parameter),
+            start=[entry.start for entry in parameter.entries],
+            bounds=(parameter.lower, parameter.upper),
+            fixed=None if fixed is None else fixed.reshape(len(fixed), -1),
+        )
+
+
+_PARAMETER = record(
+    Field("name", texts()),
+    Field("shapes", maybe(dict_of(wholes("_").to(np.ndarray.tolist)))),
+    Field("start", finite("size")),
+    Field("bounds", numbers("2")),
+    Field("fixed", maybe(finite("#B size"))),
+)
+_PROBE = record(
+    Field("parameters", finite("_")), Field("eta", finite("etas")), Field("mean", numbers("etas"))
+)
+PROBES = maybe(list_of(_PROBE).must("hold values of the link", len))
+LINK = record(
+    Field("name", texts()),
+    Field("parameters", list_of(_PARAMETER), derive=_described),
+    Field("probes", PROBES, derive=lambda link: None if _is_built_in(link) else _probes(link)),
+    Field("uncertainty", maybe(finite("_ _"))),
+)
+
+
+def restored(stored: Parts, given: Link | None) -> Link:
     """The link that was stored, with the functions of the one given if it is custom."""
     if stored.probes is None:
         known = _built_in(stored.name, len(stored.parameters))
-        same = known is not None and [p.name for p in known.parameters] == [p.name for p in stored.parameters]
-        require("link", same, f"describe the built-in link called {stored.name!r}")
-        assert known is not None
+        if known is None or [p.name for p in known.parameters] != [p.name for p in stored.parameters]:
+            Entry(stored, "link").refuse(f"describes no built-in link called {stored.name!r}")
         link = _with_stored_parameters(replace(known, values={}), stored)
         if given is not None:
             check(_with_stored_parameters(given, stored), _probes(link))
@@ -135,7 +119,7 @@ def restored(stored: SimpleNamespace, given: Link | None) -> Link:
     return replace(link, name=stored.name, uncertainty=stored.uncertainty)
 
 
-def _with_stored_parameters(link: Link, stored: SimpleNamespace) -> Link:
+def _with_stored_parameters(link: Link, stored: Parts) -> Link:
     """The link's functions with the file's starts, bounds and fixed values, in the file's order."""
     own = {parameter.name: parameter for parameter in link.parameters}
     names = [parameter.name for parameter in stored.parameters]
@@ -166,7 +150,7 @@ def _with_stored_parameters(link: Link, stored: SimpleNamespace) -> Link:
     return replace(link, parameters=tuple(parameters), values=values)
 
 
-def check(link: Link, probes: Sequence[SimpleNamespace]) -> None:
+def check(link: Link, probes: Sequence[Parts]) -> None:
     """Refuse a link that does not give these probes' means."""
     size = sum(len(parameter.entries) for parameter in link.parameters)
     for probe in probes:

@@ -10,7 +10,7 @@ from ...inference.degrees import FEW_LEVELS
 from ...links import BUILTIN
 from . import links
 from .facts import directions
-from .kinds import Entry, Json, finite, flags, listed, maybe, numbers, texts, wholes
+from .kinds import Entry, Json, finite, flags, listed, numbers, texts, wholes
 
 
 def upgraded(stored: Entry) -> Entry:
@@ -46,7 +46,7 @@ def _link(link: Entry) -> Json:
         parameters.append(parameter.fields | {"shapes": None, "start": start, "fixed": fixed})
     changes: Json = {"parameters": parameters}
     name = texts().read(link["name"])
-    probes = maybe(links.PROBES).read(link["probes"])
+    probes = links.PROBES.read(link["probes"])
     if probes and name in BUILTIN and not parameters:  # a built-in link could be stored by its values
         with suppress(ValueError):
             links.check(BUILTIN[name], probes)

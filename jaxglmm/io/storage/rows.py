@@ -1,7 +1,6 @@
 """The training rows: a formula's table or the arrays, with the responses and weights that were fitted."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from ...model.structure import Factor
 from .effects import Effects
 from .kinds import Entry, Json, Kind, finite, flags, list_of, listed, maybe, numbers, texts, wholes
 from .labels import labels, to_json
-from .schema import Field, Found, record, require
+from .schema import Field, Parts, record, require
 
 _NUMBERS = ("float16", "float32", "float64", "bool")
 
@@ -28,8 +27,9 @@ def _compact(shape: str) -> Kind:
     return Kind(finite(shape).read, write)
 
 
-def _write_column(column: pd.Series) -> Json:
-    stored = {"name": column.name, "type": column.dtype.name}
+def _write_column(named: tuple[str, pd.Series]) -> Json:
+    name, column = named
+    stored = {"name": name, "type": column.dtype.name}
     if isinstance(column.dtype, pd.CategoricalDtype):
         return stored | {"levels": list(column.cat.categories), "values": listed(column.cat.codes)}
     if column.dtype.name in _NUMBERS:  # not integers, which may be long ids
@@ -61,77 +61,69 @@ _ARRAYS = record(
     Field("labels", maybe(labels("n")), "index"),
 )
 _FRAME = record(
-    Field("table", list_of(Kind(_read_column, _write_column))),
+    Field("table", list_of(Kind(_read_column, _write_column)), derive=lambda frame: frame.data.items()),
     Field("labels", labels("n"), "index"),
-    Field("label_names", Kind(list_of(Kind(_read_name)).read, to_json), "names"),
-    Field("labelled", flags()),
-    Field("positions", wholes("n")),
+    Field(
+        "label_names", Kind(list_of(Kind(_read_name)).read, to_json), derive=lambda frame: frame.index.names
+    ),
+    Field("labelled", flags(), derive=lambda frame: frame.labels.index is not None),
+    Field("positions", wholes("n"), "rows"),
 )
+# Written from whatever has `inputs`, and a `frame` or None.
 ROWS = record(
     Field("y", _compact("#B n"), "inputs.y"),
     Field("weights", _compact("#B n"), "inputs.weights"),
     Field("trials", maybe(_compact("#B n")), "inputs.trials"),
     Field("offset", maybe(_compact("#B n")), "inputs.offset"),
-    Field("arrays", maybe(_ARRAYS)),
+    Field("arrays", maybe(_ARRAYS), derive=lambda rows: rows.inputs if rows.frame is None else None),
     Field("frame", maybe(_FRAME)),
 )
 
 
-def parts(inputs: Inputs, frame: Frame | None = None) -> SimpleNamespace:
-    """What `ROWS` are written from."""
-    if frame is None:
-        return SimpleNamespace(inputs=inputs, arrays=inputs, frame=None)
-    described = SimpleNamespace(
-        table=[column for _, column in frame.data.items()],
-        index=frame.index,
-        names=frame.index.names,
-        labelled=frame.labels.index is not None,
-        positions=frame.rows,
-    )
-    return SimpleNamespace(inputs=inputs, arrays=None, frame=described)
-
-
 def build(
-    found: Found, likelihood: Likelihood, spec: Spec | None, factors: list[Effects], members: int | None
+    found: Parts, likelihood: Likelihood, spec: Spec | None, factors: list[Effects], members: int | None
 ) -> tuple[Inputs, Frame | None]:
     """The rows that were read, checked as a user's are."""
-    vectors = found["inputs"]
-    y = vectors["y"]
-    trials = vectors["trials"]
-    require("rows", found["arrays" if spec is None else "frame"] is not None, "suit the design")
+    y = found.inputs.y
+    trials = found.inputs.trials
+    require("rows", (found.arrays if spec is None else found.frame) is not None, "suit the design")
     frame = index = None
     if spec is None:
-        X = found["arrays"]["X"]
-        index = found["arrays"]["index"]
-        grouped = tuple(map(_factor, found["arrays"]["factors"], factors))
+        X = found.arrays.X
+        index = found.arrays.index
+        grouped = tuple(map(_factor, found.arrays.factors, factors))
     else:
-        frame = _frame(SimpleNamespace(**found["frame"]), spec, vectors["offset"])
+        frame = _frame(found.frame, spec, found.inputs.offset)
         X = frame.X[None]
         grouped = factors_of(frame)
     # A proportion's weights became its trials. Those need not be whole, so they are checked here.
     outcomes = y if trials is None else y > 0
-    inputs = check_inputs(likelihood, X, outcomes, vectors["weights"], vectors["offset"], None, grouped)
+    inputs = check_inputs(likelihood, X, outcomes, found.inputs.weights, found.inputs.offset, None, grouped)
     if trials is not None:
         require("rows.y", likelihood.family.takes_trials and (y >= 0) & (y <= trials), "count successes")
         inputs = replace(inputs, y=y, trials=trials)
     return replace(inputs, size=members or 1, batched=members is not None, index=index), frame
 
 
-def _factor(found: Found, effects: Effects) -> Factor:
+def _factor(found: Parts, effects: Effects) -> Factor:
     levels = len(effects.levels)
-    suits = (found["codes"] < levels).all() and found["Z"].shape[2] == len(effects.effects)
+    suits = (found.codes < levels).all() and found.Z.shape[2] == len(effects.effects)
     require("rows.arrays.groups", suits, "match the random effects")
-    return Factor(effects.name, found["codes"], levels, found["Z"], effects.blocks)
+    return Factor(effects.name, found.codes, levels, found.Z, effects.blocks)
 
 
-def _frame(found: SimpleNamespace, spec: Spec, offset: np.ndarray | None) -> Frame:
+def _frame(found: Parts, spec: Spec, offset: np.ndarray | None) -> Frame:
     n = len(found.index)
     require(
-        "rows.frame.label_names", len(found.names) == found.index.nlevels, "name each level of the labels"
+        "rows.frame.label_names",
+        len(found.label_names) == found.index.nlevels,
+        "name each level of the labels",
     )
-    table = pd.DataFrame(dict(found.table), pd.RangeIndex(n)).set_axis(found.index.set_names([*found.names]))
+    table = pd.DataFrame(dict(found.table), pd.RangeIndex(n)).set_axis(
+        found.index.set_names([*found.label_names])
+    )
     frame = spec.apply(table, response=True, offset=np.zeros(n) if spec.needs_offset else None)
     require("rows.frame.table", not frame.n_dropped, "have no missing values")
     if spec.needs_offset and offset is not None:
         frame = replace(frame, offset=offset[0])
-    return replace(frame if found.labelled else frame.without_labels(), rows=found.positions)
+    return replace(frame if found.labelled else frame.without_labels(), rows=found.rows)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import reduce
 from operator import attrgetter, getitem
 from os import PathLike
+from types import SimpleNamespace
 from typing import ClassVar, NamedTuple
 
 from numpy.typing import ArrayLike
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from . import files
 from .kinds import Entry, Json, Kind, Value
 
-Found = dict[str, Value]  # what was read, nested by where each field lives in the result
+Parts = SimpleNamespace  # fields that were read or are to be written, each at its `home`
 
 
 class Field(NamedTuple):
@@ -20,6 +21,9 @@ class Field(NamedTuple):
     name: str  # in the file
     kind: Kind
     home: str = ""  # in the result, if it has another name there
+    derive: Callable[[Value], Value] | None = (
+        None  # the value to write, if its owner does not hold it as it is
+    )
 
 
 class Rule(NamedTuple):
@@ -27,37 +31,35 @@ class Rule(NamedTuple):
 
     name: str
     must: str
-    holds: Callable[[Found], ArrayLike]
+    holds: Callable[[Parts], ArrayLike]
 
 
-def record(*declared: Field | Rule, into: Callable[..., Value] = dict) -> Kind:
+def record(*declared: Field | Rule, into: Callable[..., Value] = Parts) -> Kind:
     """A JSON object. It is written from an object's attributes, and read as keywords for `into`."""
 
-    def write(source: object) -> Json:
+    def write(owner: object) -> Json:
         stored: Json = {}
         for field in declared:
             if isinstance(field, Field):
-                _put(stored, field.name, field.kind.write(attrgetter(field.home or field.name)(source)))
+                *sections, name = field.name.split(".")
+                section = reduce(lambda outer, key: outer.setdefault(key, {}), sections, stored)
+                get = field.derive or attrgetter(field.home or field.name)
+                section[name] = field.kind.write(get(owner))
         return stored
 
     def read(stored: Entry) -> Value:
-        found: Found = {}
+        found = Parts()
         for part in declared:
             entry = reduce(getitem, part.name.split("."), stored)
             if isinstance(part, Field):
-                _put(found, part.home or part.name, part.kind.read(entry))
+                *owners, name = (part.home or part.name).split(".")
+                owner = reduce(lambda outer, key: outer.__dict__.setdefault(key, Parts()), owners, found)
+                setattr(owner, name, part.kind.read(entry))
             else:
                 entry.require(part.holds(found), part.must)
-        return into(**found)
+        return into(**vars(found))
 
     return Kind(read, write)
-
-
-def _put(tree: Found, path: str, value: Value) -> None:
-    *branches, leaf = path.split(".")
-    for branch in branches:
-        tree = tree.setdefault(branch, {})
-    tree[leaf] = value
 
 
 def require(name: str, holds: ArrayLike, rule: str) -> None:
@@ -71,7 +73,7 @@ class Schema(NamedTuple):
     kind: str  # its name in the file
     fields: Kind
     parts: Callable[[Value, bool], object]  # what the fields live in, given a result and whether to keep rows
-    build: Callable[[Value, Found], Value]  # a result, given its class and the fields that were read
+    build: Callable[[Value, Parts], Value]  # a result, given its class and the fields that were read
 
 
 class Saveable:

@@ -1,13 +1,12 @@
 """How penalised paths are stored."""
 
 from collections.abc import Callable
-from types import SimpleNamespace
 
 import numpy as np
 
 from ...io.storage.header import HEADER
 from ...io.storage.kinds import Value, finite, flags, list_of, maybe, numbers, texts, wholes
-from ...io.storage.schema import Field, Found, Rule, Schema, record, require
+from ...io.storage.schema import Field, Parts, Rule, Schema, record, require
 from ...model.description import NO_ROWS
 
 _PATH_FIELDS = (
@@ -19,7 +18,7 @@ _PATH_FIELDS = (
 )
 _FIELDS = record(
     *HEADER,
-    Rule("columns", "hold the intercept and a predictor", lambda found: len(found["model"]["columns"]) > 1),
+    Rule("columns", "hold the intercept and a predictor", lambda found: len(found.model.columns) > 1),
     Field("measure", maybe(texts(among=("deviance", "error", "auc", "mse", "mae"))), "model.measure"),
     Field("has_offset", flags(), "model.has_offset"),
     Field("n_dropped", wholes(), "model.n_dropped"),
@@ -30,16 +29,16 @@ _FIELDS = record(
 )
 
 
-def _parts(fit: Value, with_rows: bool) -> SimpleNamespace:
+def _parts(fit: Value, with_rows: bool) -> Parts:
     if with_rows and fit.folds is None:
         raise ValueError(NO_ROWS)
 
-    def by_member(path: object, *names: str) -> SimpleNamespace:
-        arrays = {name: np.asarray(getattr(path, name)) for name in names}
-        return SimpleNamespace(**{name: a if fit.batched else a[None] for name, a in arrays.items()})
+    def by_member(path: object, *names: str) -> Parts:
+        axis = ... if fit.batched else np.newaxis
+        return Parts(**{name: np.asarray(getattr(path, name))[axis] for name in names})
 
     names = [field.home or field.name for field in _PATH_FIELDS]
-    return SimpleNamespace(
+    return Parts(
         members=len(fit) if fit.batched else None,
         model=fit,
         fold_sizes=by_member(fit, "fold_sizes").fold_sizes,
@@ -49,19 +48,19 @@ def _parts(fit: Value, with_rows: bool) -> SimpleNamespace:
     )
 
 
-def _build(cls: Callable[..., Value], found: Found) -> Value:
-    require("link", not found["model"]["likelihood"].link.free, "have no parameter to estimate")
-    sizes = found["fold_sizes"]
-    folds = found["rows"] and found["rows"]["folds"]
+def _build(cls: Callable[..., Value], found: Parts) -> Value:
+    require("link", not found.model.likelihood.link.free, "have no parameter to estimate")
+    sizes = found.fold_sizes
+    folds = found.rows and found.rows.folds
     require("rows.folds", folds is None or folds <= sizes.shape[1], "number the folds")
 
-    def fit(path: Found, candidates: tuple[Value, ...] = ()) -> Value:
-        arrays = path | {"folds": folds, "saved_fold_sizes": sizes}
-        if found["members"] is None:
+    def fit(path: Parts, candidates: tuple[Value, ...] = ()) -> Value:
+        arrays = vars(path) | {"folds": folds, "saved_fold_sizes": sizes}
+        if found.members is None:
             arrays = {name: None if array is None else array[0] for name, array in arrays.items()}
-        return cls(**found["model"], **arrays, candidates=candidates)
+        return cls(**vars(found.model), **arrays, candidates=candidates)
 
-    return fit(found["path"], tuple(map(fit, found["candidates"])))
+    return fit(found.path, tuple(map(fit, found.candidates)))
 
 
 LASSO = Schema("lasso", _FIELDS, _parts, _build)
