@@ -306,3 +306,10 @@ def test_a_model_saved_under_a_named_link_predicts(run, data):
     run(*FIT, "--link", "probit", "--save", "model.json")
     table = pd.read_csv(io.StringIO(run("predict", "model.json", "data.csv", "--format", "csv").out))
     assert_close(table.prediction, jg.glm(FORMULA, data, link="probit").predict(data), 1e-10)
+
+
+def test_a_model_of_a_users_family_is_refused_in_one_line(run, data):
+    family = jg.Family(lambda y, mean: -((y - mean) ** 2) / 2 - 0.5 * np.log(2 * np.pi), name="unit")
+    jg.glm("count ~ x", data, family, n_starts=1).save("model.json")
+    printed = run("predict", "model.json", "data.csv", status=1)
+    assert re.fullmatch(r"error: .*custom family \(unit\).*\n", printed.err)

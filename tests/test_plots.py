@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import jax
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -103,7 +104,7 @@ def test_plots_say_what_they_need(ax):
 
 
 def test_every_name_loads():
-    assert all(getattr(jg.plots, name).__module__.startswith("jaxglmm.plots.") for name in dir(jg.plots))
+    assert all(getattr(jg.plots, name).__module__.startswith("jaxglmm.plots.") for name in jg.plots.__all__)
 
 
 def test_tidy_tables():
@@ -125,3 +126,28 @@ def test_tidy_tables():
 def test_renaming_one_index_leaves_the_next_alone():
     fitted().coef.index.name = "mine"
     assert fitted().se.index.name is None
+
+
+def normal(y, mean, sigma):
+    return jax.scipy.stats.norm.logpdf(y, mean, sigma)
+
+
+@pytest.mark.parametrize(
+    ("pieces", "kind"),
+    [
+        ({}, "Deviance"),
+        ({"sample": lambda key, mean, sigma: mean + sigma * jax.random.normal(key)}, "Quantile"),
+        ({"variance": lambda mean, sigma: sigma**2 + 0 * mean}, "Pearson"),
+    ],
+    ids=["density", "sample", "variance"],
+)
+def test_a_users_family_shows_residuals_that_it_can_give(pieces, kind, ax):
+    family = jg.Family(normal, parameters={"sigma": (1.0, 0, None)}, **pieces)
+    data = doses().assign(z=np.random.default_rng(1).normal(doses().dose))
+    fit = jg.glm("z ~ dose", data, family, n_starts=1)
+    jg.plots.residuals(fit, ax)
+    assert ax.get_ylabel() == f"{kind} residual"
+    gaps = data.z - np.polyval(np.polyfit(data.dose, data.z, 1), data.dose)
+    assert np.corrcoef(ax.lines[1].get_ydata(), gaps)[0, 1] > 0.95
+    with pytest.raises(ValueError, match="binomial fit, not custom"):
+        jg.plots.roc(fit, ax)

@@ -8,8 +8,9 @@ import warnings
 from collections.abc import Callable, Collection
 from copy import copy
 from dataclasses import is_dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import typer
 from typer.core import TyperCommand, TyperOption
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from ..io.findings import Findings
 
 Command = Callable[..., "Findings"]
+OptionValue: TypeAlias = Any  # of the type that its option declares
 
 _ARGUMENT = re.compile(r"""(?<![^ ])([a-z_]+)=('[^']*'|"[^"]*"|\w*)|^([a-z_]+)(?= must| counts from)""")
 _WRITTEN = ("out", "save")  # every other path is read
@@ -36,16 +38,18 @@ def group(help: str) -> typer.Typer:
     )
 
 
-def add_command(app: typer.Typer, function: Command, activity: str = "Compiling and fitting") -> None:
+def add_command(app: typer.Typer, function: Command) -> None:
     """Register it with the options of `Output`. A parameter that is a dataclass stands for its fields."""
     own = inspect.signature(function).parameters
-    bundles: dict[str, Any] = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    bundles: dict[str, OptionValue] = {
+        name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)
+    }
     bundles["output"] = Output
     fields = {name: inspect.signature(bundle).parameters for name, bundle in bundles.items()}
     options = [p for name, p in own.items() if name not in bundles]
     options += [p for each in fields.values() for p in each.values()]
 
-    def command(**given: Any) -> None:
+    def command(**given: OptionValue) -> None:
         values = {name: _as_typed(value) for name, value in given.items()}
         read = [path for name, path in values.items() if isinstance(path, Path) and name not in _WRITTEN]
         for name, bundle in bundles.items():
@@ -54,13 +58,10 @@ def add_command(app: typer.Typer, function: Command, activity: str = "Compiling 
         output.check(read, values.get("save"))
         if "output" in own:
             values["output"] = output
-        _run(
-            lambda: function(**values), output, activity, {*given, "rows"}
-        )  # predict may ask for fit's --rows
+        _run(partial(function, **values), output, {*given, "rows"})  # predict may ask for fit's --rows
 
-    command.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [p.replace(kind=p.KEYWORD_ONLY) for p in options]
-    )
+    signature = inspect.Signature([option.replace(kind=option.KEYWORD_ONLY) for option in options])
+    command.__signature__ = signature  # type: ignore[attr-defined]
     command.__annotations__ = {p.name: p.annotation for p in options}
     app.command(function.__name__, cls=_OneValueEach, help=inspect.getdoc(function))(command)
 
@@ -68,7 +69,7 @@ def add_command(app: typer.Typer, function: Command, activity: str = "Compiling 
 class _OneValueEach(TyperCommand):
     """A command that refuses two values for an option that takes one. Typer would keep only the last."""
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+    def parse_args(self, ctx: typer.Context, args: list[str]) -> list[str]:  # type: ignore[override]
         single = [option for option in self.params if isinstance(option, TyperOption) and not option.multiple]
         parser = self.make_parser(ctx)
         for option in single:
@@ -86,7 +87,7 @@ class _OneValueEach(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def _as_typed(value: Any) -> Any:
+def _as_typed(value: OptionValue) -> OptionValue:
     """Text in the form that files are read in, although an ASCII locale hands over raw bytes."""
     if isinstance(value, list):
         return [_as_typed(item) for item in value]
@@ -97,7 +98,7 @@ def _as_typed(value: Any) -> Any:
     return unicodedata.normalize("NFC", value.encode(errors="surrogateescape").decode(errors="replace"))
 
 
-def _run(work: Callable[[], "Findings"], output: Output, activity: str, names: Collection[str]) -> None:
+def _run(work: Callable[[], "Findings"], output: Output, names: Collection[str]) -> None:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", UserWarning)
@@ -106,7 +107,7 @@ def _run(work: Callable[[], "Findings"], output: Output, activity: str, names: C
             return list(dict.fromkeys(with_flags(str(each.message), names) for each in caught))
 
         try:
-            with terminal.working(activity):
+            with terminal.working("Compiling and fitting"):
                 from ..runtime.cache import enable_cache
 
                 enable_cache()
@@ -127,7 +128,8 @@ def with_flags(message: str, names: Collection[str]) -> str:
     """The library's `firth=True`, `decimal=','` and `n_agq must` in the command line's spelling."""
 
     def flag(match: re.Match[str]) -> str:
-        name, value = match[1] or match[3], match[2]
+        name = match[1] or match[3]
+        value = match[2]
         if name not in names:
             return match[0]
         spelt = "--" + name.replace("_", "-")

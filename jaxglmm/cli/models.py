@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -12,7 +12,8 @@ from .output import Output
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..io.findings import Findings
+    from ..families import Likelihood
+    from ..io.findings import Draw, Findings
     from ..results.fit import Fit
 
 
@@ -50,6 +51,7 @@ def fit(
     from ..design.formula import read_formula
     from ..inference.wald import check_level
     from ..io.findings import Findings
+    from ..results.fit import estimates_of
 
     check_level(level)
     mixed = bool(read_formula(formula, ("",)).groups)
@@ -64,7 +66,9 @@ def fit(
     data = reading.read(file, [*o.columns_of(formula), weights, offset])
     model = fitter(formula, data, family, chosen, weights=weights, offset=offset)
 
-    summary, tables = model.summary(), _tables(model, level)
+    summary = model.summary()
+    likelihood = estimates_of(model, "fit").likelihood
+    tables = _tables(model, likelihood, level)
     sections = list(summary.sections)
     if intervals is not None:
         limits = model.confint(level, intervals, "all", seed=seed).rename_axis("parameter")
@@ -74,38 +78,36 @@ def fit(
     if save is not None:
         save.parent.mkdir(parents=True, exist_ok=True)
         model.save(save, rows, output.overwrite)
-    return Findings(summary.title, sections, tables, _plots(model))
+    return Findings(summary.title, sections, tables, _plots(model, likelihood))
 
 
-def _tables(model: "Fit", level: float) -> dict[str, "pd.DataFrame"]:
+def _tables(model: "Fit", likelihood: "Likelihood", level: float) -> dict[str, "pd.DataFrame"]:
     import pandas as pd
 
-    facts = {"formula": model.formula, "family": model.family, "link": repr(model._estimates.likelihood.link)}
+    facts = {"formula": model.formula, "family": model.family, "link": repr(likelihood.link)}
     tables = {
         "coefficients": model.to_frame(level),
         "model": pd.DataFrame([facts]).join(model.criteria()).assign(n_dropped=model.n_dropped),
         "parameters": model.to_frame(level, of="parameters"),
     }
-    if model._estimates.likelihood.family.models_probability and model.link == "logit":
+    if likelihood.family.models_probability and model.link == "logit":
         tables["odds_ratios"] = model.odds_ratios(level).rename_axis("term")
     if model.groups:
         tables["random_effects"] = model.to_frame(level, of="random")
     return tables
 
 
-def _plots(model: "Fit") -> dict[str, Any]:
+def _plots(model: "Fit", likelihood: "Likelihood") -> dict[str, "Draw"]:
     from ..plots import fits
 
     if model.status == "not_converged":
         return {}
-    names = [
-        "coefficients",
-        "residuals",
-        *["roc", "calibration"] * model._estimates.likelihood.family.models_probability,
-    ]
-    plots = {name: partial(getattr(fits, name), model) for name in names}
+    draws: list[Draw] = [fits.coefficients, fits.residuals]
+    if likelihood.family.models_probability:
+        draws += [fits.roc, fits.calibration]
+    plots: dict[str, Draw] = {draw.__name__: partial(draw, model) for draw in draws}
     for number, group in enumerate(model.groups, 1):  # numbered, since a column's name is no safe file name
-        suffix = f"_{number}" * (len(model.groups) > 1)
+        suffix = f"_{number}" if len(model.groups) > 1 else ""
         plots[f"random_effects{suffix}"] = partial(fits.random_effects, model, group=group.name)
     return plots
 

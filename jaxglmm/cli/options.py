@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -62,7 +62,8 @@ class Reading:
         given = {name: value for name, value in asdict(self).items() if value is not None}
         table = read_table(path, text=text, **given)
         spellings = _spellings(list(map(str, table.columns)), set(filter(None, wanted)))
-        if as_text := [found for found, name in spellings.items() if name in text]:
+        as_text = [found for found, name in spellings.items() if name in text]
+        if as_text:
             table = read_table(path, text=[*text, *as_text], **given)
         table = table.rename(columns=spellings)
         return table.set_axis(range(1, len(table) + 1))
@@ -79,6 +80,7 @@ def _spellings(columns: list[str], wanted: set[str]) -> dict[str, str]:
 
 
 def columns_of(*formulas: str) -> list[str]:
+    """The names that the formulas use."""
     from ..design.syntax import parse
 
     return [name for formula in formulas for name in parse(formula).names()]
@@ -93,7 +95,8 @@ def link_of(text: str) -> "Link":
         raise ValueError(f"--link cannot be {text!r}. Choose {LINKS}")
     if not rest:
         return links.resolve(name)
-    maker, pairs = links.PARAMETRIC[name], [part.rpartition("=") for part in rest.split(",")]
+    maker = links.PARAMETRIC[name]
+    pairs = [part.rpartition("=") for part in rest.split(",")]
     try:
         values = inspect.signature(maker).bind(
             *(float(value) for key, _, value in pairs if not key),
@@ -106,10 +109,11 @@ def link_of(text: str) -> "Link":
 
 
 def nodes_of(text: str) -> int | str:
+    """The value of --n-agq, which the library checks."""
     return int(text) if text.isdecimal() else text
 
 
-def size_of(test: float) -> Any:
+def size_of(test: float) -> int | float:
     """A number of rows is whole."""
     return int(test) if test >= 1 and test.is_integer() else test
 

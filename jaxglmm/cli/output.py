@@ -40,7 +40,7 @@ class Output:
         targets = {path: _format(path) for path in self.out or ()}
         if self.table is not None and "csv" not in (self.format, *targets.values()):
             raise ValueError("--table chooses the table for CSV: add --format csv or --out FILE.csv.")
-        paths = [*(self.out or ()), *([] if model is None else [model])]
+        paths = [path for path in (*(self.out or ()), model) if path is not None]
         places = [Path(os.path.realpath(path)) for path in paths]
         for path, place in zip(paths, places, strict=True):
             if places.count(place) > 1 or place.parent in places:
@@ -49,8 +49,8 @@ class Output:
 
     def _check_one(self, path: Path, is_folder: bool, inputs: Sequence[Path]) -> None:
         if path.exists() and path.is_dir() != is_folder:
-            raise ValueError(f"{path} is {'not ' * is_folder}a folder. Choose another name.")
-        at_risk = list(path.iterdir()) if path.is_dir() else [path] * os.path.lexists(path)
+            raise ValueError(f"{path} is {'not a' if is_folder else 'a'} folder. Choose another name.")
+        at_risk = list(filter(os.path.lexists, path.iterdir() if path.is_dir() else [path]))
         for source in inputs:
             if source.exists() and any(each.exists() and each.samefile(source) for each in at_risk):
                 raise ValueError(f"Writing to {path} could replace the input {source}. Choose another place.")
@@ -64,20 +64,19 @@ class Output:
             raise ValueError(f"Cannot replace {path}: its folder is read-only.")
 
     def write(self, findings: "Findings") -> None:
-        files = {path: self._render(findings, _format(path)) for path in self.out or () if _is_file(path)}
-        for path in self.out or ():
-            if path not in files:
+        formats = {path: _format(path) for path in self.out or ()}
+        # All are rendered first, so that a mistake in one leaves no file written.
+        texts = {path: self._render(findings, form) for path, form in formats.items() if form != "folder"}
+        for path in formats:
+            if path in texts:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(path, texts[path].encode(), self.overwrite)
+            else:
                 findings.write(path, self.overwrite)
-                continue
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, files[path].encode(), self.overwrite)
 
     def print(self, findings: "Findings") -> None:
         text = self._render(findings, self.format)
-        if self.format == "text":
-            terminal.show(text)
-        else:
-            terminal.send(text.encode())
+        terminal.show(text if self.format == "text" else text.encode())
 
     def _render(self, findings: "Findings", format: str) -> str:
         from ..design.tables.files import write_csv
@@ -100,7 +99,3 @@ def _format(path: Path) -> str:
     raise ValueError(
         f"--out cannot write {path}: end its name in .html, .json, .csv or .txt, or name a folder."
     )
-
-
-def _is_file(path: Path) -> bool:
-    return _format(path) != "folder"

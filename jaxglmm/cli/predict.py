@@ -45,12 +45,14 @@ def predict(
     """
     import pandas as pd
 
-    from .. import Fit, load
     from ..design.table import Table
     from ..io.findings import Findings
+    from ..loading import load
+    from ..results.fit import Fit, estimates_of
 
-    fit, kept = load(model), list(dict.fromkeys(keep or ()))
-    described = fit._estimates if isinstance(fit, Fit) else fit
+    fit = load(model)
+    kept = list(dict.fromkeys(keep or ()))
+    described = estimates_of(fit, "predict") if isinstance(fit, Fit) else fit
     spec = getattr(described, "spec", None)
     if spec is None or getattr(described, "batched", False):
         raise ValueError(
@@ -65,19 +67,21 @@ def predict(
     settings = {"se": se, "level": level, "random": random, "allow_new_groups": allow_new_groups}
     found = fit.predict(data, type=type, **(settings if isinstance(fit, Fit) else {}))
     table = found.rename(columns={"fit": "prediction"}) if se else found.to_frame("prediction")
-    if clash := next((name for name in kept if name in ("row", *table)), None):
-        raise ValueError(f"--keep cannot copy {clash!r}: the output has a column of that name.")
+    for name in kept:
+        if name in ("row", *table):
+            raise ValueError(f"--keep cannot copy {name!r}: the output has a column of that name.")
     facts = {"Formula": spec.formula, "Rows": len(table)}
     if spec.response_labels is not None:
         facts["Success"] = spec.response_labels[-1]
-    if gaps := int(table.prediction.isna().sum()):
+    gaps = table.prediction.isna().sum()
+    if gaps:
         facts["Rows"] = f"{len(table)} ({gaps} with a missing value, so without a prediction)"
     if kept:  # as written, so that 007 stays 007
         table = pd.concat([reading.read(file, wanted, kept)[kept], table], axis=1)
     table = table.rename_axis("row")
     cut = len(table) > _PREVIEW and any(path.suffix == ".csv" for path in output.out or ())
-    shown = (f"The first {_PREVIEW} rows", table.head(_PREVIEW)) if cut else ("", table)
-    return Findings("Predictions", [facts, (shown[0], shown[1].reset_index())], {"predictions": table}, {})
+    heading, shown = (f"The first {_PREVIEW} rows", table.head(_PREVIEW)) if cut else ("", table)
+    return Findings("Predictions", [facts, (heading, shown.reset_index())], {"predictions": table}, {})
 
 
 def _labelled_columns(spec: "Spec") -> list[str]:
@@ -88,15 +92,16 @@ def _labelled_columns(spec: "Spec") -> list[str]:
     parsed = read_formula(spec.formula, spec.dot)
     factors = [([parsed.variables[name]], levels) for name, levels in spec.codings.items()]
     factors += [(list(group.variables), spec.group_levels[group.name]) for group in parsed.groups]
-    return [
-        name
-        for nodes, levels in factors
-        if not isinstance(levels, int) and not set(levels) <= set(TRUTH_LEVELS)
-        for at, node in enumerate(nodes)
-        if node.kind == "name" or node.calls("factor", "as.factor", "C", "relevel")
-        if not all(_is_number(level.split(":")[at] if nodes[1:] else level) for level in levels)
-        for name in node.names()
-    ]
+    columns: list[str] = []
+    for nodes, levels in factors:
+        if isinstance(levels, int) or set(levels) <= set(TRUTH_LEVELS):
+            continue
+        for at, node in enumerate(nodes):
+            labels = [level.split(":")[at] for level in levels] if len(nodes) > 1 else levels
+            keeps_labels = node.kind == "name" or node.calls("factor", "as.factor", "C", "relevel")
+            if keeps_labels and not all(map(_is_number, labels)):
+                columns += node.names()
+    return columns
 
 
 def _is_number(level: str) -> bool:

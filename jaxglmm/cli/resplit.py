@@ -1,7 +1,7 @@
 """`jaxglmm resplit`."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -48,6 +48,7 @@ def resplit(
     import pandas as pd
 
     from ..design.formula import read_formula
+    from ..design.syntax import parse
     from ..experiments.resplit.interface import resplit as run
     from ..io.findings import Findings
 
@@ -61,7 +62,7 @@ def resplit(
     study = run(
         parsed[0].response.text,
         reading.read(file, [*o.columns_of(*formulas), *(comparator or ()), *counts, groups]),
-        {name: _right_side(formula) for name, formula in models.items()},
+        {name: parse(formula).args[1].text for name, formula in models.items()},
         method or ("lasso", "stepwise"),
         comparators=comparator or (),
         splits=splits,
@@ -72,20 +73,14 @@ def resplit(
         bins={name: int(count) for name, count in counts.items()},
         seed=seed,
     )
-    summary, metrics = study.summary(), ("auc", "error")
+    summary = study.summary()
+    metrics = ("auc", "error")
     tables = {"means": study.means, "splits": study.table, "selection": study.frequency}
     tables["coefficients"] = study.coef
     if len(study.means) > 1:
-        tables["comparisons"] = pd.concat({m: study.compare(m) for m in metrics}, names=["metric"]).droplevel(
-            1
-        )
-    plots: dict[str, Any] = {metric: partial(study.plot_box, metric) for metric in metrics}
-    return Findings(
-        summary.title, [models, *summary.sections], tables, plots | {"selection": study.plot_frequency}
-    )
-
-
-def _right_side(formula: str) -> str:
-    from ..design.syntax import parse
-
-    return parse(formula).args[1].text
+        by_metric = {metric: study.compare(metric) for metric in metrics}
+        tables["comparisons"] = pd.concat(by_metric, names=["metric"]).droplevel(1)
+    plots = {metric: partial(study.plot_box, metric) for metric in metrics} | {
+        "selection": study.plot_frequency
+    }
+    return Findings(summary.title, [models, *summary.sections], tables, plots)

@@ -1,13 +1,13 @@
 """`jaxglmm scan`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from . import options as o
 
 if TYPE_CHECKING:
-    from ..io.findings import Findings
+    from ..io.findings import Draw, Findings
 
 
 def scan(
@@ -76,17 +76,18 @@ def scan(
         offset=offset,
         seed=seed,
     )
-    summary, classifies = found.summary(), "correct" in found.overall
+    summary = found.summary()
     tables = {"scan": found.table, "coefficients": found.coef}
     tables |= {"estimate": found.estimate()} if refit else {"changes": found.changes().rename_axis("row")}
     if splits is not None:
         tables |= {"overall": found.overall, "chosen": found.chosen, "gain": found.gain()}
-    plots: dict[str, Any] = {"accuracy": found.plot_accuracy} if classifies else {}
+    plots: dict[str, Draw] = {"accuracy": found.plot_accuracy} if "correct" in found.overall else {}
     plots |= {"likelihood": found.plot_likelihood, "links": found.plot_links}
     return Findings(summary.title, summary.sections, tables, plots)
 
 
-def _values(text: str) -> Any:
+def _values(text: str) -> list[float]:
+    """The numbers of one --grid option."""
     import numpy as np
 
     from ..experiments.scan.grid import MAX_POINTS
@@ -100,4 +101,4 @@ def _values(text: str) -> Any:
         raise ValueError(f"--grid takes FROM:TO:STEP or numbers with commas, not {text!r}.") from None
     if not 0 <= steps < MAX_POINTS:
         raise ValueError(f"--grid {text} must step from FROM to TO in at most {MAX_POINTS:,} points.")
-    return (start + step * np.arange(int(steps + 1e-9) + 1)).round(12)
+    return (start + step * np.arange(int(steps + 1e-9) + 1)).round(12).tolist()

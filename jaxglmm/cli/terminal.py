@@ -10,14 +10,9 @@ from typing import TextIO
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def show(text: str) -> None:
-    """Text for reading, on standard output."""
-    _write(sys.stdout, text)
-
-
-def send(data: bytes) -> None:
-    """A document for another program, which stays UTF-8 in any locale."""
-    _write(sys.stdout, data)
+def show(content: str | bytes) -> None:
+    """Text for reading, or the bytes of a document that stays UTF-8 in any locale, on standard output."""
+    _write(sys.stdout, content)
 
 
 def note(message: str) -> None:

@@ -4,10 +4,11 @@ import base64
 import html
 import io
 import json
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,12 @@ from ..atomic import write_atomically
 from ..design.tables.files import with_labels, write_csv
 from ..pickling import Stamped
 from .report import Report, Section
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Draw = Callable[..., "Axes"]  # on the axes that it is given
 
 _ACRONYMS = ("aic", "bic", "caic", "auc", "roc", "cv", "copd")
 _PAGE = """<!doctype html>
@@ -55,15 +62,28 @@ img {{ width: 100% }}
 
 @dataclass(frozen=True, repr=False)
 class Findings(Stamped):
-    """`sections` are for reading, `tables` hold every figure, and each of `plots` draws on given axes."""
+    """A report with the tables and plots behind it.
+
+    Attributes:
+        title: the report's title.
+        sections: what is there to be read.
+        tables: every figure, by name.
+        plots: by name, functions that draw on the axes that they are given.
+        warnings: those given while it was made.
+    """
 
     title: str
     sections: Sequence[Section]
     tables: Mapping[str, pd.DataFrame]
-    plots: Mapping[str, Callable[[Any], Any]]
+    plots: Mapping[str, Draw]
     warnings: Sequence[str] = ()
 
     def report(self) -> Report:
+        """Describe the findings.
+
+        Returns:
+            Text, which shows as HTML in a notebook.
+        """
         return Report(self.title, self.sections)
 
     def __repr__(self) -> str:
@@ -72,8 +92,15 @@ class Findings(Stamped):
     def _repr_html_(self) -> str:
         return self.report()._repr_html_()
 
-    def figure(self, name: str) -> Any:
-        """One plot on a figure of its own, which needs no display."""
+    def figure(self, name: str) -> "Figure":
+        """One plot on a figure of its own, which needs no display.
+
+        Args:
+            name: one of `plots`.
+
+        Returns:
+            The figure.
+        """
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(7, 4.6), layout="constrained")
@@ -81,23 +108,40 @@ class Findings(Stamped):
         return figure
 
     def to_html(self) -> str:
-        """The report and its plots as one page, which loads nothing from elsewhere."""
+        """The report and its plots as one page, which loads nothing from elsewhere.
+
+        Returns:
+            The page's text.
+        """
         return self._page(self._images())
 
     def to_json(self) -> str:
-        """Every table as a list of rows. JSON has no such numbers, so NaN is null and infinity is text."""
+        """Every table as a list of rows. JSON has no such numbers, so NaN is null and infinity is text.
+
+        Returns:
+            The document's text.
+        """
         tables = {name: _records(table) for name, table in self.tables.items()}
         document = {"title": self.title, "warnings": list(self.warnings), "tables": tables}
         return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
     def write(self, folder: str | Path, overwrite: bool = False) -> list[Path]:
-        """Tables as CSV, plots as PNG, and report.html. Nothing is written if a file is in the way."""
+        """Write the tables as CSV, the plots as PNG, and report.html.
+
+        Args:
+            folder: where to write them. It is made if need be.
+            overwrite: whether to replace files. Otherwise nothing is written if one is in the way.
+
+        Returns:
+            The files.
+        """
         images = self._images()
         contents = {f"{name}.csv": str(write_csv(table)).encode() for name, table in self.tables.items()}
         contents |= {f"{name}.png": image for name, image in images.items()}
         contents["report.html"] = self._page(images).encode()
         files = {Path(folder, name): content for name, content in contents.items()}
-        if not overwrite and (taken := [path for path in files if path.exists() or path.is_symlink()]):
+        taken = [path for path in files if os.path.lexists(path)]
+        if taken and not overwrite:
             raise FileExistsError(f"{taken[0]} exists. Choose another folder, or pass overwrite=True.")
         Path(folder).mkdir(parents=True, exist_ok=True)
         for path, content in files.items():
@@ -118,27 +162,28 @@ class Findings(Stamped):
 
 def _figure(name: str, image: bytes) -> str:
     words = [word.upper() if word in _ACRONYMS else word for word in name.split("_")]
-    caption, data = html.escape(" ".join(words)), base64.b64encode(image).decode()
+    caption = html.escape(" ".join(words))
+    data = base64.b64encode(image).decode()
     picture = f'<img alt="{caption}" src="data:image/png;base64,{data}">'
     return f"<figure><figcaption>{caption}</figcaption>{picture}</figure>"
 
 
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+def _records(table: pd.DataFrame) -> list[dict[str, object]]:
     rows = with_labels(table).to_dict("records")
     return [{str(name): _plain(value) for name, value in row.items()} for row in rows]
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     value = value.item() if isinstance(value, np.generic) else value
     if pd.isna(value):
         return None
     if value in (np.inf, -np.inf):
-        return "Infinity" if value > 0 else "-Infinity"
+        return "Infinity" if value == np.inf else "-Infinity"
     return value if isinstance(value, bool | int | float) else str(value)
 
 
-def titled(draw: Any, title: str, ax: Any = None) -> Any:
+def titled(draw: Draw, title: str, ax: "Axes | None" = None) -> "Axes":
     """One of `Findings.plots`, under a title."""
-    ax = draw(ax)
-    ax.set_title(title)
-    return ax
+    drawn = draw(ax)
+    drawn.set_title(title)
+    return drawn

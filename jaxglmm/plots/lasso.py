@@ -4,11 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .axes import plain, prepared
+from .axes import OptionalAxes, Plot, add_legend, plain, prepared
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
+if TYPE_CHECKING:  # so that the other plots need not load the lasso
     from ..selection.lasso import LassoFit
 
 _MEASURES = {
@@ -20,8 +18,17 @@ _MEASURES = {
 }
 
 
-def lasso_path(fit: "LassoFit", ax: "Axes | None" = None, *, labels: int = 10) -> "Axes":
-    """Each coefficient along the path. The first `labels` to enter are coloured and named."""
+def lasso_path(fit: "LassoFit", ax: OptionalAxes = None, *, labels: int = 10) -> Plot:
+    """Plot each coefficient along the path.
+
+    Args:
+        fit: one fit, not a batch.
+        ax: the axes to draw on. The default is a new figure's.
+        labels: how many of the first to enter are coloured and named.
+
+    Returns:
+        The axes.
+    """
     ax = _lambda_axes(fit, ax, "Coefficient")
     active = np.abs(fit.coef_path[:, 1:]) > 0
     entry = active.argmax(0)
@@ -29,16 +36,22 @@ def lasso_path(fit: "LassoFit", ax: "Axes | None" = None, *, labels: int = 10) -
     order = [1 + j for j in np.lexsort((-size_at_entry, entry)) if active[:, j].any()]
     marker = "o" if len(fit.lambdas) == 1 else None
     ax.plot(fit.lambdas, fit.coef_path[:, order[labels:]], color="0.8", linewidth=0.7, marker=marker)
-    named = [ax.plot(fit.lambdas, fit.coef_path[:, j], marker=marker)[0] for j in order[:labels]]
+    named = ax.plot(fit.lambdas, fit.coef_path[:, order[:labels]], marker=marker)
     ax.axhline(0, color="0.3", linewidth=0.7)
-    if named:
-        names = [plain(fit.columns[j]) for j in order[:labels]]
-        ax.legend(named, names, frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+    add_legend(ax, [(line, plain(fit.columns[j])) for line, j in zip(named, order, strict=False)])
     return ax
 
 
-def lasso_cv(fit: "LassoFit", ax: "Axes | None" = None) -> "Axes":
-    """The cross-validated score with one standard error, and any other alphas' scores."""
+def lasso_cv(fit: "LassoFit", ax: OptionalAxes = None) -> Plot:
+    """Plot the cross-validated score with one standard error, and any other alphas' scores.
+
+    Args:
+        fit: one cross-validated fit.
+        ax: the axes to draw on. The default is a new figure's.
+
+    Returns:
+        The axes.
+    """
     if fit.measure is None:
         raise ValueError("This fit was not cross-validated: give it folds.")
     ax = _lambda_axes(fit, ax, _MEASURES[fit.measure])
@@ -52,7 +65,7 @@ def lasso_cv(fit: "LassoFit", ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def _lambda_axes(fit: "LassoFit", ax: "Axes | None", ylabel: str) -> "Axes":
+def _lambda_axes(fit: "LassoFit", ax: OptionalAxes, ylabel: str) -> Plot:
     """With the chosen lambdas marked, and the number of nonzero coefficients along the top."""
     if fit.batched:
         raise ValueError("This is a batch: plot one member, as in fit[0].")
@@ -66,10 +79,8 @@ def _lambda_axes(fit: "LassoFit", ax: "Axes | None", ylabel: str) -> "Axes":
     top.set_xticks([], minor=True)
     top.set_xlabel("Nonzero coefficients")
     if fit.measure is not None:
-        for name, strength, style, side in (
-            ("min", fit.lambda_min, "--", "left"),
-            ("1se", fit.lambda_1se, ":", "right"),
-        ):
+        choices = ("min", fit.lambda_min, "--", "left"), ("1se", fit.lambda_1se, ":", "right")
+        for name, strength, style, side in choices:
             ax.axvline(strength, color="0.3", linestyle=style, linewidth=1)
             ax.text(strength, 0.98, f" {name} ", transform=ax.get_xaxis_transform(), ha=side, va="top")
     return ax

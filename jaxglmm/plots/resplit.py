@@ -1,18 +1,24 @@
 """Plots of a resplit study."""
 
-from typing import TYPE_CHECKING
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
 
-from .axes import MARKERS, add_legend, plain, prepared
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .axes import MARKERS, OptionalAxes, Plot, add_legend, plain, prepared
 
 
-def boxes(scores: pd.DataFrame, ax: "Axes | None" = None, *, metric: str = "score") -> "Axes":
-    """A box for each column of per-split scores, with its mean as a diamond."""
+def boxes(scores: pd.DataFrame, ax: OptionalAxes = None, *, metric: str = "score") -> Plot:
+    """Plot a box for each method's scores, with its mean as a diamond.
+
+    Args:
+        scores: a row for each split and a column for each method.
+        ax: the axes to draw on. The default is a new figure's.
+        metric: the score's name, for the axis.
+
+    Returns:
+        The axes.
+    """
     ax = prepared(ax, ylabel=f"Test {'AUC' if metric == 'auc' else metric}")
     ax.boxplot(
         [column.dropna() for _, column in scores.items()],
@@ -23,25 +29,32 @@ def boxes(scores: pd.DataFrame, ax: "Axes | None" = None, *, metric: str = "scor
         meanprops={"marker": "D", "markersize": 4, "markerfacecolor": "C3", "markeredgecolor": "C3"},
         flierprops={"markersize": 3},
     )
-    ax.set_xticks(
-        1 + np.arange(scores.shape[1]), [plain(name).replace(" (", "\n(") for name in scores], size="small"
-    )
+    names = [plain(name).replace(" (", "\n(") for name in scores]
+    ax.set_xticks(1 + np.arange(len(names)), names, size="small")
     ax.grid(axis="y", color="0.9")
     ax.set_axisbelow(True)
     return ax
 
 
-def frequencies(shares: pd.DataFrame, ax: "Axes | None" = None, *, top: int = 20) -> "Axes":
-    """How often each method (a column) selected the `top` most selected terms."""
+def frequencies(shares: pd.DataFrame, ax: OptionalAxes = None, *, top: int = 20) -> Plot:
+    """Plot how often each method selected each term.
+
+    Args:
+        shares: a row for each term and a column for each method.
+        ax: the axes to draw on. The default is a new figure's.
+        top: how many of the most selected terms to show.
+
+    Returns:
+        The axes.
+    """
     ax = prepared(ax, xlabel="Share of splits that selected the term")
     shown = shares.loc[shares.mean(axis=1).nlargest(top).index[::-1]]
     places = np.arange(len(shown))
-    marks = [
-        ax.plot(column, places, MARKERS[k % len(MARKERS)], fillstyle="none")[0]
-        for k, (_, column) in enumerate(shown.items())
-    ]
+    marks = []
+    for marker, (method, column) in zip(cycle(MARKERS), shown.items()):
+        marks.append((ax.plot(column, places, marker, fillstyle="none")[0], plain(method)))
     ax.set_yticks(places, [plain(term) for term in shown.index], size="small")
     ax.set_xlim(-0.03, 1.03)
     ax.grid(axis="y", color="0.9")
-    add_legend(ax, list(zip(marks, map(plain, shown), strict=True)))
+    add_legend(ax, marks)
     return ax

@@ -1,19 +1,26 @@
 """Plots of small tables."""
 
-from typing import TYPE_CHECKING, Any
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
 
-from .axes import plain, prepared
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .axes import OptionalAxes, Plot, plain, prepared
 
 
-def bars(table: pd.DataFrame, ax: "Axes | None" = None, **labels: Any) -> "Axes":
-    """A group of bars for each row, with a colour for each column."""
-    ax, width = prepared(ax, **labels), 0.8 / table.shape[1]
+def bars(table: pd.DataFrame, ax: OptionalAxes = None, **labels: str) -> Plot:
+    """Plot a group of bars for each row, with a colour for each column.
+
+    Args:
+        table: a small table of numbers.
+        ax: the axes to draw on. The default is a new figure's.
+        **labels: any of `title`, `xlabel` and `ylabel`.
+
+    Returns:
+        The axes.
+    """
+    ax = prepared(ax, **labels)
+    width = 0.8 / table.shape[1]
     for k, (name, values) in enumerate(table.items()):
         ax.bar(np.arange(len(table)) + (k + 0.5) * width - 0.4, values, width, label=plain(name))
     ax.set_xticks(range(len(table)), map(_label, table.index))
@@ -21,13 +28,20 @@ def bars(table: pd.DataFrame, ax: "Axes | None" = None, **labels: Any) -> "Axes"
     return ax
 
 
-def dots(table: pd.DataFrame, ax: "Axes | None" = None, **labels: Any) -> "Axes":
-    """A line for each row, with a marker for each column."""
+def dots(table: pd.DataFrame, ax: OptionalAxes = None, **labels: str) -> Plot:
+    """Plot a line for each row, with a marker for each column.
+
+    Args:
+        table: a small table of numbers.
+        ax: the axes to draw on. The default is a new figure's.
+        **labels: any of `title`, `xlabel` and `ylabel`.
+
+    Returns:
+        The axes.
+    """
     ax = prepared(ax, **labels)
-    for k, (name, values) in enumerate(table.items()):
-        ax.plot(
-            values.to_numpy(float), range(len(table)), "ox+sD^v"[k % 7], fillstyle="none", label=plain(name)
-        )
+    for marker, (name, values) in zip(cycle("ox+sD^v"), table.items()):
+        ax.plot(values.to_numpy(float), range(len(table)), marker, fillstyle="none", label=plain(name))
     ax.set_yticks(range(len(table)), map(_label, table.index))
     ax.set_ylim(len(table) - 0.5, -0.5)
     ax.grid(axis="y", alpha=0.3)
@@ -35,5 +49,5 @@ def dots(table: pd.DataFrame, ax: "Axes | None" = None, **labels: Any) -> "Axes"
     return ax
 
 
-def _label(key: Any) -> str:
+def _label(key: object) -> str:
     return plain(", ".join(map(str, key)) if isinstance(key, tuple) else key)

@@ -82,10 +82,10 @@ class Power(Tabled):
 
     def plot(self, over: str | None = None, target: float | None = 0.8, ax: "Axes | None" = None) -> "Axes":
         """Power `over` a setting. Dotted curves are the rejection rates under the null."""
-        from ...plots.power import curves
+        from ...plots import power_curves
 
         over = self._over(over)
-        return curves(
+        return power_curves(
             self.table, self.term, self.settings, over, over in self.effects, target, 1 - self.level, ax
         )
 
