@@ -12,6 +12,7 @@ import jaxglmm as jg
 from jaxglmm.design import build
 from jaxglmm.experiments.bootstrap import _Resampler
 from jaxglmm.experiments.many.problems import Recipe
+from jaxglmm.inference import degrees
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxglmm.FitWarning")
 LAPLACE = {"n_agq": 1, "n_starts": 1}
@@ -126,11 +127,28 @@ def test_a_cluster_drawn_twice_relabels_nested_groups_but_not_crossed_ones():
     frame = build("y ~ x + (1 | g) + (1 | g:ward) + (1 | rater)", data)
     inputs = Recipe.of("y ~ x", "binomial", None, None, None, {}).inputs(frame)
     drawn = np.array([[0, 0, 5, 2, 2, 2], [5, 5, 5, 5, 1, 0]])
-    arrays = _Resampler(None, data.g.to_numpy(), 0)._gathered(inputs, drawn)
+    gathered = _Resampler(None, data.g.to_numpy(), 0)._gathered(inputs, drawn)
     for member, units in enumerate(drawn):
-        want, used = resampled(data, data.g, units), arrays["weights"][member] > 0
-        assert arrays["X"][member, used, 1].tolist() == want.x.tolist()
-        codes = {factor.name: factor.codes[member, used].tolist() for factor in arrays["factors"]}
+        want, used = resampled(data, data.g, units), gathered.weights[member] > 0
+        assert gathered.X[member, used, 1].tolist() == want.x.tolist()
+        codes = {factor.name: factor.codes[member, used].tolist() for factor in gathered.factors}
         assert codes["g"] == want.g.tolist()
         assert codes["g:ward"] == want.groupby(["g", "ward"]).ngroup().tolist()
         assert codes["rater"] == want.rater.tolist()
+
+
+def test_small_sample_adjustments_wait_for_a_test_and_are_then_made_together(monkeypatch):
+    sizes, original = [], degrees.adjustment_of
+
+    def counted(problem, solution):
+        sizes.append(problem.inputs.size)
+        return original(problem, solution)
+
+    monkeypatch.setattr(degrees, "adjustment_of", counted)
+    tables = [table(60, seed=seed).eval("y = y + z") for seed in range(3)]
+    fits = jg.fit_many("y ~ x + (1 | g)", tables, "gaussian")
+    assert fits.coef.notna().all(axis=None) and len(fits.criteria()) == 3 and sizes == []
+    together = fits.to_frame().query("member == 2")
+    assert sizes == [3]
+    alone = jg.glmm("y ~ x + (1 | g)", tables[2], "gaussian").to_frame()
+    assert_close(together[["df", "p_value"]], alone[["df", "p_value"]], 1e-4)

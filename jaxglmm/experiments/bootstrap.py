@@ -2,26 +2,25 @@
 
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..design.table import ColumnSource
 from ..inference import bootstrap as parametric
 from ..inference import sandwich, targets, wald
 from ..inference.estimates import Estimates
 from ..inference.simulation import require_draws
 from ..io.report import Report, Reported
 from ..model import messages
-from ..model.checks import require_choice
+from ..model.checks import Seed, require_choice
 from ..model.inputs import Inputs
 from ..model.problem import Problem
 from ..model.structure import Factor, parents_of
-from ..results.fit import Fit
-from ..runtime import Progress, ProgressLike, mapped, takes_executor
+from ..results.fit import Fit, estimates_of
+from ..runtime import Progress, ProgressLike, chunks, mapped, takes_executor
 from ..selection.folds import uniforms
-from .many.problems import apart
+from .many.problems import apart, row_arrays
 
 _ENTRIES = 1 << 21  # of the resampled arrays in one task
 _MEMBERS = 512
@@ -29,7 +28,14 @@ _MEMBERS = 512
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bootstrap(Reported):
-    """`estimates` has a row for each resample: NaN if its refit failed, and infinite where separated."""
+    """The refits of a fit's resampled rows or clusters.
+
+    Attributes:
+        original: The fit's own estimate of each parameter.
+        estimates: A row for each resample: NaN if its refit failed, and infinite where separated.
+        status: Each refit's status.
+        units: What was resampled, in words.
+    """
 
     original: pd.Series
     estimates: pd.DataFrame
@@ -37,13 +43,21 @@ class Bootstrap(Reported):
     units: str
 
     def confint(self, level: float = 0.95, method: str = "percentile") -> pd.DataFrame:
-        """The "percentile" limits, or the "basic" ones, which reflect them about the estimate."""
+        """Confidence limits from the refits.
+
+        Args:
+            level: The confidence level.
+            method: "percentile", or "basic" for those limits reflected about the estimate.
+
+        Returns:
+            `lower` and `upper` for each parameter. They are NaN if its own estimate is not finite.
+        """
         wald.check_level(level)
         require_choice("method", method, "percentile", "basic")
         limits = np.array([parametric.percentiles(column, level) for column in self.estimates.to_numpy().T])
-        centre = self.original.to_numpy()[:, None]
-        centre = np.where(np.isfinite(centre), centre, np.nan)
-        limits = limits + 0 * centre if method == "percentile" else 2 * centre - limits[:, ::-1]
+        limits[~np.isfinite(self.original.to_numpy())] = np.nan
+        if method == "basic":
+            limits = 2 * self.original.to_numpy()[:, None] - limits[:, ::-1]
         return pd.DataFrame(limits, self.original.index, ["lower", "upper"])
 
     @property
@@ -52,19 +66,32 @@ class Bootstrap(Reported):
 
     @property
     def se(self) -> pd.Series:
-        """Over the finite estimates."""
+        """The standard deviation of each parameter's finite estimates."""
         return self._finite.std()
 
     @property
     def cov(self) -> pd.DataFrame:
+        """The covariance of the finite estimates."""
         return self._finite.cov()
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
-        """A row for each parameter. `used` counts the finite estimates behind its `bias` and `se`."""
+        """Each parameter's estimate, bias, standard error and percentile limits.
+
+        Args:
+            level: The confidence level.
+
+        Returns:
+            A row for each parameter. `used` counts the finite estimates behind its `bias` and `se`.
+        """
         columns = {"estimate": self.original, "bias": self._finite.mean() - self.original, "se": self.se}
         return pd.DataFrame(columns).join(self.confint(level)).assign(used=self._finite.count())
 
     def summary(self) -> Report:
+        """What was resampled, the counts of the statuses, and the table of `to_frame`.
+
+        Returns:
+            Text that also shows as HTML in a notebook.
+        """
         facts = {"Resampled": self.units, "Status": messages.counts(self.status.to_numpy())}
         table = "With 95% percentile limits", self.to_frame()
         return Report(f"Bootstrap of {len(self.status):,} refits", [facts, table])
@@ -74,68 +101,69 @@ class Bootstrap(Reported):
 def bootstrap(
     fit: Fit,
     n: int = 1000,
-    cluster: Any = None,
+    cluster: ColumnSource = None,
     *,
-    seed: int = 0,
+    seed: Seed = 0,
     executor: Executor | None = None,
     progress: ProgressLike = None,
 ) -> Bootstrap:
-    """Refit `n` resamples of the rows, or of whole clusters, given as a column name or a label for each row.
+    """Refit a model to resamples of its rows, or of whole clusters.
 
-    A mixed model resamples its outermost groups by default. A group drawn twice counts as two groups.
+    Args:
+        fit: One fit of `glm` or `glmm`, with its rows.
+        n: How many resamples.
+        cluster: A column's name, or a label for each row. By default a GLM resamples its rows, and a mixed
+            model its outermost groups. A group drawn twice counts as two groups.
+        seed: A whole number or a JAX key. A resample depends only on it and on the resample's place.
+        executor: Where to run the refits, in place of this process's threads.
+        progress: True, False, a function of (done, total), or None for a bar where someone is watching.
+
+    Returns:
+        Every refit's estimates, with standard errors and intervals from them.
     """
-    if not isinstance(fit, Fit) or fit._estimates.batched:
-        raise ValueError(
-            "bootstrap takes one fit of glm or glmm. From a batch, pick a member, as in fits[0]."
-        )
-    estimated = fit._estimates
+    original = estimates_of(fit, "bootstrap")
+    if original.batched:
+        raise ValueError("bootstrap takes one fit. From a batch, pick a member, as in fits[0].")
     seed = require_draws(n, seed)
-    estimated.model.require_known_link("The bootstrap")
-    resampler, noun = _Resampler.of(estimated, cluster, seed)
+    original.model.require_known_link("The bootstrap")
+    resampler, noun = _Resampler.of(original, cluster, seed)
     inputs = resampler.fit.training.inputs
-    step = int(np.clip(_ENTRIES // (inputs.n * (1 if resampler.by_weight else inputs.p + 4)), 2, _MEMBERS))
-    pieces = [range(first, min(first + step, n)) for first in range(0, n, step)]
+    entries = inputs.n if resampler.by_weight else inputs.n * (inputs.p + 4)
+    pieces = [range(n)[run] for run in chunks(n, max(entries, _ENTRIES // _MEMBERS), _ENTRIES)]
     with Progress(progress, n) as bar:
-        found = mapped(partial(_refit, resampler), pieces, lambda piece: bar.advance(len(piece[1])))
+        found = mapped(resampler.estimates, pieces, lambda piece: bar.advance(len(piece[1])))
     estimates, status = map(np.concatenate, zip(*found, strict=True))
     parametric.warn_of_failures(int(np.isnan(estimates).all(1).sum()), n)
-    names = list(fit.parameter_names)
-    original, units = pd.Series(targets.estimates(estimated)[0], names), f"{resampler.count:,} {noun}"
-    return Bootstrap(
-        original, pd.DataFrame(estimates, columns=names), pd.Series(status, name="status"), units
-    )
-
-
-def _refit(resampler: "_Resampler", members: range) -> tuple[np.ndarray, np.ndarray]:
-    estimates = np.full((len(members), len(targets.names(resampler.fit.model))), np.nan)
-    status: np.ndarray = np.full(len(members), "invalid", object)
-    for part, fits in apart(resampler.refit, members):
-        if isinstance(fits, Estimates):
-            at = slice(part.start - members.start, part.stop - members.start)
-            status[at] = fits.status
-            estimates[at] = np.where(fits.raw.failed[:, None], np.nan, targets.estimates(fits))
-            # Without a column that the data have, the other coefficients mean something else.
-            lost = at.start + np.flatnonzero((fits.solution.aliased > resampler.fit.solution.aliased).any(1))
-            status[lost], estimates[lost] = "aliased", np.nan
-    return estimates, status
+    own = pd.Series(targets.estimates(original)[0], targets.names(original.model))
+    refits = pd.DataFrame(estimates, columns=own.index)
+    return Bootstrap(own, refits, pd.Series(status, name="status"), f"{resampler.count:,} {noun}")
 
 
 @dataclass(frozen=True)
 class _Resampler:
+    """Draws a fit's units, which are its rows or its clusters, and refits them."""
+
     fit: Estimates
     unit: np.ndarray  # each row's, or -1 for a row that counts for nothing
     seed: int
 
     @classmethod
-    def of(cls, fit: Estimates, cluster: Any, seed: int) -> tuple["_Resampler", str]:
-        noun, codes = "clusters", sandwich.cluster_codes(fit, cluster)
+    def of(cls, fit: Estimates, cluster: ColumnSource, seed: int) -> tuple["_Resampler", str]:
+        """The resampler, and what to call its units."""
+        noun = "clusters"
+        codes = sandwich.cluster_codes(fit, cluster)
         if codes is None and fit.groups:
             outer = _outermost(fit.training.inputs.factors)
-            noun, codes = f"levels of {outer.name}", outer.codes[0]
+            noun = f"levels of {outer.name}"
+            codes = outer.codes[0]
         elif codes is None:
-            noun, fit = "rows", _expanded(fit)
+            noun = "rows"
+            # Whole weights on counts or binary outcomes stand for that many rows, each drawn on its own.
+            if not fit.likelihood.family.has_scale and not (fit.training.inputs.weights % 1).any():
+                fit = parametric.unweighted(fit)
             codes = np.arange(fit.training.inputs.n)
-        used, unit = fit.training.inputs.used, np.full(len(codes), -1)
+        used = fit.training.inputs.used
+        unit = np.full(len(codes), -1)
         unit[used] = np.unique(codes[used], return_inverse=True)[1]
         if unit.max() < 1:
             raise ValueError("A bootstrap needs at least two rows or clusters to draw from.")
@@ -151,44 +179,60 @@ class _Resampler:
         return not self.fit.groups and not self.fit.likelihood.family.has_scale
 
     def drawn(self, members: range) -> np.ndarray:
-        """(B, count) units."""
+        """The units (B, count) of these resamples."""
         return (uniforms(self.seed, members, self.count) * self.count).astype(int)
 
-    def refit(self, members: range) -> Estimates:
-        inputs, drawn = self.fit.training.inputs, self.drawn(members)
-        changed = self._weighted(inputs, drawn) if self.by_weight else self._gathered(inputs, drawn)
-        resampled = replace(inputs, size=len(drawn), batched=True, least_rows=64, **changed)
-        return self.fit.refitted(Problem.of(resampled, self.fit.options))
+    def estimates(self, members: range) -> tuple[np.ndarray, np.ndarray]:
+        """These resamples' estimates (B, parameters) and statuses (B,)."""
+        estimates = np.full((len(members), len(targets.names(self.fit.model))), np.nan)
+        status: np.ndarray = np.full(len(members), "invalid", object)
+        for part, fits in apart(self._refit, members):
+            if isinstance(fits, Estimates):
+                at = np.array(part) - members.start
+                # Without a column that the data have, the other coefficients mean something else.
+                lost = (fits.solution.aliased > self.fit.solution.aliased).any(1)
+                status[at] = np.where(lost, "aliased", fits.status)
+                estimates[at] = np.where((lost | fits.raw.failed)[:, None], np.nan, targets.estimates(fits))
+        return estimates, status
 
-    def _weighted(self, inputs: Inputs, drawn: np.ndarray) -> dict[str, Any]:
+    def _refit(self, members: range) -> Estimates:
+        resample = self._weighted if self.by_weight else self._gathered
+        changed = resample(self.fit.training.inputs, self.drawn(members))
+        inputs = replace(changed, size=len(members), batched=True, least_rows=64)
+        return self.fit.refitted(Problem.of(inputs, self.fit.options))
+
+    def _weighted(self, inputs: Inputs, drawn: np.ndarray) -> Inputs:
+        """Every row, weighted by how often its unit was drawn."""
         cells = drawn + self.count * np.arange(len(drawn))[:, None]
         times = np.bincount(cells.ravel(), minlength=drawn.size).reshape(drawn.shape)
-        return {"weights": inputs.weights * times[:, self.unit]}
+        return replace(inputs, weights=inputs.weights * times[:, self.unit])
 
-    def _gathered(self, inputs: Inputs, drawn: np.ndarray) -> dict[str, Any]:
+    def _gathered(self, inputs: Inputs, drawn: np.ndarray) -> Inputs:
         """The drawn units' rows. A shorter resample repeats its last row, with weight zero."""
-        order, sizes = np.argsort(self.unit, kind="stable"), np.bincount(self.unit + 1)
-        starts, lengths = np.cumsum(sizes)[:-1], sizes[1:][drawn]
-        ends, totals = np.cumsum(lengths).reshape(drawn.shape), lengths.sum(1, keepdims=True)
+        sizes = np.bincount(self.unit + 1)  # of the idle rows, and then of each unit
+        lengths = sizes[1:][drawn]
+        totals = lengths.sum(1, keepdims=True)
         columns = np.arange(totals.max())
-        place = ends[:, -1:] - totals + np.minimum(columns, totals - 1)
-        draw = np.repeat(np.arange(drawn.size), lengths.ravel())[place]  # as a flat position in `drawn`
-        rows = order[starts[drawn.ravel()[draw]] + place - (ends - lengths).ravel()[draw]]
-        names = [
-            name for name in ("X", "y", "weights", "trials", "offset") if getattr(inputs, name) is not None
-        ]
-        arrays = {name: getattr(inputs, name)[0][rows] for name in names}
+        # With all the draws' rows laid end to end: each entry's place there, and its flat place in `drawn`.
+        place = np.cumsum(totals)[:, None] - totals + np.minimum(columns, totals - 1)
+        draw = np.repeat(np.arange(drawn.size), lengths.ravel())[place]
+        within_unit = place - (np.cumsum(lengths) - lengths.ravel())[draw]
+        rows = np.argsort(self.unit, kind="stable")[np.cumsum(sizes)[drawn.ravel()[draw]] + within_unit]
+        arrays = {name: array[0][rows] for name, array in row_arrays(inputs).items()}
         arrays["weights"] = arrays["weights"] * (columns < totals)
-        return arrays | {"factors": tuple(self._regrouped(f, drawn, draw, rows) for f in inputs.factors)}
+        factors = tuple(self._regrouped(factor, drawn, draw, rows) for factor in inputs.factors)
+        return replace(inputs, factors=factors, **arrays)
 
     def _regrouped(self, factor: Factor, drawn: np.ndarray, draw: np.ndarray, rows: np.ndarray) -> Factor:
         """Levels that lie within the units get new labels in each copy. A crossed factor keeps its own."""
-        used, codes, Z = self.unit >= 0, factor.codes[0], factor.Z[0][rows]
-        Z = np.ones((1, *Z.shape[1:])) if (factor.Z == 1).all() else Z
+        used = self.unit >= 0
+        codes = factor.codes[0]
+        Z = np.ones((1, rows.shape[1], factor.width)) if (factor.Z == 1).all() else factor.Z[0][rows]
         pairs, pair = np.unique(self.unit[used] * factor.levels + codes[used], return_inverse=True)
         if len(pairs) > len(np.unique(codes[used])):
             return replace(factor, codes=codes[rows], Z=Z)
-        held, within = np.bincount(pairs // factor.levels), np.zeros_like(codes)
+        held = np.bincount(pairs // factor.levels)  # how many levels each unit holds
+        within = np.zeros_like(codes)
         within[used] = pair - (np.cumsum(held) - held)[self.unit[used]]
         before = np.cumsum(held[drawn], 1) - held[drawn]
         fresh = (before.ravel()[draw] + within[rows]).astype(np.int32)
@@ -196,14 +240,9 @@ class _Resampler:
 
 
 def _outermost(factors: tuple[Factor, ...]) -> Factor:
+    """The factor in which all the others are nested."""
     outer = min(factors, key=lambda factor: factor.levels)
     if any(parents_of(factor, outer) is None for factor in factors):
         names = " or ".join(factor.name for factor in factors)
         raise ValueError(f"The factors are crossed, so say which to resample with cluster=: {names}.")
     return outer
-
-
-def _expanded(fit: Estimates) -> Estimates:
-    """Whole weights on counts or binary outcomes stand for that many rows, each to be drawn on its own."""
-    counted = not fit.likelihood.family.has_scale and not (fit.training.inputs.weights % 1).any()
-    return parametric.unweighted(fit) if counted else fit

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from ..design import Frame, build
+from ..design import Frame, SharedCoding, build
+from ..design.shared import UNSHARED
 from ..families import Family
 from ..links import LinkLike
 from . import limits
@@ -14,13 +15,18 @@ from .options import Options
 from .problem import Problem
 
 
-def frame_of(formula: str, data: object, weights: object, offset: object) -> Frame:
+def frame_of(
+    formula: str, data: object, weights: object, offset: object, shared: SharedCoding = UNSHARED
+) -> Frame:
     """The table's arrays, unless they would be too large to fit."""
-    return build(formula, data, weights=weights, offset=offset, check=limits.check_design)
+    return build(formula, data, weights=weights, offset=offset, check=limits.check_design, shared=shared)
 
 
-def from_frame(frame: Frame, family: str | Family, link: LinkLike | None, options: Options) -> Description:
-    inputs = inputs_of(frame, check_likelihood(family, link))
+def from_frame(
+    frame: Frame, family: str | Family, link: LinkLike | None, options: Options, **arrays: object
+) -> Description:
+    """The model of a table's arrays, with any of `check_inputs`' `arrays` in place of its own."""
+    inputs = inputs_of(frame, check_likelihood(family, link), **arrays)
     return Description.of_frame(Problem.of(inputs, options), frame)
 
 

@@ -2,16 +2,17 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from ...design import SharedCoding, Spec
 from ...design.formula import read_formula
-from ...design.levels import common_levels, trusted_relevels
+from ...design.levels import common_levels, factors_in, trusted_relevels
 from ...design.syntax import Node
+from ...design.table import TableLike
 from ...fitting.estimability import alike
 from ...inference.estimates import Estimates
+from .problems import FittedMembers, FrameOf, Recipe, fit_each
 
 _SPARE_LEVELS = 20
 
@@ -23,11 +24,13 @@ def coding_of(spec: Spec) -> SharedCoding:
 
 
 def with_levels(
-    coding: SharedCoding, formula: str, factors: Sequence[Node], tables: Sequence[Any], whole: bool
+    coding: SharedCoding, formula: str, factors: Sequence[Node], tables: Sequence[TableLike], whole: bool
 ) -> SharedCoding:
     """With the levels that these `factors` have over all the `tables`, or unless `whole` just the first."""
     response = read_formula(formula).response.text
-    levels, learned, labels = dict(coding.levels), dict(coding.learned), coding.response_labels
+    levels = dict(coding.levels)
+    learned = dict(coding.learned)
+    labels = coding.response_labels
     for node in factors:
         found = common_levels(node, tables)
         if node.text == response:
@@ -38,6 +41,44 @@ def with_levels(
             levels[node.text] = found if few else found[:1]
             learned |= trusted_relevels(node)
     return SharedCoding(levels, learned, labels)
+
+
+def with_one_coding(
+    recipe: Recipe, parts: list[FittedMembers], frame_of: FrameOf | None
+) -> list[FittedMembers]:
+    """Members learn their own levels, so refit the few whose reference level is not the common one."""
+    frames = [fit.model.frame if isinstance(fit, Estimates) else None for _, fit in parts]
+    examples = {
+        (*frame.spec.codings.values(), frame.spec.response_labels): frame for frame in frames if frame
+    }
+    if len(examples) > 1:
+        tables = [frame.data for frame in examples.values()]
+        formula = next(iter(examples.values())).spec.formula
+        coding = with_levels(recipe.coding, formula, factors_in(formula, tables[0]), tables, whole=False)
+        if frame_of is not None:  # each response has labels of its own
+            coding = replace(coding, response_labels=None)
+        kept: list[FittedMembers] = []
+        strays = {}
+        for (names, fit), frame in zip(parts, frames, strict=True):
+            if frame is None or isinstance(fit, ValueError) or _follows(frame.spec, coding):
+                kept.append((names, fit))
+                continue
+            for name in names:
+                own = frame_of(name) if frame_of else frame
+                strays[name] = replace(recipe, formula=own.spec.formula, coding=coding), own.data
+        parts = kept + fit_each(strays)
+    absent = _absent_from_all([fit for _, fit in parts if isinstance(fit, Estimates)])
+    return [
+        (names, with_same_meaning(fit, absent) if isinstance(fit, Estimates) else fit) for names, fit in parts
+    ]
+
+
+def _follows(spec: Spec, coding: SharedCoding) -> bool:
+    """Whether a model has the common reference levels, and the common label as its success."""
+    if spec.response_labels and coding.response_labels == spec.response_labels[::-1]:
+        return False
+    own = coding_of(spec).levels
+    return all(own[label][0] == levels[0] for label, levels in coding.levels.items() if label in own)
 
 
 def with_same_meaning(fit: Estimates, absent: Collection[str] = ()) -> Estimates:
@@ -55,7 +96,7 @@ def with_same_meaning(fit: Estimates, absent: Collection[str] = ()) -> Estimates
     return replace(fit, solution=fit.solution._replace(undetermined=undetermined))
 
 
-def absent_from_all(fits: Sequence[Estimates]) -> set[str]:
+def _absent_from_all(fits: Sequence[Estimates]) -> set[str]:
     """The columns that are aliased in every member, each time with the same other columns."""
     if not fits or not all(fit.solution.aliased.any(1).all() for fit in fits):
         return set()
@@ -67,7 +108,8 @@ def _heirs(fit: Estimates) -> Iterator[tuple[np.ndarray, dict[str, frozenset[str
     """Members that are aliased alike, and for each aliased column the columns that take on its share."""
     names = np.array(fit.columns)
     for members, own in alike(fit.estimability):
-        aliased, heirs = fit.solution.aliased[members[0]], {}
+        aliased = fit.solution.aliased[members[0]]
+        heirs = {}
         if own is not None:
             moved = (own.aliased.components(np.eye(len(names))) != 0) & ~aliased[:, None]
             heirs = {lost: frozenset(names[moved[:, k]]) for k, lost in enumerate(names[aliased])}

@@ -1,35 +1,48 @@
 """One model on many tables. Those of like shape are solved as one batch."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
 import jax
 import numpy as np
 import pandas as pd
 
-from ...design import Frame, SharedCoding, build
-from ...design.formula import read_formula
+from ...design import Frame, SharedCoding
+from ...design.formula import column_names, read_formula
 from ...design.shared import UNSHARED
-from ...families import Likelihood
+from ...design.table import TableLike
+from ...families import Family, Likelihood
 from ...fitting.solve import solve
 from ...inference import degrees
 from ...inference.estimates import Computed, Estimates
+from ...links import LinkLike
+from ...model import building
 from ...model.description import Description
 from ...model.inputs import Inputs, check_likelihood, inputs_of
-from ...model.limits import check_design
 from ...model.options import Options
 from ...model.problem import Problem
+from ...model.solution import Solution
 from ...model.structure import Layout
-from ...runtime import Batched, pad
+from ...runtime import Batched, chunks, pad
 
 R = TypeVar("R")
+FitOrRefusal = Estimates | ValueError
+# Some members' names with their fit, which is a batch if they share a design, or why one has none.
+FittedMembers = tuple[Sequence[Hashable], FitOrRefusal]
+FrameOf = Callable[[Hashable], Frame]  # the frame of a member of such a batch, by its name
+
+_MOST_STACKED = 256  # tables in one batch
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """A model without its data. `weights` and `offset` are column names."""
+    """A model without its data. `weights` and `offset` are column names.
+
+    A study's fingerprint holds this class's name and its fields in order, so stored studies depend on them.
+    """
 
     formula: str
     likelihood: Likelihood
@@ -40,8 +53,15 @@ class Recipe:
 
     @classmethod
     def of(
-        cls, formula: str, family: Any, link: Any, weights: Any, offset: Any, options: Mapping[str, Any]
+        cls,
+        formula: str,
+        family: str | Family,
+        link: LinkLike | None,
+        weights: str | None,
+        offset: str | None,
+        options: Mapping[str, object],
     ) -> "Recipe":
+        """From a user's arguments, which it checks."""
         if not isinstance(formula, str):
             raise ValueError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}.")
         mixed = bool(read_formula(formula).groups)
@@ -50,29 +70,27 @@ class Recipe:
         likelihood = check_likelihood(family, link)
         if any(len(value) > 1 for value in likelihood.link.values.values()):
             raise ValueError("A link parameter must have one value here.")
-        return cls(
-            formula, likelihood, Options().changed(options, glm=not mixed, mixed=mixed), weights, offset
+        checked = Options().changed(options, glm=not mixed, mixed=mixed)
+        return cls(formula, likelihood, checked, weights, offset)
+
+    def frame(self, table: TableLike) -> Frame:
+        return building.frame_of(self.formula, table, self.weights, self.offset, self.coding)
+
+    def model(self, frame: Frame, **arrays: object) -> Description:
+        """The model of a frame, with batches of any of its arrays in their place."""
+        return building.from_frame(
+            frame, self.likelihood.family, self.likelihood.link, self.options, **arrays
         )
 
-    def frame(self, table: Any) -> Frame:
-        return build(
-            self.formula,
-            table,
-            weights=self.weights,
-            offset=self.offset,
-            check=check_design,
-            shared=self.coding,
-        )
+    def inputs(self, frame: Frame, **arrays: object) -> Inputs:
+        """Only that model's checked arrays."""
+        return inputs_of(frame, self.likelihood, **arrays)
 
-    def reads(self, column: Any) -> bool:
+    def reads(self, column: Hashable) -> bool:
         """Whether the model uses a column of this name."""
         parsed = read_formula(self.formula)
-        named = parsed.response_names + parsed.fixed_names + parsed.effect_names + parsed.grouping_names
-        return parsed.has_dot or str(column) in (*named, *parsed.removed, self.weights, self.offset)
-
-    def inputs(self, frame: Frame, **arrays: Any) -> Inputs:
-        """The frame's arrays, or batches of them in their place, checked."""
-        return inputs_of(frame, self.likelihood, **arrays)
+        named = (*column_names(parsed.expressions()), *parsed.removed, self.weights, self.offset)
+        return parsed.has_dot or str(column) in named
 
 
 def used_columns(table: pd.DataFrame, recipes: Sequence[Recipe]) -> pd.DataFrame:
@@ -93,87 +111,98 @@ def apart(attempt: Callable[[range], R], members: range) -> Iterator[tuple[range
     yield members, result
 
 
-def fit_tables(recipes: Sequence[Recipe], tables: Sequence[Any]) -> list[Estimates | ValueError]:
+def fit_tables(recipes: Sequence[Recipe], tables: Sequence[TableLike]) -> list[FitOrRefusal]:
     """Each table's fit, as if made alone, or why it has none. The recipes differ in response at most."""
-    found: dict[int, Estimates | ValueError] = {}
-    buckets: dict[Any, list[tuple[int, Frame, Problem]]] = defaultdict(list)
+    found: dict[int, FitOrRefusal] = {}
+    models = {}
     for at, (recipe, table) in enumerate(zip(recipes, tables, strict=True)):
         try:
-            frame = recipe.frame(table)
-            problem = Problem.of(recipe.inputs(frame), recipe.options)
-            buckets[_shape(problem)].append((at, frame, problem))
+            models[at] = recipe.model(recipe.frame(table))
         except ValueError as error:
             found[at] = error.with_traceback(None)
-    for alike in buckets.values():
-        found |= _fit_alike(*zip(*alike, strict=True))
+
+    def solve_together(places: list[int], part: range) -> Solution:
+        return solve(_stacked([models[places[k]].training for k in part]))
+
+    for places in _batches(models):
+        for part, result in apart(partial(solve_together, places), range(len(places))):
+            for k, at in enumerate(places[part.start : part.stop]):
+                found[at] = (
+                    Estimates(models[at], result.take([k])) if isinstance(result, Solution) else result
+                )
     return [found[at] for at in range(len(tables))]
 
 
-def _fit_alike(places: Any, frames: Any, problems: Any) -> dict[int, Estimates | ValueError]:
-    def fit_together(part: range) -> list[Estimates]:
-        stacked = _stacked(problems[part.start : part.stop])
-        solution = solve(stacked)
-        fits = [
-            Estimates(Description.of_frame(problems[m], frames[m]), solution.take([k]))
-            for k, m in enumerate(part)
-        ]
-        if any(degrees.rule(fit) == "Satterthwaite" for fit in fits):  # far quicker for all than for each
-            found = degrees.adjustment_of(stacked, solution)
-            fits = [replace(fit, computed=Computed(adjustment=found.take([k]))) for k, fit in enumerate(fits)]
-        return fits
-
-    return {
-        places[m]: result if isinstance(result, ValueError) else result[m - part.start]
-        for part, result in apart(fit_together, range(len(problems)))
-        for m in part
-    }
+def fit_each(members: Mapping[Hashable, tuple[Recipe, TableLike]]) -> list[FittedMembers]:
+    """`fit_tables` for members by name."""
+    fits = fit_tables([recipe for recipe, _ in members.values()], [table for _, table in members.values()])
+    return [([name], fit) for name, fit in zip(members, fits, strict=True)]
 
 
-def _shape(problem: Problem) -> Any:
+def ready_to_test(fits: Sequence[FitOrRefusal]) -> list[FitOrRefusal]:
+    """With the small-sample adjustments that single fits' tests need: far quicker for all than for each."""
+    ready = list(fits)
+    singles = {at: fit for at, fit in enumerate(fits) if isinstance(fit, Estimates) and not fit.batched}
+    models = {at: fit.model for at, fit in singles.items() if degrees.rule(fit) == "Satterthwaite"}
+    for places in _batches(models):
+        members = list(np.arange(len(places))[:, None])
+        solution = Solution.joined(members, [singles[at].solution for at in places])
+        found = degrees.adjustment_of(_stacked([models[at].training for at in places]), solution)
+        for at, member in zip(places, members, strict=True):
+            ready[at] = replace(singles[at], computed=Computed(adjustment=found.take(member)))
+    return ready
+
+
+def _batches(models: Mapping[int, Description]) -> list[list[int]]:
+    """The keys of the models that can be stacked together."""
+    alike = defaultdict(list)
+    for at, model in models.items():
+        alike[_shape(model.training)].append(at)
+    return [places[run] for places in alike.values() for run in chunks(len(places), 1, _MOST_STACKED)]
+
+
+def _shape(problem: Problem) -> Hashable:
     """All that a batch's members must share. Accuracy checks depend on the biggest factor's true size."""
-    inputs, layout = problem.inputs, problem.layout
-    leaves, tree = jax.tree.flatten(layout and layout.structure)
-    random = layout and (
-        tree,
-        tuple(leaf.shape for leaf in leaves),
-        layout.order,
-        layout.covariances.levels[0],
-    )
-    return inputs.rows, inputs.p, inputs.trials is None, random
+    fixed = problem.inputs.rows, problem.inputs.p, problem.inputs.trials is None
+    if problem.layout is None:
+        return fixed
+    leaves, tree = jax.tree.flatten(problem.layout.structure)
+    return fixed, tree, *map(np.shape, leaves), problem.layout.order, problem.layout.covariances.levels[0]
 
 
 def _stacked(problems: Sequence[Problem]) -> Problem:
-    """Each member keeps its own layout, and is padded with rows of weight zero."""
+    """One batch, in which each member keeps its own layout and is padded with rows of weight zero."""
     first = problems[0]
     if len(problems) == 1:
         return first
-    every, n = [problem.inputs for problem in problems], max(problem.inputs.n for problem in problems)
+    every = [problem.inputs for problem in problems]
+    n = max(inputs.n for inputs in every)
 
-    def joined(owners: Sequence[Any], *names: str) -> dict[str, Any]:
-        parts = {name: [getattr(owner, name) for owner in owners] for name in names}
-        return {
-            name: np.concatenate(
-                [pad(a, (1, n, *a.shape[2:]), np.int32 if name == "codes" else float) for a in arrays]
-            )
-            for name, arrays in parts.items()
-            if arrays[0] is not None
-        }
+    def joined(owners: Sequence[object], name: str, dtype: type = float) -> np.ndarray:
+        arrays = [getattr(owner, name) for owner in owners]
+        return np.concatenate([pad(array, (1, n, *array.shape[2:]), dtype) for array in arrays])
 
-    factors = tuple(
-        replace(same[0], levels=max(factor.levels for factor in same), **joined(same, "codes", "Z"))
-        for same in zip(*(inputs.factors for inputs in every), strict=True)
-    )
-    arrays = joined(every, "X", "y", "weights", "trials", "offset")
-    inputs = replace(first.inputs, factors=factors, size=len(every), batched=True, **arrays)
-    layout = first.layout and _stacked_layout([problem.layout for problem in problems])
-    return Problem(inputs, first.options, layout)
+    factors = []
+    for same in zip(*(inputs.factors for inputs in every), strict=True):
+        levels = max(factor.levels for factor in same)
+        factors.append(
+            replace(same[0], levels=levels, codes=joined(same, "codes", np.int32), Z=joined(same, "Z"))
+        )
+    arrays = {name: joined(every, name) for name in row_arrays(first.inputs)}
+    layout = first.layout and _stacked_layout([problem.random for problem in problems])
+    stacked = first.changed(factors=tuple(factors), size=len(every), batched=True, **arrays)
+    return replace(stacked, layout=layout)
 
 
-def _stacked_layout(layouts: Sequence[Any]) -> Layout:
-    structure = jax.tree.map(
-        lambda *parts: Batched(np.stack(parts), None, parts[0].dtype),
-        *(layout.structure for layout in layouts),
-    )
+def row_arrays(inputs: Inputs) -> dict[str, np.ndarray]:
+    """Those of X, y, weights, trials and offset that the model has."""
+    names = ("X", "y", "weights", "trials", "offset")
+    return {name: getattr(inputs, name) for name in names if getattr(inputs, name) is not None}
+
+
+def _stacked_layout(layouts: Sequence[Layout]) -> Layout:
+    structures = [layout.structure for layout in layouts]
+    structure = jax.tree.map(lambda *parts: Batched(np.stack(parts), None, parts[0].dtype), *structures)
     every = [layout.covariances for layout in layouts]
     levels = tuple(map(max, zip(*(own.levels for own in every), strict=True)))
     scalings = tuple(map(np.concatenate, zip(*(own.scalings for own in every), strict=True)))

@@ -22,7 +22,7 @@ from ...selection.lasso import fit_lasso
 from ...selection.lasso.checks import check_penalty_factors
 from ...selection.stepwise.interface import fit_stepwise, searchable
 from ..many.coding import with_same_meaning
-from ..many.problems import Recipe, apart, fit_tables
+from ..many.problems import Recipe, apart, fit_tables, ready_to_test
 from .records import FAILURES, STATUSES, Records, joined
 from .samples import Sample, arrays_of, learns, parsed
 
@@ -129,7 +129,7 @@ class Analysis:
             for single in singles:
                 yield from apart(partial(self._together, single), single.replicates)
             return
-        fits = fit_tables([self.recipe] * len(singles), [single.first for single in singles])
+        fits = ready_to_test(fit_tables([self.recipe] * len(singles), [single.first for single in singles]))
         for single, fit in zip(singles, fits, strict=True):
             yield single.replicates, self._of_fit(fit) if isinstance(fit, Estimates) else fit
 
