@@ -300,7 +300,7 @@ def test_no_bias_is_printed_against_a_truth_on_another_scale():
     def with_truth(formula, models, **options):
         options |= {"design": design, "coef": {"x": 0.5, "armb": 1}, "shard": (0, 3)}
         study = jg.simulation_study(formula, None, models, 2, **options)  # a shard with nothing to fit
-        known = study.description
+        known = study.manifest
         return {
             m: [t for t in own if own[t] == own[t] and t not in known.off_scale[0][m]]
             for m, own in known.truths[0].items()

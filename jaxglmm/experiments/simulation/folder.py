@@ -1,16 +1,18 @@
-"""A study's output folder: a description, and a Parquet file for each finished chunk."""
+"""A study's output folder: a manifest, and a Parquet file for each finished chunk."""
 
 import json
 import os
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+
+import pyarrow as pa
 
 from ...atomic import write_atomically
-from .records import Chunk
+from .labels import Label
+from .records import KEYS, Chunk
 
 FORMAT = 2
-_DESCRIPTION = "_study.json"  # Parquet readers pass over names that start with _ or a dot
+_MANIFEST = "_study.json"  # Parquet readers pass over names that start with _ or a dot
 _KEY = b"jaxglmm"
 
 
@@ -19,7 +21,7 @@ class Manifest:
     """What a summary needs besides the replicates."""
 
     identity: str
-    scenarios: list[dict[str, Any]]
+    scenarios: list[dict[str, Label]]
     truths: list[dict[str, dict[str, float]]]  # by scenario, model and term
     effects: list[str]  # the settings that the true values depend on
     selectors: list[str]  # the models that select terms
@@ -30,92 +32,73 @@ class Manifest:
 
 
 class Folder:
+    """Reads and writes one study's files."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
 
-    def started(self) -> Manifest | None:
-        """The study that is here, if any."""
+    def begun(self, manifest: Manifest) -> Manifest | None:
+        """The manifest here, or None if the folder is empty. Another study's is refused.
+
+        Format 1 has no identity to compare, so only its results can show that it is the same study.
+        """
         if self.path.exists() and not self.path.is_dir():
             raise ValueError(f"output must be a folder, and {self.path} is a file.")
-        names = os.listdir(self.path) if self.path.exists() else []
-        return self.description() if any(not name.startswith(".") for name in names) else None
-
-    def chunks_for(self, description: Manifest) -> list[Chunk]:
-        """What is here, unless it plainly belongs to another study. Format 1 is known by its results."""
-        known = self.started()
-        if known is None:
-            return []
+        if not self.path.exists() or all(name.startswith(".") for name in os.listdir(self.path)):
+            return None
+        known = self.manifest()
+        same = known.identity == manifest.identity
         if known.identity == known.format_1_identity:
-            same = json.dumps([known.scenarios, known.level]) == json.dumps(
-                [description.scenarios, description.level]
+            same = known.level == manifest.level and json.dumps(known.scenarios) == json.dumps(
+                manifest.scenarios
             )
-        else:
-            same = known.identity == description.identity
         if not same:
             raise ValueError(
                 f"{self.path} holds another study: its scenarios, data, models or seed differ. "
                 "Choose a new folder."
             )
-        return self.chunks(known)
+        return known
 
-    def claim(self, description: Manifest) -> None:
+    def claim(self, manifest: Manifest) -> None:
         """Start the study here, or record that it has grown."""
-        known = self.started()
+        known = self.begun(manifest)  # another process may have begun it just now
         if known is not None:
-            if known.identity == description.identity and known.replicates >= description.replicates:
+            replicates = max(known.replicates, manifest.replicates)
+            if known.identity == manifest.identity and known.replicates == replicates:
                 return
-            if known.identity not in (description.identity, known.format_1_identity):  # started just now
-                raise ValueError(f"{self.path} holds another study. Choose a new folder.")
-            replicates = max(known.replicates, description.replicates)
-            description = replace(
-                description, replicates=replicates, format_1_identity=known.format_1_identity
-            )
+            manifest = replace(manifest, replicates=replicates, format_1_identity=known.format_1_identity)
         self.path.mkdir(parents=True, exist_ok=True)
-        self._write(_DESCRIPTION, json.dumps({"format": FORMAT} | asdict(description), indent=1).encode())
+        self._write(_MANIFEST, json.dumps({"format": FORMAT} | asdict(manifest), indent=1).encode())
 
-    def description(self) -> Manifest:
-        file = self.path / _DESCRIPTION
+    def manifest(self) -> Manifest:
+        file = self.path / _MANIFEST
         if not file.is_file():
             raise ValueError(f"{self.path} holds no simulation study. A new study needs an empty folder.")
         try:
             stored = dict(json.loads(file.read_bytes()))
             version = stored.pop("format")
             if version == 1:
-                stored |= {
-                    "off_scale": [{} for _ in stored["scenarios"]],
-                    "format_1_identity": stored["identity"],
-                }
+                stored["off_scale"] = [{} for _ in stored["scenarios"]]
+                stored["format_1_identity"] = stored["identity"]
             if version in (1, FORMAT):
                 return Manifest(**stored)
         except (ValueError, TypeError, KeyError) as error:
             raise ValueError(f"{file} is damaged: {error}.") from None
-        raise ValueError(
-            f"{self.path} has format {version}, and this version of jaxglmm reads up to {FORMAT}."
-        )
+        raise ValueError(f"{self.path} has format {version}, and this jaxglmm reads up to {FORMAT}.")
 
-    def chunks(self, description: Manifest) -> list[Chunk]:
-        return [_read(file, description) for file in sorted(self.path.glob("scenario*.parquet"))]
+    def chunks(self, manifest: Manifest) -> list[Chunk]:
+        return [_read(file, manifest) for file in sorted(self.path.glob("scenario*.parquet"))]
 
     def save(self, chunk: Chunk, identity: str) -> None:
-        import pyarrow as pa
         import pyarrow.parquet as pq
 
-        stamp = json.dumps(
-            {"format": FORMAT, "identity": identity, "refusals": chunk.refusals, "digest": chunk.digest}
-        )
+        stamp = {"format": FORMAT, "identity": identity, "refusals": chunk.refusals, "digest": chunk.digest}
         table = pa.Table.from_pandas(chunk.to_frame(), preserve_index=False, nthreads=1)
+        stamped = table.replace_schema_metadata({_KEY: json.dumps(stamp)})
         sink = pa.BufferOutputStream()
-        pq.write_table(
-            table.replace_schema_metadata({_KEY: stamp}),
-            sink,
-            use_dictionary=["scenario", "model", "test", "term", "status"],
-            write_page_checksum=True,
-        )
-        span = chunk.replicates
-        self._write(
-            f"scenario{chunk.scenario:05}-{span.start:010}-{span.stop:010}.parquet",
-            sink.getvalue().to_pybytes(),
-        )
+        pq.write_table(stamped, sink, use_dictionary=["scenario", *KEYS, "status"], write_page_checksum=True)
+        name = f"scenario{chunk.scenario:05}-{chunk.replicates.start:010}-{chunk.replicates.stop:010}.parquet"
+        self._write(name, sink.getvalue().to_pybytes())
 
     def _write(self, name: str, content: bytes) -> None:
         try:
@@ -125,8 +108,7 @@ class Folder:
             raise
 
 
-def _read(file: Path, description: Manifest) -> Chunk:
-    import pyarrow as pa
+def _read(file: Path, manifest: Manifest) -> Chunk:
     import pyarrow.parquet as pq
 
     content = pa.BufferReader(file.read_bytes())
@@ -135,7 +117,7 @@ def _read(file: Path, description: Manifest) -> Chunk:
         stamp = json.loads(table.schema.metadata[_KEY])
     except (ValueError, OSError, TypeError, KeyError) as error:
         raise ValueError(f"{file} is damaged ({error}). Delete it, and run the study again.") from None
-    own = (FORMAT, description.identity), (1, description.format_1_identity)
+    own = (FORMAT, manifest.identity), (1, manifest.format_1_identity)
     if stamp.get("identity") is None or (stamp.get("format"), stamp["identity"]) not in own:
         raise ValueError(f"{file} belongs to another study.")
     return Chunk.from_frame(table.to_pandas(), stamp["refusals"], stamp.get("digest"))

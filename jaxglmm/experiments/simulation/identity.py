@@ -7,7 +7,6 @@ from dataclasses import fields, is_dataclass
 from functools import partial
 from numbers import Number
 from types import CodeType, FunctionType
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,16 +18,18 @@ from .samples import Sample
 _PACKAGE = __name__.partition(".")[0] + "."
 
 
-def fingerprint(thing: Any) -> str:
+def fingerprint(thing: object) -> str:
+    """Stored studies hold these, so what it gives for a study that could be stored must never change."""
     return hashlib.sha256(repr(_described(thing)).encode()).hexdigest()
 
 
 def digest_of(samples: Sequence[Sample]) -> str:
+    """A fingerprint of some replicates' data."""
     return fingerprint([[sample.shared, sample.varying] for sample in samples])
 
 
-def _described(thing: Any) -> Any:
-    """Free of addresses, and of the last digits, which differ between machines."""
+def _described(thing: object) -> object:
+    """Nested lists, free of addresses, and of the last digits, which differ between machines."""
     if isinstance(thing, str | int | None):
         return thing
     if isinstance(thing, pd.DataFrame):
@@ -55,17 +56,16 @@ def _described(thing: Any) -> Any:
     return type(thing).__name__
 
 
-def _numbers(function: FunctionType) -> Any:
-    """Those that it holds or reads. A small change in one may not show in the first replicates' data."""
+def _numbers(function: FunctionType) -> object:
+    """The numbers that it holds or reads. A small change in one may not show in the first replicates."""
     read = inspect.getclosurevars(function)
     values = [*(function.__defaults__ or ()), *read.nonlocals.values(), *read.globals.values()]
     outside = [repr(_described(value)) for value in values if isinstance(value, Number | np.ndarray)]
     return sorted(outside), sorted(_literals(function.__code__.co_consts))
 
 
-def _literals(constants: tuple[Any, ...]) -> set[float]:
+def _literals(constants: tuple[object, ...]) -> set[float]:
     """Only floats: which whole numbers count as constants depends on Python's version."""
-    nested = (
-        c.co_consts if isinstance(c, CodeType) else c for c in constants if isinstance(c, CodeType | tuple)
-    )
+    nested = [c for c in constants if isinstance(c, tuple)]
+    nested += [c.co_consts for c in constants if isinstance(c, CodeType)]
     return {abs(c) for c in constants if isinstance(c, float)}.union(*map(_literals, nested))

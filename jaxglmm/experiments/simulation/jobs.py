@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from ...design.shared import UNSHARED
-from ...inference.estimates import Estimates
 from ...model import messages
 from ...model.inputs import check_likelihood
 from ...results.fit import Fit, estimates_of
@@ -19,10 +18,10 @@ from .identity import digest_of, fingerprint
 from .pilots import from_pilot
 from .records import Chunk, Records
 from .samples import Sample, tables_of
-from .scales import StatedTruths, Truths, stated_truth, truths_of
-from .scenarios import Scenario, located
-from .settings import named_models, settings_of
-from .sources import FixedTable, OnHost, TableSource, WithColumns, source_of
+from .scales import Truths, truths_of
+from .scenarios import Given, Scenario, located
+from .settings import settings_of, with_named_likelihood
+from .sources import FixedTable, OnHost, TableSource, source_of
 from .survey import FIRST, LevelSurvey
 from .truth import TrueModel
 
@@ -30,20 +29,23 @@ from .truth import TrueModel
 class StudyArguments(NamedTuple):
     """The arguments of `simulation_study` that say what to compute."""
 
-    generator: Any
-    models: Any
-    design: Any
-    model: dict[str, Any]  # family, link, weights and offset
-    parameters: dict[str, Any]
-    truth: Any
+    generator: Given
+    models: dict[str, Given]  # by name
+    design: Given
+    true_settings: dict[str, Given]  # family, link, weights and offset
+    parameters: dict[str, Given]  # the true ones that were given
+    truth: Given
     tests: tuple[str, ...]
     level: float
     terms: tuple[str, ...] | None
     seed: int
+    has_output: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
+    """Draws and analyses any of one scenario's replicates."""
+
     number: int
     place: str  # the scenario, as an error names it
     source: TableSource
@@ -52,132 +54,124 @@ class Job:
     rows: int
     chunk_size: int
     identity: str
-    keeps_digests: bool = False
+    keeps_digests: bool  # the identity covers a fixed design, but a function can change unseen
 
     @classmethod
-    def of(cls, request: StudyArguments, number: int, scenario: Scenario) -> "Job":
+    def of(cls, arguments: StudyArguments, number: int, scenario: Scenario) -> "Job":
+        """Check the scenario's generator and models on its first replicates."""
         place = f"In the scenario {scenario}" if scenario.values else ""
-        seed = scenario.seed(request.seed)
+        seed = scenario.seed(arguments.seed)
         with located(place), messages.quietly():
-            source, defaults = _source(request, scenario, seed)
-            analyses, by_model = _analyses(request, source, defaults, scenario, seed)
-            source = _without_unused_columns(source, [analysis.recipe for analysis in analyses.values()])
-            first = source.draw(range(FIRST))
-            templates = {name: analysis.template(first) for name, analysis in analyses.items()}
-            link = check_likelihood(defaults["family"], scenario.named(defaults["link"])).link
-            stated = StatedTruths(stated_truth(request.truth, scenario), by_model, link.name)
+            source, defaults = _source(arguments, scenario, seed)
             true = source if isinstance(source, TrueModel) else None
-            truths = truths_of(analyses, templates, true, stated)
+            rows = true.design if true else source
+            analyses, stated = _analyses(arguments, true, LevelSurvey(rows), defaults, scenario, seed)
+            if true and isinstance(rows, FixedTable):  # which the study keeps, and sends to every worker
+                recipes = [true.recipe, *(analysis.recipe for analysis in analyses.values())]
+                source = replace(true, design=FixedTable(used_columns(rows.table, recipes)))
+            first = source.draw(range(FIRST))
+            likelihood = check_likelihood(defaults["family"], defaults["link"])
+            for_all = scenario.truth(arguments.truth)
+            truths = truths_of(analyses, first, true, for_all, stated, likelihood.link.name)
             if unread := set(scenario.values) - scenario.read:
                 raise ValueError(
                     f"Nothing reads the setting {min(unread)!r}. Name it as an argument of the design or "
                     'generator, or as a value, as in coef={"x": "effect"}.'
                 )
-        generating = source.values if isinstance(source, TrueModel) else {}
-        functions = [part for part in (request.generator, request.design) if callable(part)]
+        users_code = [part for part in (arguments.generator, arguments.design) if callable(part)]
+        if true and not likelihood.family.known_by_class:
+            users_code.append(likelihood.family)
+        values = true.values if true else {}
         tables = tables_of(first)
-        identity = fingerprint([scenario.labels, seed, analyses, generating, truths, functions, tables])
-        size = _chunk_size(source, first, analyses)
-        return cls(number, place, source, analyses, truths, len(tables[0]), size, identity)
+        identity = fingerprint([scenario.labels, seed, analyses, values, truths, users_code, tables])
+        size = _chunk_size(rows, first, analyses)
+        keeps_digests = arguments.has_output and not isinstance(rows, FixedTable)
+        return cls(number, place, source, analyses, truths, len(tables[0]), size, identity, keeps_digests)
 
     def padded_to(self, rows: int) -> "Job":
-        return replace(
-            self, analyses={name: replace(a, least_rows=rows) for name, a in self.analyses.items()}
-        )
-
-    def for_a_folder(self) -> "Job":
-        """The identity covers a formula with a fixed design, but a function can change unseen."""
-        return replace(self, keeps_digests=not isinstance(_rows_of(self.source), FixedTable))
+        analyses = {name: replace(analysis, least_rows=rows) for name, analysis in self.analyses.items()}
+        return replace(self, analyses=analyses)
 
     def run(self, replicates: range) -> Chunk:
-        blocks: dict[tuple[str, str], Records] = {}
+        records: dict[tuple[str, str], Records] = {}
         refusals = {}
         with located(self.place), messages.quietly():  # the study counts the fits' troubles itself
             samples = self.source.draw(replicates)
             for name, analysis in self.analyses.items():
-                found, refusal = analysis.apply(samples, list(self.truths.values[name]))
-                blocks |= {(name, test): block for test, block in found.items()}
+                by_test, refusal = analysis.apply(samples, list(self.truths.values[name]))
+                records |= {(name, test): own for test, own in by_test.items()}
                 if refusal:
                     refusals[name] = refusal
         digest = digest_of(samples) if self.keeps_digests else ""
-        return Chunk(self.number, replicates, blocks, refusals, digest)
+        return Chunk(self.number, replicates, records, refusals, digest)
 
-    def digest(self, replicates: range) -> str:
+    def draw(self, replicates: range) -> list[Sample]:
         with located(self.place), messages.quietly():
-            return digest_of(self.source.draw(replicates))
+            return self.source.draw(replicates)
 
     def data(self, replicate: int) -> pd.DataFrame:
         count = 1 if isinstance(self.source, OnHost) else 2  # a pair runs the compiled code that a chunk did
-        with located(self.place):
-            return self.source.draw(range(replicate, replicate + count))[0].first.copy()
+        return self.draw(range(replicate, replicate + count))[0].first.copy()
 
 
-def _rows_of(source: TableSource) -> TableSource:
-    """A true model's design, or else the generator itself."""
-    rows = source.design if isinstance(source, TrueModel) else source
-    return rows.source if isinstance(rows, WithColumns) else rows
-
-
-def _source(request: StudyArguments, scenario: Scenario, seed: int) -> tuple[TableSource, dict[str, Any]]:
+def _source(arguments: StudyArguments, scenario: Scenario, seed: int) -> tuple[TableSource, dict[str, Given]]:
     """Where the data come from, and the settings of the model to fit by default."""
-    generator, design, model = request.generator, request.design, dict(request.model)
+    generator = arguments.generator
+    settings = with_named_likelihood(arguments.true_settings, scenario)
+    if not isinstance(generator, Fit):
+        settings["family"] = settings["family"] or "binomial"
     if not isinstance(generator, str | Fit):
-        if design is not None or request.parameters:
+        if arguments.design is not None or arguments.parameters:
             raise ValueError("design and the true parameters go with a formula or a fit. Use truth= instead.")
         source = source_of(generator, scenario, seed, "The generator") if callable(generator) else None
         if source is None or isinstance(source, FixedTable):
             raise ValueError(
                 "The generator is a formula, a fit, or a function of `key` (JAX) or `rng` (NumPy)."
             )
-        return source, model | {"family": model["family"] or "binomial"}
+        return source, settings
     design_seed = seed ^ 1  # a stream apart from the responses'
-    true: Estimates | Recipe
+    parameters = {name: scenario.value(given, name) for name, given in arguments.parameters.items()}
     if isinstance(generator, Fit):
-        true = estimates_of(generator, "A study")
-        model, design, constants = from_pilot(true, design, model)
-        rows = WithColumns.of(source_of(design, scenario, design_seed, "The design"), constants)
-    else:
-        if design is None:
-            raise ValueError("A formula needs a design: a table, or a function that makes one.")
-        model |= {"formula": generator, "family": model["family"] or "binomial"}
-        true = Recipe.of(**model | {"link": scenario.named(model["link"])}, options={})
+        pilot = estimates_of(generator, "A study")
+        settings, design, constants = from_pilot(pilot, arguments.design, settings)
         rows = source_of(design, scenario, design_seed, "The design")
-        true = replace(true, coding=LevelSurvey(rows).completed(UNSHARED, generator))
-    parameters = {name: scenario.value(given, name) for name, given in request.parameters.items()}
-    return TrueModel.of(true, rows, model["weights"], parameters, seed), model
+        return TrueModel.of_fit(pilot, parameters, rows, settings["weights"], seed, constants), settings
+    if arguments.design is None:
+        raise ValueError("A formula needs a design: a table, or a function that makes one.")
+    settings["formula"] = generator
+    recipe = Recipe.of(**settings, options={})
+    rows = source_of(arguments.design, scenario, design_seed, "The design")
+    return TrueModel.of_recipe(LevelSurvey(rows).coded(recipe, UNSHARED), parameters, rows, seed), settings
 
 
 def _analyses(
-    request: StudyArguments, source: TableSource, defaults: Mapping[str, Any], scenario: Scenario, seed: int
-) -> tuple[dict[str, Analysis], dict[str, dict[str, Any]]]:
+    arguments: StudyArguments,
+    true: TrueModel | None,
+    survey: LevelSurvey,
+    defaults: Mapping[str, Given],
+    scenario: Scenario,
+    seed: int,
+) -> tuple[dict[str, Analysis], dict[str, dict[str, float]]]:
     """Each model, coded as the data were generated, and the true values that it states for itself."""
-    coding = coding_of(source.spec) if isinstance(source, TrueModel) else UNSHARED
-    absent = source.aliased if isinstance(source, TrueModel) else ()
-    survey = LevelSurvey(_rows_of(source))
-    analyses, stated = {}, {}
-    for name, given in named_models(request.models).items():
+    coding = coding_of(true.spec) if true else UNSHARED
+    absent = true.aliased if true else ()
+    analyses = {}
+    stated = {}
+    for name, given in arguments.models.items():
         settings = settings_of(given, defaults, scenario)
-        stated[name] = stated_truth(settings.pop("truth", None), scenario)
-        analysis = Analysis.of(settings, request.tests, request.level, request.terms, seed, absent)
-        recipe = replace(analysis.recipe, coding=survey.completed(coding, analysis.recipe.formula))
-        analyses[name] = replace(analysis, recipe=recipe)
+        stated[name] = scenario.truth(settings.pop("truth", None))
+        analysis = Analysis.of(settings, arguments.tests, arguments.level, arguments.terms, seed, absent)
+        analyses[name] = replace(analysis, recipe=survey.coded(analysis.recipe, coding))
     return analyses, stated
 
 
-def _without_unused_columns(source: TableSource, recipes: list[Recipe]) -> TableSource:
-    """A study keeps its fixed design, and sends it to every worker."""
-    if not (isinstance(source, TrueModel) and isinstance(source.design, FixedTable)):
-        return source
-    return replace(source, design=FixedTable(used_columns(source.design.table, [source.recipe, *recipes])))
-
-
-def _chunk_size(source: TableSource, first: Sequence[Sample], analyses: Mapping[str, Analysis]) -> int:
-    """As many replicates as fit in a bounded memory, and few where each is slow."""
-    rows = _rows_of(source)
+def _chunk_size(rows: TableSource, first: Sequence[Sample], analyses: Mapping[str, Analysis]) -> int:
+    """As many replicates as fit in a bounded memory, and few where each is slow. It is a power of two."""
     if isinstance(rows, OnHost) or len(first) > 1 or any(a.method != "fit" for a in analyses.values()):
         most = 256
     else:
         most = 4096 if on_cpu() else 16384 * len(devices())
     columns = len(first[0].varying) if isinstance(rows, FixedTable) else 2 * first[0].first.shape[1]
-    room = (4 << 20 if on_cpu() else 64 << 20) // max(len(first[0].shared) * columns, 1)
+    entries = 4 << 20 if on_cpu() else 64 << 20
+    room = entries // max(len(first[0].shared) * columns, 1)
     return min(most, 1 << max(room.bit_length() - 1, 1))

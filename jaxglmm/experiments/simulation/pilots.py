@@ -1,25 +1,24 @@
 """A fit as the true model of a study."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...inference.estimates import Estimates
 from ...model.options import OPTIONS
 from .samples import parsed, written_out
+from .scenarios import Given
 
 _WEIGHTS = "(weights)"  # the column for weights that the fit took as an array
 
 
-class Pilot(NamedTuple):
-    settings: dict[str, Any]  # its formula, family, link, weights, offset and options
-    design: Any
-    constants: dict[str, float]  # columns to add to the design
+def from_pilot(
+    fit: Estimates, design: Given, given: Mapping[str, Given]
+) -> tuple[dict[str, Given], Given, dict[str, float]]:
+    """The fit's settings and options, the design, and any constant column that the design needs.
 
-
-def from_pilot(fit: Estimates, design: Any, given: Mapping[str, Any]) -> Pilot:
-    """Without a `design` it is the fit's own rows. `given` has the study's family, link, weights, offset."""
+    Without a `design` it is the fit's own rows. `given` has the study's family, link, weights and offset.
+    """
     spec = fit.spec
     if fit.batched or spec is None or spec.needs_offset or _was_given_another_offset(fit):
         raise ValueError("A study takes one fit made by formula, with any offset in a column of its table.")
@@ -50,25 +49,22 @@ def from_pilot(fit: Estimates, design: Any, given: Mapping[str, Any]) -> Pilot:
             )
         column = _WEIGHTS
         constants[column] = float(values.max())
-    settings = {
-        "formula": written_out(spec),
-        "family": fit.likelihood.family,
-        "link": fit.likelihood.link,
-        "weights": column,
-        "offset": spec.offset_column,
-    }
-    return Pilot(settings | {name: getattr(fit.options, name) for name in OPTIONS}, design, constants)
+    settings = {name: getattr(fit.options, name) for name in OPTIONS}
+    if not fit.likelihood.family.exponential:  # it had no choice, so there is none to pass on
+        del settings["information"]
+    settings |= {"formula": written_out(spec), "family": fit.likelihood.family, "link": fit.likelihood.link}
+    return settings | {"weights": column, "offset": spec.offset_column}, design, constants
 
 
 def _weights(fit: Estimates, are_trials: bool) -> np.ndarray:
-    """As a column of the table would hold them."""
+    """The fit's weights, as a column of its table would hold them."""
     inputs = fit.training.inputs
     weights = inputs.weights[0].astype(float)
     return weights * inputs.trials[0] if are_trials and inputs.trials is not None else weights
 
 
 def _was_given_another_offset(fit: Estimates) -> bool:
-    """By `refit`, which leaves the table as it was."""
+    """Whether `refit` changed the offset, which leaves the table as it was."""
     if fit.model.frame is None or fit.training.inputs.offset is None:
         return False
     return not np.array_equal(fit.training.inputs.offset[0], fit.model.frame.offset)

@@ -2,22 +2,31 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from ...io.report import Report, Tabled
+from ...io.report import Report, Section, Tabled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_POWER = {"rejection": "power", "rejection_mcse": "power_mcse"}
 _NULL = {"rejection": "type_1_error", "rejection_mcse": "type_1_error_mcse"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Power(Tabled):
-    """`table` has a row for each scenario, model and test. `effects` are the settings that set the truth."""
+    """A term's power in each scenario, beside its rejection rate under no effect.
+
+    Attributes:
+        table: A row for each scenario, model and test.
+        term: The coefficient that was tested.
+        settings: The names of the scenarios' settings.
+        effects: Those of them that set the term's true value.
+        level: The confidence level. Tests reject at 1 - `level`.
+    """
 
     table: pd.DataFrame
     term: str
@@ -28,31 +37,24 @@ class Power(Tabled):
     @classmethod
     def of(cls, rows: pd.DataFrame, settings: list[str], candidates: list[str], level: float) -> "Power":
         """From a study's rows for one term. Its effects are those `candidates` that decide its truth."""
-        term, tested = rows["term"].iloc[0], rows.groupby("model")["rejection"].transform("count") > 0
-        if not tested.any():
+        term = rows["term"].iloc[0]
+        rows = rows[rows.groupby("model")["rejection"].transform("count") > 0]
+        if rows.empty:
             raise ValueError(f"No model tests {term}: power is for the coefficients of a fit.")
-        rows = rows[tested]
-        null = rows["truth"] == 0
-        effects = [
-            name
-            for name in candidates
-            if rows["truth"].nunique() > 1 and (rows.groupby(name)["truth"].nunique() == 1).all()
-        ]
+        effects = []
+        if rows["truth"].nunique() > 1:
+            effects = [name for name in candidates if (rows.groupby(name)["truth"].nunique() == 1).all()]
         keys = [*(name for name in settings if name not in effects), "model", "test"]
-        rates = rows.loc[null, [*keys, *_NULL]].drop_duplicates(keys).rename(columns=_NULL)
-        table = rows.merge(rates, "left", keys).rename(
-            columns={"rejection": "power", "rejection_mcse": "power_mcse"}
-        )
-        columns = [*settings, "model", "test", "truth", "power", "power_mcse", *_NULL.values()]
+        rates = rows.loc[rows["truth"] == 0, [*keys, *_NULL]].drop_duplicates(keys).rename(columns=_NULL)
+        table = rows.merge(rates, "left", keys).rename(columns=_POWER)
+        columns = [*settings, "model", "test", "truth", *_POWER.values(), *_NULL.values()]
         counts = ["replicates", "used", "singular", "separation", "failed"]
         return cls(table[columns + counts], term, settings, effects, level)
 
     def _over(self, over: str | None) -> str:
         """By default, the first numeric setting that varies and is no effect, or else the effect."""
-        table = self.table
-        usable = [
-            name for name in self.settings if table[name].dtype.kind in "iuf" and table[name].nunique() > 1
-        ]
+        numeric = [name for name in self.settings if self.table[name].dtype.kind in "iuf"]
+        usable = [name for name in numeric if self.table[name].nunique() > 1]
         if over is None and usable:
             return min(usable, key=lambda name: name in self.effects)
         if over not in usable:
@@ -60,28 +62,45 @@ class Power(Tabled):
         return over
 
     def size_for(self, target: float = 0.8, over: str | None = None) -> pd.DataFrame:
-        """The value of a setting at which power reaches `target`, with 95% Monte Carlo limits.
+        """The value of a setting at which power reaches a target.
 
-        It is interpolated between the simulated values, and never extrapolated: `note` says when they all
-        lie on one side. The type I error is that of the next simulated value.
+        It is interpolated between the simulated values, and never extrapolated.
+
+        Args:
+            target: The power to reach.
+            over: A numeric setting. By default, the first that varies and is no effect, or else the effect.
+
+        Returns:
+            A row for each model, test and combination of the other settings, with the value, its 95% Monte
+            Carlo limits, and the type I error at the next simulated value. `note` says when all the
+            simulated values lie on one side.
         """
         if not (isinstance(target, float) and 0 < target < 1):
             raise ValueError(f"target must lie between 0 and 1, such as 0.8, not {target!r}.")
         over = self._over(over)
-        effect, found = over in self.effects, []
+        is_effect = over in self.effects
         keys = [*(name for name in self.settings if name != over), "model", "test"]
-        table = self.table if effect else self.table[self.table["truth"] != 0]
+        table = self.table if is_effect else self.table[self.table["truth"] != 0]
+        found = []
         for values, rows in table.groupby(keys, sort=False, dropna=False):
-            curves = [rows[sign * rows["truth"] >= 0] for sign in (1, -1) if (sign * rows["truth"] > 0).any()]
-            for curve in curves if effect else [rows]:
-                ordered = curve.sort_values("truth", key=abs) if effect else curve.sort_values(over)
-                found.append(
-                    dict(zip(keys, values, strict=True)) | _reaching(ordered, over, target, not effect)
-                )
+            curves = [rows.sort_values(over)]
+            if is_effect:  # one curve for positive effects, and one for negative ones
+                sides = [rows[rows["truth"] >= 0], rows[rows["truth"] <= 0]]
+                curves = [side.sort_values("truth", key=abs) for side in sides if side["truth"].any()]
+            found += [(*values, *_reaching(curve, over, target, is_effect)) for curve in curves]
         return pd.DataFrame(found, columns=[*keys, over, "lower", "upper", "type_1_error", "note"])
 
     def plot(self, over: str | None = None, target: float | None = 0.8, ax: "Axes | None" = None) -> "Axes":
-        """Power `over` a setting. Dotted curves are the rejection rates under the null."""
+        """Plot the power. Dotted curves are the rejection rates under the null.
+
+        Args:
+            over: The numeric setting for the horizontal axis, with the default of `size_for`.
+            target: The power at which to draw a line, if any.
+            ax: Matplotlib axes to draw on, in place of new ones.
+
+        Returns:
+            The axes.
+        """
         from ...plots import power_curves
 
         over = self._over(over)
@@ -90,22 +109,31 @@ class Power(Tabled):
         )
 
     def summary(self) -> Report:
-        table, alpha = self.table, 1 - self.level
-        lenient = table["type_1_error"] > alpha + 3 * np.sqrt(alpha * self.level / table["replicates"])
-        notes = [
-            "Some tests reject a true null too often, which flatters their power." * bool(lenient.any()),
-            "Add a scenario with no effect to see the type I error."
-            * bool(table["type_1_error"].isna().any()),
-        ]
-        return Report(f"Power for {self.term} at the {100 * alpha:.3g}% level", [("", table), *notes])
+        """The table, with a warning if some test rejects a true null too often.
+
+        Returns:
+            Text that also shows as HTML in a notebook.
+        """
+        alpha = 1 - self.level
+        under_null = self.table["type_1_error"]
+        sections: list[Section] = [("", self.table)]
+        if (under_null > alpha + 3 * np.sqrt(alpha * self.level / self.table["replicates"])).any():
+            sections.append("Some tests reject a true null too often, which flatters their power.")
+        if under_null.isna().any():
+            sections.append("Add a scenario with no effect to see the type I error.")
+        return Report(f"Power for {self.term} at the {100 * alpha:.3g}% level", sections)
 
 
-def _reaching(curve: pd.DataFrame, over: str, target: float, size: bool) -> dict[str, Any]:
-    """A z test's power is close to linear on the probit scale, in the effect or in the root of a size."""
+def _reaching(curve: pd.DataFrame, over: str, target: float, is_effect: bool) -> tuple[object, ...]:
+    """The value at which a curve reaches the target, its limits, the type I error and a note.
+
+    A z test's power is close to linear on the probit scale, in the effect or in the root of a size.
+    """
     from scipy.special import ndtri
 
-    values, power, error = (curve[name].to_numpy(float) for name in (over, "power", "power_mcse"))
-    exponent, edge = 2 if size and values[0] >= 0 else 1, 0.5 / curve["replicates"].to_numpy()
+    values, power, error = curve[[over, "power", "power_mcse"]].to_numpy(float).T
+    exponent = 1 if is_effect or values[0] < 0 else 2
+    edge = 0.5 / curve["replicates"].to_numpy()
 
     def crossing(rates: np.ndarray) -> tuple[float, int]:
         """Where the rates rise past the target for good, and the next point."""
@@ -120,10 +148,6 @@ def _reaching(curve: pd.DataFrame, over: str, target: float, size: bool) -> dict
 
     value, after = crossing(power)
     notes = {0: f"already reached at {values[0]:g}", len(values): f"not reached by {values[-1]:g}"}
-    return {
-        over: value,
-        "lower": crossing(power + 1.96 * error)[0],
-        "upper": crossing(power - 1.96 * error)[0],
-        "type_1_error": curve["type_1_error"].iloc[min(after, len(values) - 1)],
-        "note": notes.get(after, ""),
-    }
+    lower, _ = crossing(power + 1.96 * error)
+    upper, _ = crossing(power - 1.96 * error)
+    return value, lower, upper, curve["type_1_error"].iloc[min(after, len(values) - 1)], notes.get(after, "")

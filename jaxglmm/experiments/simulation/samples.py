@@ -11,6 +11,7 @@ import pandas as pd
 from ...design import Frame, SharedCoding, Spec
 from ...design.factors import TRUTH_LEVELS
 from ...design.formula import Formula, read_formula
+from ...design.table import TableLike
 from ...model.inputs import factors_of
 
 
@@ -23,7 +24,7 @@ class Sample:
     replicates: range
 
     @classmethod
-    def of(cls, shared: Any, columns: Mapping[str, np.ndarray], replicates: range) -> "Sample":
+    def of(cls, shared: pd.DataFrame, columns: Mapping[str, np.ndarray], replicates: range) -> "Sample":
         """Columns that turn out to be the same in all replicates are shared."""
         same = {name: a[0] for name, a in columns.items() if (a[-1] == a[0]).all() and (a == a[0]).all()}
         varying = {name: array for name, array in columns.items() if name not in same}
@@ -52,9 +53,10 @@ class Sample:
         return pd.concat([self.shared, own], axis=1)
 
     def varies(self, names: Iterable[str | None]) -> bool:
+        """Whether any of these columns differs between the replicates."""
         return len(self) > 1 and any(name in self.varying for name in names)
 
-    def long(self) -> dict[str, Any]:
+    def long(self) -> TableLike:
         """All the replicates' rows as one table."""
         rows = np.tile(np.arange(len(self.shared)), len(self))
         repeated = {name: column.array.take(rows) for name, column in self.shared.items()}
@@ -63,7 +65,8 @@ class Sample:
 
 def from_tables(tables: Sequence[pd.DataFrame], replicates: range) -> list[Sample]:
     """One sample if the tables differ in numbers only, and else one for each."""
-    first, numeric = tables[0], {}
+    first = tables[0]
+    numeric = {}
     if all(table.shape == first.shape and table.columns.equals(first.columns) for table in tables):
         for name, column in first.items():
             if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
@@ -87,7 +90,8 @@ def written_out(spec: Spec) -> str:
 
 def learns(spec: Spec, shared: SharedCoding, sample: Sample) -> bool:
     """Whether knots, scalings or levels that are not `shared` would differ between the replicates."""
-    formula, own = parsed(spec), set(spec.learned) - set(shared.learned)
+    formula = parsed(spec)
+    own = set(spec.learned) - set(shared.learned)
     for node in (formula.response, *formula.offsets, *formula.variables.values()):
         coding = spec.codings.get(node.text, 1)
         settled = isinstance(coding, int) or coding in (TRUTH_LEVELS, shared.levels.get(node.text))
@@ -100,10 +104,11 @@ def tables_of(samples: Sequence[Sample]) -> list[pd.DataFrame]:
     return [single.first for sample in samples for single in sample.singles()]
 
 
-def arrays_of(frame: Frame, sample: Sample, apply: Callable[[Any], Frame]) -> dict[str, Any]:
+def arrays_of(frame: Frame, sample: Sample, apply: Callable[[TableLike], Frame]) -> dict[str, Any]:
     """The arrays of the first replicate's `frame` that vary, with a batch axis. The groups must not vary."""
-    spec, formula, n = frame.spec, parsed(frame.spec), len(sample.shared)
-    sources: dict[str, Sequence[Any]] = {
+    spec = frame.spec
+    formula = parsed(spec)
+    sources: dict[str, Sequence[str | None]] = {
         "X": formula.fixed.names,
         "y": formula.response_names,
         "trials": formula.response_names,
@@ -111,7 +116,9 @@ def arrays_of(frame: Frame, sample: Sample, apply: Callable[[Any], Frame]) -> di
         "offset": [spec.offset_column, *(name for node in formula.offsets for name in node.names())],
         "random": formula.effect_names,
     }
-    moving = [name for name, read in sources.items() if sample.varies(read) and _has(getattr(frame, name))]
+    moving = [
+        name for name, read in sources.items() if sample.varies(read) and getattr(frame, name) is not None
+    ]
     if not moving:
         return {}
     if moving == ["y"] and formula.response.kind == "name":
@@ -121,7 +128,7 @@ def arrays_of(frame: Frame, sample: Sample, apply: Callable[[Any], Frame]) -> di
         raise ValueError("Some rows have missing values.")
 
     def by_replicate(array: np.ndarray) -> np.ndarray:
-        return array.reshape(len(sample), n, *array.shape[1:])
+        return array.reshape(len(sample), len(sample.shared), *array.shape[1:])
 
     arrays: dict[str, Any] = {name: by_replicate(getattr(whole, name)) for name in moving if name != "random"}
     if "random" in moving:
@@ -130,7 +137,3 @@ def arrays_of(frame: Frame, sample: Sample, apply: Callable[[Any], Frame]) -> di
     if "trials" in arrays and (arrays["trials"] == frame.trials).all():
         del arrays["trials"]
     return arrays
-
-
-def _has(part: Any) -> bool:
-    return part is not None and len(part) > 0

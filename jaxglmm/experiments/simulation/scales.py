@@ -1,28 +1,19 @@
 """Each model's true values, and which of its parameters really estimate those."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ... import covariance
 from ...design import Spec
 from ...design.matrix import INTERCEPT
 from ...inference import nesting, targets
-from ...model.description import Description
+from ...model.description import Description, Group
 from .analysis import Analysis
-from .samples import parsed
-from .scenarios import Scenario
-from .truth import TrueModel
-
-
-class StatedTruths(NamedTuple):
-    """The true values that a user gave, by term."""
-
-    for_all: dict[str, Any]
-    by_model: dict[str, dict[str, Any]]
-    link: str  # the study's own
+from .samples import Sample, parsed
+from .truth import TrueModel, outcome_of
 
 
 class Truths(NamedTuple):
@@ -30,67 +21,54 @@ class Truths(NamedTuple):
     off_scale: dict[str, list[str]]  # by model: the terms that measure something other than their value
 
 
-def stated_truth(given: Any, scenario: Scenario) -> dict[str, Any]:
-    stated = scenario.value(given, "truth")
-    if stated is not None and not isinstance(stated, Mapping | pd.Series):
-        raise ValueError("truth must map terms to their true values.")
-    return {} if stated is None else dict(stated)
-
-
 def truths_of(
     analyses: Mapping[str, Analysis],
-    templates: Mapping[str, Description],
+    first: Sequence[Sample],
     true: TrueModel | None,
-    stated: StatedTruths,
+    for_all: dict[str, float],
+    by_model: dict[str, dict[str, float]],
+    link: str,
 ) -> Truths:
-    """`templates` are the models, and `true` is None where a function generates the data."""
-    _check_terms(analyses, templates, stated)
-    several_links = len({template.likelihood.link.name for template in templates.values()}) > 1
+    """Each model's true values, from the `true` model and from those stated `for_all` or `by_model`.
+
+    `first` are some replicates. Where a function generates them, `true` is None, and what is stated for all
+    holds under the study's own `link`.
+    """
+    models = {name: analysis.template(first) for name, analysis in analyses.items()}
+    several_links = len({model.likelihood.link.name for model in models.values()}) > 1
     truths = Truths({}, {})
-    for name, template in templates.items():
-        values = _implied(template, true) | stated.for_all | stated.by_model[name]
-        if true is not None:
-            other = _off_scale(template, true) - set(stated.for_all)
-        elif (
-            several_links
-            and template.likelihood.link.name != stated.link
-            and not template.likelihood.link.free
-        ):
-            other = set(stated.for_all)  # one truth cannot hold under several links
-        else:
-            other = set()
-        other -= set(stated.by_model[name])
-        kept = analyses[name].kept(template)
+    for name, model in models.items():
+        kept = analyses[name].kept(model)
+        if not kept:
+            raise ValueError(f"The model {name!r} has none of the terms: it has {targets.names(model)}.")
+        if unknown := set(by_model[name]) - set(targets.names(model)):
+            raise ValueError(
+                f"The model {name!r} has no term {min(unknown)!r}: it has {targets.names(model)}."
+            )
+        values = _implied(model, true) if true else {}
+        values |= for_all | by_model[name]
+        off = set()
+        if true:
+            off = _off_scale(model, true) - set(for_all)
+        elif several_links and model.likelihood.link.name != link and not model.likelihood.link.free:
+            off = set(for_all)  # one truth cannot hold under several links
+        off -= set(by_model[name])
         truths.values[name] = {term: float(values.get(term, np.nan)) for term in kept}
-        truths.off_scale[name] = [term for term in kept if term in other and term in values]
+        truths.off_scale[name] = [term for term in kept if term in off and term in values]
+    wanted = set(for_all).union(*(analysis.only or () for analysis in analyses.values()))
+    known = {term for model in models.values() for term in targets.names(model)}
+    if unknown := wanted - known:
+        raise ValueError(f"No model has the term {min(unknown)!r}. They have {sorted(known)}.")
     return truths
 
 
-def _check_terms(
-    analyses: Mapping[str, Analysis], templates: Mapping[str, Description], stated: StatedTruths
-) -> None:
-    wanted, known = set(stated.for_all), set[str]()
-    for name, template in templates.items():
-        own = targets.names(template)
-        if not analyses[name].kept(template):
-            raise ValueError(f"The model {name!r} has none of the terms: it has {own}.")
-        if unknown := set(stated.by_model[name]) - set(own):
-            raise ValueError(f"The model {name!r} has no term {min(unknown)!r}: it has {own}.")
-        wanted.update(analyses[name].only or ())
-        known.update(own)
-    if unknown := wanted - known:
-        raise ValueError(f"No model has the term {min(unknown)!r}. They have {sorted(known)}.")
-
-
-def _implied(model: Description, true: TrueModel | None) -> dict[str, float]:
-    """By name. In a model that has all the true coefficients, any further coefficient or SD is zero."""
-    if true is None:
-        return {}
+def _implied(model: Description, true: TrueModel) -> dict[str, float]:
+    """The true values by name. In a model with all the true terms, any further coefficient or SD is zero."""
     values = true.values
     if not set(true.model.columns) <= set(model.columns):
         return values
     sds = [name for name in targets.names(model) if name.startswith("sd(")]
-    if not {name for name in true.values if name.startswith("sd(")} <= set(sds):
+    if not {name for name in values if name.startswith("sd(")} <= set(sds):
         sds = []
     return dict.fromkeys([*model.columns, *sds], 0.0) | values
 
@@ -99,38 +77,39 @@ def _off_scale(model: Description, true: TrueModel) -> set[str]:
     """The parameters of `model` that measure something else, so that no bias or coverage follows."""
     assert model.spec is not None
     every = set(targets.names(model))
-    if _outcome(model.spec) != _outcome(true.spec) or not _can_have_link(model, true):
+    same_outcome = outcome_of(parsed(model.spec).response).text == outcome_of(parsed(true.spec).response).text
+    if not (same_outcome and _can_have_link(model, true)):
         return every
     off = _recoded(model.spec, true.spec)
-    if model.likelihood.link.name != true.model.likelihood.link.name:
-        off |= {p.name for p in model.likelihood.link.free}
-    if model.likelihood.family != true.model.likelihood.family:
-        off |= {extra.name for extra in model.likelihood.family.extras}
+    true_link = true.model.likelihood.link.name
+    if model.likelihood.link.name != true_link:
+        off |= {parameter.name for parameter in model.likelihood.link.free}
+    # A user's family is the true one if its density is, whatever its name, starts and sampler.
+    family = model.likelihood.family
+    true_family = true.model.likelihood.family
+    if family != true_family and family.log_density != true_family.log_density:
+        off |= {extra.name for extra in family.extras}
 
     # Without some random effects a model describes the average over them, and not a typical group.
     omitted = _omitted_effects(model, true)
     if omitted:
         off |= every - set(model.columns)
-    if omitted and true.model.likelihood.link.name != "identity":
+    if omitted and true_link != "identity":
         # Under the log link, averaging over an intercept only scales every mean.
-        shifts_only = (
-            true.model.likelihood.link.name == "log" and omitted == {INTERCEPT} and model.has_intercept
-        )
+        shifts_only = true_link == "log" and omitted == {INTERCEPT} and model.has_intercept
         off |= {INTERCEPT} if shifts_only else every
     return off
 
 
 def _can_have_link(model: Description, true: TrueModel) -> bool:
     """Whether the model's link is the true one, or becomes it at some value of its parameters."""
-    mine, theirs = model.likelihood.link, true.model.likelihood.link
-    if mine.shape is not None and theirs.shape is not None and not (mine.parameters or theirs.parameters):
-        return mine.name == theirs.name
+    link = model.likelihood.link
+    true_link = true.model.likelihood.link
+    if all(each.shape is not None and not each.parameters for each in (link, true_link)):
+        return link.name == true_link.name
+    if link.inverse == true_link.inverse and not link.values and any(p.is_array for p in link.parameters):
+        return True  # which a search over so many numbers might not find
     return nesting.matching_link_values(true.model.likelihood, true.truth.extra, model.likelihood) is not None
-
-
-def _outcome(spec: Spec) -> str:
-    response = parsed(spec).response
-    return (response.args[0] if response.calls("cbind") else response).text
 
 
 def _recoded(model: Spec, true: Spec) -> set[str]:
@@ -147,13 +126,15 @@ def _recoded(model: Spec, true: Spec) -> set[str]:
 def _omitted_effects(model: Description, true: TrueModel) -> set[str]:
     """The true random effects that vary, and that the model has neither as random nor as fixed ones."""
     assert model.spec is not None
-    present = {
-        (frozenset(group.name.split(":")), effect) for group in model.groups for effect in group.effects
-    }
-    present |= {(frozenset([name]), INTERCEPT) for name, levels in model.spec.predictors if levels}
-    return {
-        effect
-        for group, sds in zip(true.model.groups, map(covariance.sds, true.truth.roots), strict=True)
-        for effect, sd in zip(group.effects, sds[0], strict=True)
-        if sd > 0 and (frozenset(group.name.split(":")), effect) not in present
-    }
+    present = {(frozenset([name]), INTERCEPT) for name, levels in model.spec.predictors if levels}
+    present |= {_effect(group, effect) for group in model.groups for effect in group.effects}
+    omitted = set()
+    for group, root in zip(true.model.groups, true.truth.roots, strict=True):
+        varying = compress(group.effects, covariance.sds(root)[0] > 0)
+        omitted |= {effect for effect in varying if _effect(group, effect) not in present}
+    return omitted
+
+
+def _effect(group: Group, effect: str) -> tuple[frozenset[str], str]:
+    """A key that is the same for (1 | a:b) and (1 | b:a)."""
+    return frozenset(group.name.split(":")), effect

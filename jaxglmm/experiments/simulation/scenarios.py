@@ -8,24 +8,29 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from .labels import label
+from .labels import Label, label
 
 MAX_SCENARIOS = 100_000
 RANDOMNESS = ("key", "rng")
 
+# A user's argument, which may be any value, a setting's name or a function of settings. Its reader checks it.
+Given: TypeAlias = Any
+
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    values: dict[str, Any]
+    """One value for each setting."""
+
+    values: dict[str, Given]
     read: set[str] = field(default_factory=set)  # a setting that nothing reads is a mistake
 
     @cached_property
-    def labels(self) -> dict[str, Any]:
+    def labels(self) -> dict[str, Label]:
         """The values as numbers and text."""
         return {name: label(value) for name, value in self.values.items()}
 
@@ -35,34 +40,41 @@ class Scenario:
         digest = hashlib.sha256(repr((int(seed), sorted(alike.items()))).encode()).digest()
         return int.from_bytes(digest[:8], "big") >> 1
 
-    def named(self, given: Any) -> Any:
+    def named(self, given: Given) -> Given:
         """A setting's value if `given` is its name."""
         if isinstance(given, str) and given in self.values:
             self.read.add(given)
             return self.values[given]
         return given
 
-    def value(self, given: Any, what: str) -> Any:
+    def value(self, given: Given, what: str) -> Given:
         """From a constant, a setting's name, a function of some settings, or a dict or list of those."""
         if callable(given):
             return given(**self.arguments(given, what))
         if isinstance(given, Mapping):
             return {name: self.value(part, what) for name, part in given.items()}
-        if isinstance(given, list | tuple):
-            return [self.value(part, what) for part in given]
+        if type(given) in (list, tuple):  # which a link's pytree tells apart
+            return type(given)(self.value(part, what) for part in given)
         if isinstance(given, str) and given not in self.values:
             raise ValueError(f"{what} refers to {given!r}, but the scenarios have {list(self.values)}.")
         return self.named(given)
 
-    def arguments(self, function: Callable[..., Any], what: str, *supplied: str) -> dict[str, Any]:
+    def truth(self, given: Given) -> dict[str, float]:
+        """The true values that a user states, by term."""
+        stated = self.value(given, "truth")
+        if not isinstance(stated, Mapping | pd.Series | None):
+            raise ValueError("truth must map terms to their true values.")
+        return {} if stated is None else dict(stated)
+
+    def arguments(self, function: Callable[..., object], what: str, *supplied: str) -> dict[str, Given]:
         """The settings that a function asks for by name."""
-        parameters = inspect.signature(function).parameters.values()
-        for p in parameters:
+        parameters = inspect.signature(function).parameters
+        for p in parameters.values():
             needed = p.default is p.empty and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
             if needed and p.name not in (*self.values, *supplied):
                 raise ValueError(f"{what} takes {p.name!r}, but the scenarios have {list(self.values)}.")
-        everything, names = any(p.kind is p.VAR_KEYWORD for p in parameters), [p.name for p in parameters]
-        return {name: self.named(name) for name in self.values if everything or name in names}
+        everything = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        return {name: self.named(name) for name in self.values if everything or name in parameters}
 
     def __str__(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in self.labels.items())
@@ -81,7 +93,7 @@ def located(place: str) -> Iterator[None]:
         raise
 
 
-def grid(scenarios: Any) -> list[Scenario]:
+def grid(scenarios: Given) -> list[Scenario]:
     """Every combination of a dict's values, or the rows of a table or of a list of dicts."""
     if scenarios is None or isinstance(scenarios, Mapping):
         axes = {name: _axis(values) for name, values in (scenarios or {}).items()}
@@ -94,20 +106,19 @@ def grid(scenarios: Any) -> list[Scenario]:
         _check_count(len(rows))
     if any(set(row) != set(rows[0]) for row in rows) or not all(isinstance(name, str) for name in rows[0]):
         raise ValueError("Every scenario must have the same settings, named by text.")
-    found = [
-        Scenario({n: v.item() if isinstance(v, np.generic) else v for n, v in row.items()}) for row in rows
-    ]
-    seen: dict[int, Scenario] = {}
-    for scenario in found:
-        if seen.setdefault(scenario.seed(0), scenario) is not scenario:
+    by_seed: dict[int, Scenario] = {}
+    for row in rows:
+        scenario = Scenario({name: v.item() if isinstance(v, np.generic) else v for name, v in row.items()})
+        if by_seed.setdefault(scenario.seed(0), scenario) is not scenario:
             raise ValueError(
-                f"The scenario {scenario} appears twice. Functions and links need distinct names, and "
-                "other objects distinct attributes."
+                f"The scenario {scenario} appears twice. Functions, links and families need distinct names, "
+                "and other objects distinct attributes."
             )
-    return found
+    return list(by_seed.values())
 
 
-def _axis(values: Any) -> list[Any]:
+def _axis(values: Given) -> list[Given]:
+    """A setting's values, of which there may be just one."""
     return list(values) if hasattr(values, "__iter__") and not isinstance(values, str | Mapping) else [values]
 
 

@@ -1,6 +1,6 @@
 """The levels of the factors that differ between replicates, found before any replicate is fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from ...design import SharedCoding
 from ...design.levels import factors_in
 from ..many.coding import with_levels
+from ..many.problems import Recipe
 from .samples import Sample, tables_of
 from .sources import FixedTable, TableSource
 
@@ -32,14 +33,13 @@ class LevelSurvey:
         rows = max(len(self._first[0].shared), 1)
         return tables_of(self.source.draw(range(np.clip(_MOST_ROWS // rows, FIRST, _MOST))))
 
-    def completed(self, coding: SharedCoding, formula: str) -> SharedCoding:
-        """With the levels of the formula's further factors."""
-        if isinstance(self.source, FixedTable):
-            return coding
-        sample, *others = self._first
-        factors = [
-            node
-            for node in factors_in(formula, sample.first)
-            if node.text not in coding.levels and (others or sample.varies(node.names()))
-        ]
-        return with_levels(coding, formula, factors, self._tables, whole=True) if factors else coding
+    def coded(self, recipe: Recipe, coding: SharedCoding) -> Recipe:
+        """The recipe with this coding, and with the levels of any further factors that vary."""
+        if not isinstance(self.source, FixedTable):
+            sample, *others = self._first
+            unknown = [
+                node for node in factors_in(recipe.formula, sample.first) if node.text not in coding.levels
+            ]
+            if factors := [node for node in unknown if others or sample.varies(node.names())]:
+                coding = with_levels(coding, recipe.formula, factors, self._tables, whole=True)
+        return replace(recipe, coding=coding)

@@ -1,14 +1,16 @@
 """A true model, from a formula with its parameters or from a fit, and the responses drawn from it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...design import Frame, Spec
-from ...design.formula import Formula, read_formula
+from ...design.formula import read_formula
+from ...design.syntax import Node
+from ...design.table import TableLike
+from ...families import Likelihood
 from ...inference import targets
 from ...inference.estimates import Estimates
 from ...inference.simulation import truth_of
@@ -16,13 +18,13 @@ from ...model.description import Description
 from ...model.drawing import Truth, draw, sizes_to_draw
 from ...model.inputs import Inputs, factors_of
 from ...model.new_rows import rows_of
+from ...model.ownership import is_binary
 from ...model.problem import Problem
 from ...model.sizes import with_blank_successes
 from ..many.problems import Recipe
 from .samples import Sample, arrays_of, parsed, written_out
+from .scenarios import Given
 from .sources import TableSource
-
-_WEIGHTED = "Weighted counts cannot be simulated: give each observation a row of its own."
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,34 +36,36 @@ class TrueModel:
     design: TableSource
     weights: str | None
     seed: int
+    constants: dict[str, float]  # columns to add to the design
 
     @classmethod
-    def of(
+    def of_recipe(
+        cls, recipe: Recipe, given: Mapping[str, Given], design: TableSource, seed: int
+    ) -> "TrueModel":
+        """From a formula and the `given` parameters. Its coding is learnt from the first replicate."""
+        table = design.draw(range(2))[0].first
+        frame = recipe.frame(_with_blank_response(table, read_formula(recipe.formula).response))
+        model = Description.of_frame(Problem.of(_inputs(recipe.likelihood, frame), recipe.options), frame)
+        _require_parameters(model, given)
+        truth = Truth.blank(model).changed(model, **given)
+        return cls(_without_rows(model, truth), truth, design, recipe.weights, seed, {})
+
+    @classmethod
+    def of_fit(
         cls,
-        source: Estimates | Recipe,
+        fit: Estimates,
+        given: Mapping[str, Given],
         design: TableSource,
         weights: str | None,
-        given: Mapping[str, Any],
         seed: int,
+        constants: dict[str, float],
     ) -> "TrueModel":
-        if isinstance(source, Recipe):
-            table = design.draw(range(2))[0].first
-            frame = source.frame(_with_blank_response(table, read_formula(source.formula)))
-            problem = Problem.of(_inputs(source.likelihood, frame, {}), source.options)
-            model = Description.of_frame(problem, frame)
-            _require_parameters(model, given)
-            truth = Truth.blank(model).changed(model, **given)
-        else:
-            model = source.model
-            known = np.where(source.solution.undetermined, np.nan, source.raw.beta)
-            truth = truth_of(source)._replace(beta=known).changed(model, **given)
-            if truth.direction.any() or np.isnan(truth.beta).any() or source.raw.failed.any():
-                raise ValueError(
-                    f"A fit with the status {source.status!r} has no estimates to simulate from."
-                )
-        model.likelihood.family.require("sample", "Simulation")
-        _require_blocks(model, truth)
-        return cls(replace(model, problem=None, frame=None), truth, design, weights, seed)
+        """From a fit's estimates, or the `given` parameters in their place."""
+        known = np.where(fit.solution.undetermined, np.nan, fit.raw.beta)
+        truth = truth_of(fit)._replace(beta=known).changed(fit.model, **given)
+        if truth.direction.any() or np.isnan(truth.beta).any() or fit.raw.failed.any():
+            raise ValueError(f"A fit with the status {fit.status!r} has no estimates to simulate from.")
+        return cls(_without_rows(fit.model, truth), truth, design, weights, seed, constants)
 
     @property
     def spec(self) -> Spec:
@@ -70,9 +74,10 @@ class TrueModel:
 
     @property
     def recipe(self) -> Recipe:
-        spec = self.spec
-        formula = written_out(spec)
-        return Recipe(formula, self.model.likelihood, self.model.options, self.weights, spec.offset_column)
+        model = self.model
+        return Recipe(
+            written_out(self.spec), model.likelihood, model.options, self.weights, self.spec.offset_column
+        )
 
     @property
     def aliased(self) -> tuple[str, ...]:
@@ -81,52 +86,54 @@ class TrueModel:
 
     @property
     def values(self) -> dict[str, float]:
+        """Every parameter's true value, by name."""
         return targets.by_name(self.model, self.truth)
 
     def draw(self, replicates: range) -> list[Sample]:
-        grouping = parsed(self.spec).grouping_names
-        return [
-            self._respond(part)
-            for sample in self.design.draw(replicates)
-            for part in (sample.singles() if sample.varies(grouping) else [sample])
-        ]
+        found: list[Sample] = []
+        for sample in self.design.draw(replicates):
+            regrouped = sample.varies(parsed(self.spec).grouping_names)
+            found += map(self._with_response, sample.singles() if regrouped else [sample])
+        return found
 
-    def _frame(self, table: Any) -> Frame:
+    def _frame(self, table: TableLike) -> Frame:
         spec = replace(self.spec, response_labels=None, weights_column=self.weights)
         frame = spec.apply(table, groups="own", response=True)
         if frame.n_dropped:
             raise ValueError(f"The design has {frame.n_dropped} rows with missing values.")
         return frame
 
-    def _respond(self, sample: Sample) -> Sample:
-        formula, likelihood = parsed(self.spec), self.model.likelihood
-        if set(formula.response_names[:1] if self.is_plain else ()) & set(sample.varying):
-            raise ValueError(f"The design must not draw the response, {formula.response.text}.")
-        filled = replace(sample, shared=_with_blank_response(sample.shared, formula, sample.varying))
+    def _with_response(self, sample: Sample) -> Sample:
+        response = parsed(self.spec).response
+        if response.kind == "name" and response.value in sample.varying:
+            raise ValueError(f"The design must not draw the response, {response.text}.")
+        if self.constants:
+            sample = replace(sample, shared=sample.shared.assign(**self.constants))
+        filled = replace(sample, shared=_with_blank_response(sample.shared, response, sample.varying))
         frame = self._frame(filled.first)
-        inputs = _inputs(likelihood, frame, arrays_of(frame, filled, self._frame))
-        shares = inputs.trials is not None and self.is_plain
-        on_design = replace(self.model, problem=Problem(inputs, self.model.options))
-        if on_design.weights_count_rows:
-            raise ValueError(_WEIGHTED)
-        at = rows_of(on_design)
-        y = draw(
-            on_design, self.truth, at, sizes_to_draw(on_design, None, at), "new", self.seed, sample.replicates
-        )
-        columns = {formula.response_names[0]: y / np.maximum(inputs.trials, 1) if shares else y}
-        if not self.is_plain and (failures := formula.response.args[1]).kind == "name":
-            columns[str(failures.value)] = inputs.trials.astype(int) - y  # type: ignore[union-attr]
+        inputs = _inputs(self.model.likelihood, frame, **arrays_of(frame, filled, self._frame))
+        model = replace(self.model, problem=Problem(inputs, self.model.options))
+        if model.weights_count_rows:
+            raise ValueError("Weighted counts cannot be simulated: give each observation a row of its own.")
+        at = rows_of(model)
+        y = draw(model, self.truth, at, sizes_to_draw(model, None, at), "new", self.seed, sample.replicates)
+        outcome = str(outcome_of(response).value)
+        columns = {outcome: y}
+        if inputs.trials is not None and response.kind == "name":
+            columns[outcome] = y / np.maximum(inputs.trials, 1)
+        elif inputs.trials is not None and response.args[1].kind == "name":
+            columns[str(response.args[1].value)] = inputs.trials.astype(int) - y
         return sample.with_columns(columns)
 
-    @property
-    def is_plain(self) -> bool:
-        return parsed(self.spec).response.kind == "name"
+
+def outcome_of(response: Node) -> Node:
+    """The successes of a cbind(), and otherwise the response itself."""
+    return response.args[0] if response.calls("cbind") else response
 
 
-def _with_blank_response(table: pd.DataFrame, formula: Formula, varying: Any = ()) -> pd.DataFrame:
+def _with_blank_response(table: pd.DataFrame, response: Node, varying: Collection[str] = ()) -> pd.DataFrame:
     """Zeros for the outcome. Of cbind(), the design gives the trials: the sum of both parts."""
-    response = formula.response
-    outcome = response.args[0] if response.calls("cbind") else response
+    outcome = outcome_of(response)
     if outcome.kind != "name":
         raise ValueError(
             f"To simulate {outcome.text}, give it a column of its own and use that in the formula."
@@ -139,36 +146,36 @@ def _with_blank_response(table: pd.DataFrame, formula: Formula, varying: Any = (
     return table.assign(**{name: 0})
 
 
-def _inputs(likelihood: Any, frame: Frame, arrays: dict[str, Any]) -> Inputs:
-    """Binomial weights are trials, so that each individual behind a row gets a draw of its own."""
-    own = {name: getattr(frame, name) for name in ("weights", "trials", "offset")} | arrays
-    weights, trials, offset = (
-        None if own[name] is None else np.atleast_2d(own[name]) for name in ("weights", "trials", "offset")
-    )
-    ones, family = np.ones((1, len(frame.X))), likelihood.family
-    if trials is not None and not family.takes_trials:
-        raise ValueError(f"A cbind() response needs the binomial family, not {family.name}.")
-    if not family.has_scale and weights is not None and not np.isin(weights, (0, 1)).all():
-        if not family.takes_trials or trials is not None or (weights % 1).any():
-            raise ValueError(_WEIGHTED)
-        weights, trials = None, weights
-    X, factors = arrays.get("X", frame.X[None]), arrays.get("factors", factors_of(frame))
-    return Inputs(
-        likelihood, X, 0 * ones, ones if weights is None else weights, trials, offset, factors, 1, False
-    )
+def _inputs(likelihood: Likelihood, frame: Frame, **batches: Given) -> Inputs:
+    """A design's arrays, with `batches` of those that vary, and no checks of its blank response."""
+    ones = np.ones((1, len(frame.X)))
+    own = {"weights": frame.weights, "trials": frame.trials, "offset": frame.offset} | batches
+    arrays = {
+        name: np.atleast_2d(own[name]) for name in ("weights", "trials", "offset") if own[name] is not None
+    }
+    weights = arrays.get("weights", ones)
+    trials = arrays.get("trials")
+    if trials is not None and not likelihood.family.takes_trials:
+        raise ValueError(f"A cbind() response needs the binomial family, not {likelihood.family.name}.")
+    if likelihood.family.takes_trials and trials is None and not (is_binary(weights) or (weights % 1).any()):
+        trials = weights  # so that each individual behind a row gets a draw of its own
+        weights = ones
+    X = batches.get("X", frame.X[None])
+    factors = batches.get("factors", factors_of(frame))
+    return Inputs(likelihood, X, 0 * ones, weights, trials, arrays.get("offset"), factors, 1, False)
 
 
-def _require_parameters(model: Description, given: Mapping[str, Any]) -> None:
+def _require_parameters(model: Description, given: Mapping[str, Given]) -> None:
+    """Only coefficients have a default true value."""
     for group in model.groups:
-        values = (given.get(name) for name in ("re_sd", "re_cov"))
-        if not any(group.name in v if isinstance(v, Mapping) else v is not None for v in values):
+        spreads = [given[name] for name in ("re_sd", "re_cov") if given.get(name) is not None]
+        if not any(not isinstance(spread, Mapping) or group.name in spread for spread in spreads):
             raise ValueError(f"The true model needs re_sd or re_cov for {group.name}.")
     family = model.likelihood.family
     for extra in family.extras:
         is_dispersion = family.has_scale or extra.name == "dispersion"
-        if extra.name not in (given.get("family_params") or {}) and not (
-            is_dispersion and given.get("dispersion") is not None
-        ):
+        as_dispersion = is_dispersion and given.get("dispersion") is not None
+        if not as_dispersion and extra.name not in (given.get("family_params") or {}):
             wanted = "dispersion=" if is_dispersion else f"a value for {extra.name} in family_params"
             raise ValueError(f"A true model of the {family.name} family needs {wanted}.")
     link = model.likelihood.link
@@ -177,8 +184,11 @@ def _require_parameters(model: Description, given: Mapping[str, Any]) -> None:
             raise ValueError(f"The true link needs a value for {parameter.name} in link_params.")
 
 
-def _require_blocks(model: Description, truth: Truth) -> None:
+def _without_rows(model: Description, truth: Truth) -> Description:
+    """The model as a study keeps it, once it is clear that it can draw from this truth."""
+    model.likelihood.family.require("sample", "Simulation")
     blocks = model.covariances.block_of_effects if model.covariances else []
     for group, (root,), block in zip(model.groups, truth.roots, blocks, strict=True):
         if (np.abs(root @ root.T)[block != block[:, None]] > 1e-9 * np.abs(root).max() ** 2).any():
             raise ValueError(f"re_cov correlates effects of {group.name} that the formula keeps apart.")
+    return replace(model, problem=None, frame=None)
