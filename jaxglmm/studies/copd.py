@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from ..model.checks import Seed, as_seed
+
 # As published, on all 1,005 people. Sex and BMI had no effect.
 PUBLISHED_ODDS_RATIOS = {
     "age": 1.148,
@@ -13,7 +15,8 @@ PUBLISHED_ODDS_RATIOS = {
     "metropolis": 7.664,
     "daily_exercise": 0.04,
 }
-CASES, CONTROLS = 500, 505
+CASES = 500
+CONTROLS = 505
 
 # The paper gives no distributions. These are invented, with spreads that make about 93% classifiable.
 _SHARES = {
@@ -25,23 +28,29 @@ _SHARES = {
 }
 
 
-def simulated_cohort(seed: int = 0, cases: int = CASES, controls: int = CONTROLS) -> pd.DataFrame:
-    """Simulated people, not patients: cases and controls from a logistic model with the published odds."""
-    generator, n = np.random.default_rng(seed), 4 * (cases + controls) + 100
+def simulated_cohort(seed: Seed = 0, cases: int = CASES, controls: int = CONTROLS) -> pd.DataFrame:
+    """Simulated people, not patients: cases and controls from a logistic model with the published odds.
+
+    Args:
+        seed: A whole number or a JAX key.
+        cases: How many people have COPD.
+        controls: How many do not.
+
+    Returns:
+        A row for each person, with nine predictors and the outcome `copd`.
+    """
+    generator = np.random.default_rng(as_seed(seed))
+    n = 4 * (cases + controls) + 100
     # One hidden trait ties the risk factors together, as they are in real people.
     trait = generator.standard_normal(n)
 
     def score(loading: float) -> np.ndarray:
         return loading * trait + np.sqrt(1 - loading**2) * generator.standard_normal(n)
 
-    people = pd.DataFrame(
-        {
-            "age": np.clip(55 + 15 * score(0.8), 18, 95).round(),
-            "male": generator.integers(2, size=n),
-            "bmi": generator.normal(26.5, 4, n).round(1),
-            "smoke_exposure": np.maximum(40 + 45 * score(0.8), 0).round(),
-        }
-    )
+    people = pd.DataFrame({"age": np.clip(55 + 15 * score(0.8), 18, 95).round()})
+    people["male"] = generator.integers(2, size=n)
+    people["bmi"] = generator.normal(26.5, 4, n).round(1)
+    people["smoke_exposure"] = np.maximum(40 + 45 * score(0.8), 0).round()
     for name, share in _SHARES.items():
         values = score(0.8 * np.sign(np.log(PUBLISHED_ODDS_RATIOS[name])))
         people[name] = (values > np.quantile(values, 1 - share)).astype(int)

@@ -4,17 +4,19 @@ This follows "Logistic LASSO regression for the diagnosis of breast cancer using
 the BI-RADS lexicon for ultrasonography", whose data are private, and adds the elastic net.
 """
 
+from collections.abc import Callable
 from functools import partial
 from os import PathLike
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ..experiments.resplit.interface import resplit
 from ..experiments.resplit.result import OVERLAP, Resplits, readable
 from ..io.findings import Findings, titled
 from ..io.report import Section
+from ..model.checks import Seed, as_seed
 from ..model.messages import quietly
 from . import ultrasound
 
@@ -30,17 +32,25 @@ PUBLISHED = pd.DataFrame(
 ).swaplevel()
 
 
-def run(data: str | PathLike[str] | None = None, splits: Any = 100, seed: int = 0) -> Findings:
-    """The whole protocol, on the BrEaST workbook at `data` or else on a simulated cohort."""
+def run(data: str | PathLike[str] | None = None, splits: int | ArrayLike = 100, seed: Seed = 0) -> Findings:
+    """Run the paper's whole protocol.
+
+    Args:
+        data: The path of the BrEaST clinical workbook. Without it, the cohort is simulated.
+        splits: How many splits into training and test rows, or the splits themselves, as in `resplit`.
+        seed: A whole number or a JAX key, for the splits and any simulated cohort.
+
+    Returns:
+        The report, with its tables and plots.
+    """
+    seed = as_seed(seed)
     cohort = ultrasound.simulated(seed) if data is None else ultrasound.read_workbook(data)
     covariates = dict(zip(SETS, (cohort.descriptors, cohort.descriptors + cohort.clinical), strict=True))
-    options = {
-        "comparators": cohort.comparators,
-        "bins": cohort.bins,
-        "test": round(TEST_SHARE * len(cohort.table)),
-    }
+    protocol = partial(
+        resplit, splits=splits, seed=seed, test=round(TEST_SHARE * len(cohort.table)), bins=cohort.bins
+    )
     with quietly():  # every status is in the tables
-        study = resplit("malignant", cohort.table, covariates, METHODS, splits=splits, seed=seed, **options)  # type: ignore[arg-type]
+        study = protocol("malignant", cohort.table, covariates, METHODS, comparators=cohort.comparators)
     comparisons = {metric: study.compare(metric) for metric in ("auc", "error")}
     tables = {
         "means": study.means,
@@ -64,7 +74,7 @@ def run(data: str | PathLike[str] | None = None, splits: Any = 100, seed: int = 
         _separation(study),
         ("Coefficients on all the masses, with clinical data", _coefficients(study)),
     ]
-    plots: dict[str, Any] = {
+    plots: dict[str, Callable[..., object]] = {
         "auc": partial(study.plot_box, "auc"),
         "error": partial(study.plot_box, "error"),
         "selection": study.plot_frequency,
@@ -75,7 +85,8 @@ def run(data: str | PathLike[str] | None = None, splits: Any = 100, seed: int = 
     if data is None:  # a file can travel without the report
         tables = {f"simulated_{name}": table for name, table in tables.items()}
         plots = {f"simulated_{name}": partial(titled, draw, "Simulated data") for name, draw in plots.items()}
-    return Findings(title + " (simulated data)" * (data is None), sections, tables, plots)
+        title += " (simulated data)"
+    return Findings(title, sections, tables, plots)
 
 
 def _of_interest(comparisons: pd.DataFrame, cohort: ultrasound.Cohort) -> pd.DataFrame:
@@ -83,12 +94,12 @@ def _of_interest(comparisons: pd.DataFrame, cohort: ultrasound.Cohort) -> pd.Dat
     wanted = [{f"lasso ({name})", f"{method} ({name})"} for name in SETS for method in METHODS]
     wanted += [{f"lasso ({name})" for name in SETS}]
     wanted += [{f"lasso ({SETS[1]})", reader} for reader in cohort.comparators]
-    return comparisons[
-        [{*pair} in wanted for pair in zip(comparisons["first"], comparisons["second"], strict=True)]
-    ]
+    pairs = zip(comparisons["first"], comparisons["second"], strict=True)
+    return comparisons[[set(pair) in wanted for pair in pairs]]
 
 
 def _separation(study: Resplits) -> str:
+    """A paragraph on how often stepwise selection had no finite estimates."""
     stepwise = study.table[study.table.method == "stepwise"]
     counts = (stepwise.status == "separation").groupby(stepwise.covariates).sum()
     return (
@@ -99,5 +110,6 @@ def _separation(study: Resplits) -> str:
 
 
 def _coefficients(study: Resplits) -> pd.DataFrame:
+    """Each method's, with the clinical data, for the terms that any of them keeps."""
     table = study.coef[[f"{method} ({SETS[1]})" for method in METHODS]].set_axis(list(METHODS), axis=1)
     return table[(table != 0).any(axis=1)]

@@ -14,6 +14,7 @@ from ..experiments.scan import summary as scan_summary
 from ..experiments.scan.interface import scan_link
 from ..io.findings import Findings, titled
 from ..io.report import Section
+from ..model.checks import Seed, as_seed
 from ..model.messages import quietly
 from ..plots import tables as plot
 from ..selection.screening import screen
@@ -26,11 +27,23 @@ HELD_OUT = 255 / 1005  # as in the paper
 def run(
     splits: int = 100,
     replicates: int = 40,
-    seed: int = 0,
+    seed: Seed = 0,
     cohorts: Sequence[str] = ("simulated_copd", "wisconsin"),
     design: Mapping[str, Any] | None = None,
 ) -> Findings:
-    """`replicates` is for each cell of the simulation, whose factors `design` can replace."""
+    """Run the paper's procedures on each cohort, and then the simulation.
+
+    Args:
+        splits: How many splits of each cohort into training and test rows.
+        replicates: How many data sets for each cell of the simulation.
+        seed: A whole number or a JAX key.
+        cohorts: Some of "simulated_copd" and "wisconsin".
+        design: Any of the simulation's `sizes`, `predictors`, `kinds`, `true_m` and `test_rows`.
+
+    Returns:
+        The report, with its tables and plots.
+    """
+    seed = as_seed(seed)
     models = {
         "simulated_copd": ("copd ~ .", copd.simulated_cohort(seed)),
         "wisconsin": ("diagnosis ~ .", datasets.wisconsin().drop(columns=["id", "group"])),
@@ -40,12 +53,12 @@ def run(
     with quietly():  # every status is in the tables
         parts = [_analysis(name, *models[name], splits, seed) for name in cohorts]
         parts.append(_simulation(replicates, seed, design or {}))
-    return Findings(
-        "The Richards link: frozen and refitted scans of m",
-        [section for k, part in enumerate(parts, 1) for section in (f"{k}. {part.title}", *part.sections)],
-        {name: table for part in parts for name, table in part.tables.items()},
-        {name: draw for part in parts for name, draw in part.plots.items()},
-    )
+    sections = [
+        section for k, part in enumerate(parts, 1) for section in (f"{k}. {part.title}", *part.sections)
+    ]
+    tables = {name: table for part in parts for name, table in part.tables.items()}
+    plots = {name: draw for part in parts for name, draw in part.plots.items()}
+    return Findings("The Richards link: frozen and refitted scans of m", sections, tables, plots)
 
 
 _INTRODUCTIONS = {
@@ -65,9 +78,12 @@ _INTRODUCTIONS = {
 
 
 def _analysis(name: str, formula: str, data: pd.DataFrame, splits: int, seed: int) -> Findings:
+    """The paper's procedures on one cohort, whose `name` starts those of its tables and plots."""
     scan = partial(scan_link, formula, data, test=HELD_OUT, screen=ALPHA, seed=seed)
-    screening, one_split = screen(formula, data, ALPHA), scan(splits=1)
-    frozen, refitted = scan(splits=splits), scan(splits=splits, refit=True)
+    screening = screen(formula, data, ALPHA)
+    one_split = scan(splits=1)
+    frozen = scan(splits=splits)
+    refitted = scan(splits=splits, refit=True)
     factors = screening.factors
     if name == "simulated_copd":
         factors.insert(1, "published", pd.Series(copd.PUBLISHED_ODDS_RATIOS))
@@ -86,18 +102,14 @@ def _analysis(name: str, formula: str, data: pd.DataFrame, splits: int, seed: in
         "gains": pd.concat({"frozen": frozen.gain(), "refitted": refitted.gain()}, names=["mode", "measure"]),
     }
     title, introduction = _INTRODUCTIONS[name]
+    alone = screening.table.drop(columns=["term", "df"])
+    chosen_once = one_split.chosen.drop(columns=["split", "status"])
     sections: list[Section] = [
         introduction,
-        (
-            f"Each predictor alone; those with p < {ALPHA} are kept",
-            screening.table.drop(columns=["term", "df"]),
-        ),
+        (f"Each predictor alone; those with p < {ALPHA} are kept", alone),
         ("Risk and protective factors", factors),
         *scan_summary.frozen(frozen),
-        (
-            "The paper's second procedure: m chosen on one training set",
-            one_split.chosen.drop(columns=["split", "status"]),
-        ),
+        ("The paper's second procedure: m chosen on one training set", chosen_once),
         ("Its test cases that change class", tables["one_split_changes"]),
         "One split says little. Repeating it, with the screening inside each:",
         *scan_summary.held_out(frozen),
@@ -120,12 +132,11 @@ def _analysis(name: str, formula: str, data: pd.DataFrame, splits: int, seed: in
 
 def _simulation(replicates: int, seed: int, design: Mapping[str, Any]) -> Findings:
     results = richards_simulation.simulate(**design, replicates=replicates, seed=seed)
-    summarise = partial(richards_simulation.summarise, results)
-    margins = {
-        name: summarise(["true_m", name]).sort_index(level=0, sort_remaining=False)
-        for name in richards_simulation.DESIGN[:-1]
-    }
     nouns = {"n": "sample size", "predictors": "number of predictors", "kind": "type of predictor"}
+    margins = {}
+    for name in nouns:
+        margin = richards_simulation.summarise(results, ["true_m", name])
+        margins[name] = margin.sort_index(level=0, sort_remaining=False)
     sections: list[Section] = [
         f"{len(results):,} data sets, {replicates} for each sample size, number and type of predictors, and "
         f"true m. The true linear predictor has standard deviation {richards_simulation.SPREAD:g}. m is "
@@ -136,17 +147,10 @@ def _simulation(replicates: int, seed: int, design: Mapping[str, Any]) -> Findin
     ]
     by_size = margins["n"].rename(index="m = {:g}".format, level=0).rename(index="n = {}".format, level=1)
     gains = by_size[["frozen_gain", "refit_gain"]].set_axis(["frozen scan", "refit"], axis=1)
-    plots = {
-        "simulation_gain": partial(
-            plot.dots, gains, xlabel="Test accuracy gained on the logit (percentage points)"
-        ),
-        "simulation_power": partial(
-            plot.bars,
-            by_size.rejects_logit.unstack(0, sort=False),
-            xlabel="Sample size",
-            ylabel="Share that reject the logit",
-        ),
-    }
+    rejections = by_size.rejects_logit.unstack(0, sort=False)
+    draw_gain = partial(plot.dots, gains, xlabel="Test accuracy gained on the logit (percentage points)")
+    draw_power = partial(plot.bars, rejections, xlabel="Sample size", ylabel="Share that reject the logit")
+    tables = {"simulation": richards_simulation.summarise(results), "simulation_replicates": results}
     return Findings(
-        "Simulation", sections, {"simulation": summarise(), "simulation_replicates": results}, plots
+        "Simulation", sections, tables, {"simulation_gain": draw_gain, "simulation_power": draw_power}
     )

@@ -11,10 +11,9 @@ from ..experiments.scan.batch import ScanBatch, linear_predictor
 from ..experiments.scan.grid import LinkGrid
 from ..inference import prediction, ratio
 from ..inference.estimates import Estimates
-from ..model.description import Description
-from ..model.inputs import check_inputs, check_likelihood
+from ..model.building import from_arrays
+from ..model.checks import Seed, as_seed
 from ..model.options import Options
-from ..model.problem import Problem
 
 KINDS = ("continuous", "binary", "mixed")
 DESIGN = ["n", "predictors", "kind", "true_m"]
@@ -29,27 +28,50 @@ def simulate(
     true_m: Sequence[float] = (1.2, 2.0, 3.0),
     replicates: int = 100,
     test_rows: int = 250,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> pd.DataFrame:
-    """A row for each data set. Gains on the logit are in percentage points of fresh test rows."""
+    """Fit the logit and the Richards link to data sets from each combination of four factors.
+
+    Args:
+        sizes: The numbers of training rows.
+        predictors: The numbers of predictors.
+        kinds: The types of predictor: some of "continuous", "binary" and "mixed".
+        true_m: The true values of the link's parameter.
+        replicates: How many data sets for each combination.
+        test_rows: How many fresh rows score each fit.
+        seed: A whole number or a JAX key.
+
+    Returns:
+        A row for each data set. Gains on the logit are in percentage points of the test rows.
+    """
     if unknown := set(kinds) - set(KINDS):
         raise ValueError(f"kinds must be some of {KINDS}, not {unknown.pop()!r}.")
     counts = {"sizes": sizes, "predictors": predictors, "replicates": [replicates], "test_rows": [test_rows]}
     for name, values in counts.items():
         if not (len(values) and all(isinstance(value, int | np.integer) and value > 0 for value in values)):
             raise ValueError(f"{name} must hold positive whole numbers, not {values!r}.")
-    generator, grid, tables = np.random.default_rng(seed), LinkGrid.of("binomial", "richards", None), {}
+    generator = np.random.default_rng(as_seed(seed))
+    grid = LinkGrid.of("binomial", "richards", None)
+    tables = {}
     # Every cell is padded to the largest, with idle rows and zero columns, so that all share compiled code.
-    rows, width = max(sizes) + test_rows, max(predictors)
+    rows = max(sizes) + test_rows
     for n, p, kind, m in product(sizes, predictors, kinds, true_m):
-        X = _predictors(generator, (replicates, rows, width), p, kind)
+        X = _predictors(generator, (replicates, rows, max(predictors)), p, kind)
         y = generator.random(X.shape[:2]) < links.richards(m)(X[..., 1:].sum(-1) * SPREAD / np.sqrt(p))
         tables[n, p, kind, m] = _analyse(grid, X, y, np.arange(rows) < n, np.arange(rows) >= max(sizes), m)
     return pd.concat(tables, names=[*DESIGN, "replicate"]).reset_index()
 
 
 def summarise(results: pd.DataFrame, by: Sequence[str] = DESIGN) -> pd.DataFrame:
-    """Means over the data sets, and the standard errors of the mean gains."""
+    """Average a simulation's results.
+
+    Args:
+        results: What `simulate` gave.
+        by: The factors to keep apart.
+
+    Returns:
+        Means over the data sets, and the standard errors of the mean gains.
+    """
     return results.groupby(list(by), sort=False).agg(
         failed=("failed", "sum"),
         median_m=("m", "median"),
@@ -78,13 +100,18 @@ def _predictors(generator: np.random.Generator, shape: tuple[int, int, int], p: 
 def _analyse(
     grid: LinkGrid, X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, m: float
 ) -> pd.DataFrame:
-    def fit(link: links.Link) -> Estimates:
-        inputs = check_inputs(check_likelihood("binomial", link), X, y, train)
-        return Estimates.of(Description.of(Problem.of(inputs, Options()), ("",) * X.shape[2]))
+    """A row for each of a batch of data sets, whose true link has this `m`."""
 
-    logit, true, free = fit(links.logit), fit(links.richards(m)), fit(links.richards())
+    def fit(link: links.Link) -> Estimates:
+        vectors = {"y": y, "weights": train}
+        return Estimates.of(from_arrays(X, vectors, None, None, True, "binomial", link, Options()))
+
+    logit = fit(links.logit)
+    true = fit(links.richards(m))
+    free = fit(links.richards())
     correct = ScanBatch(grid, logit, test[None], 0.5).frozen().correct
-    frozen, plain = (correct[np.arange(len(X)), at, 1] for at in (grid.best(correct[..., 0]), -1))
+    frozen = correct[np.arange(len(X)), grid.best(correct[..., 0]), 1]
+    plain = correct[:, -1, 1]
     probability = prediction.means(free, linear_predictor(free)).value
     failed = logit.raw.failed | true.raw.failed | free.raw.failed
     columns = {
@@ -96,6 +123,5 @@ def _analyse(
         "frozen_gain": 100 * (frozen - plain) / test.sum(),
         "refit_gain": 100 * (((probability > 0.5) == y)[:, test].sum(1) - plain) / test.sum(),
     }
-    return pd.DataFrame({name: np.where(failed, np.nan, values) for name, values in columns.items()}).assign(
-        failed=failed
-    )
+    known = {name: np.where(failed, np.nan, values) for name, values in columns.items()}
+    return pd.DataFrame(known).assign(failed=failed)

@@ -5,7 +5,7 @@ BrEaST is by Pawłowska et al. (2024), The Cancer Imaging Archive, DOI 10.7937/9
 
 import re
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ import pandas as pd
 from ..design.factors import listing
 from ..design.tables.files import read_table
 from ..experiments.preparation import pool_readers
+from ..model.checks import Seed, as_seed
 
 NOT_AVAILABLE = "not available"
 
@@ -62,18 +63,34 @@ _SIMULATED_MEASURES = {
 
 
 class Cohort(NamedTuple):
-    """`table` has the outcome `malignant`, and the columns that the other fields name."""
+    """Some masses, and the part that each of their columns plays.
+
+    Attributes:
+        description: Where the data come from, in words.
+        table: A row for each mass, with the outcome `malignant`.
+        descriptors: The columns that describe the image.
+        clinical: The columns that describe the patient.
+        bins: How to cut the continuous columns, as `resplit` takes it.
+        comparators: The column of each reader's assessment, by its label.
+    """
 
     description: str
     table: pd.DataFrame
     descriptors: list[str]
     clinical: list[str]
-    bins: dict[str, Any]
+    bins: dict[str, int | dict[str, int | str]]
     comparators: dict[str, str]
 
 
 def read_workbook(path: str | PathLike[str]) -> Cohort:
-    """The BrEaST clinical workbook's lesions, with an indicator for each finding, and no normal scans."""
+    """Read the BrEaST clinical workbook.
+
+    Args:
+        path: The .xlsx file, as published.
+
+    Returns:
+        Its lesions, with an indicator for each finding. Normal scans are left out.
+    """
     raw = read_table(path, sheet=0, missing=("",))  # the second sheet is a data dictionary
     needed = ["Classification", "BIRADS", "Age", *_DESCRIPTORS, *_CLINICAL]
     if absent := [name for name in needed if name not in raw]:
@@ -84,10 +101,8 @@ def read_workbook(path: str | PathLike[str]) -> Cohort:
     age = pd.to_numeric(text.Age, errors="coerce").astype(float)
     _require(text.Age, age.notna() | (text.Age == NOT_AVAILABLE))
     _require(text.BIRADS, text.BIRADS.isin(_CATEGORIES))
-    descriptors, clinical = (
-        pd.concat([_indicators(text[name], usual) for name, usual in part.items()], axis=1)
-        for part in (_DESCRIPTORS, _CLINICAL)
-    )
+    descriptors = pd.concat([_indicators(text[name], usual) for name, usual in _DESCRIPTORS.items()], axis=1)
+    clinical = pd.concat([_indicators(text[name], usual) for name, usual in _CLINICAL.items()], axis=1)
     malignant = (text.Classification == "malignant").astype(int)
     head = pd.DataFrame({"malignant": malignant, "birads": text.BIRADS.map(_CATEGORIES.index), "age": age})
     return Cohort(
@@ -105,49 +120,47 @@ def read_workbook(path: str | PathLike[str]) -> Cohort:
 def _require(column: pd.Series, good: pd.Series) -> None:
     if not good.all():
         row = good.index[~good][0]
-        raise ValueError(
-            f"{column.name} has the unexpected value {column[row]!r} in row {row + 1} below the header."
-        )
+        where = f"row {row + 1} below the header"
+        raise ValueError(f"{column.name} has the unexpected value {column[row]!r} in {where}.")
 
 
 def _indicators(column: pd.Series, usual: str | None) -> pd.DataFrame:
-    """A cell may list several findings, joined by &."""
+    """A column for each finding but the `usual` one. A cell may list several, joined by &."""
     findings = column.str.removeprefix("not circumscribed - ").str.replace(r"\s*&\s*", "&", regex=True)
     table = findings.str.get_dummies("&").drop(columns=[usual], errors="ignore").astype(int)
     return table.rename(columns=lambda finding: re.sub(r"\W+", "_", f"{column.name} {finding}".lower()))
 
 
-def simulated(seed: int = 0) -> Cohort:
-    """139 masses, 49 of them malignant, each described by three readers whose ratings are then pooled."""
-    generator = np.random.default_rng(seed)
+def simulated(seed: Seed = 0) -> Cohort:
+    """Simulate a cohort in the shape of the paper's.
+
+    Args:
+        seed: A whole number or a JAX key.
+
+    Returns:
+        139 masses, 49 of them malignant, each described by three readers whose ratings are then pooled.
+    """
+    generator = np.random.default_rng(as_seed(seed))
     malignant = generator.permutation(np.arange(139) < 49).astype(int)
     appearance = malignant + generator.normal(0, 0.45, 139)  # what makes a mass's findings agree
 
     def noisy(latent: np.ndarray, sd: float = 1.0) -> np.ndarray:
         return latent + generator.normal(0, sd, 139)
 
-    latent = {
-        name: (noisy(shift * appearance), cuts) for name, (shift, cuts) in _SIMULATED_DESCRIPTORS.items()
-    }
-    clinical = {
-        name: (noisy(shift * malignant) > cut) * 1 for name, (shift, cut) in _SIMULATED_HISTORY.items()
-    }
-    clinical |= {
-        name: mean + sd * noisy(shift * malignant) for name, (shift, mean, sd) in _SIMULATED_MEASURES.items()
-    }
+    latent = {name: noisy(shift * appearance) for name, (shift, _) in _SIMULATED_DESCRIPTORS.items()}
+    clinical = {}
+    for name, (shift, cut) in _SIMULATED_HISTORY.items():
+        clinical[name] = (noisy(shift * malignant) > cut).astype(int)
+    for name, (shift, mean, sd) in _SIMULATED_MEASURES.items():
+        clinical[name] = mean + sd * noisy(shift * malignant)
     # A reader sees the whole image, and in a second reading knows the age and whether the mass is palpable.
-    impression = noisy(appearance, 0.45)
-    informed = impression + 0.015 * (clinical["age"] - 50) + 0.25 * clinical["palpable"]
-    latent |= {
-        "assessment": (impression, [0, 0.4, 0.8, 1.2]),
-        "informed_assessment": (informed, [0, 0.4, 0.8, 1.2]),
-    }
+    impression = latent["assessment"] = noisy(appearance, 0.45)
+    latent["informed_assessment"] = impression + 0.015 * (clinical["age"] - 50) + 0.25 * clinical["palpable"]
     ratings = {name: [f"{name}_{reader}" for reader in (1, 2, 3)] for name in latent}
-    readings = {
-        column: np.digitize(noisy(value, 0.4), cuts)
-        for name, (value, cuts) in latent.items()
-        for column in ratings[name]
-    }
+    readings: dict[str, np.ndarray] = {}
+    for name, value in latent.items():
+        cuts = _SIMULATED_DESCRIPTORS[name][1] if name in _SIMULATED_DESCRIPTORS else [0, 0.4, 0.8, 1.2]
+        readings |= {column: np.digitize(noisy(value, 0.4), cuts) for column in ratings[name]}
     return Cohort(
         "SIMULATED data, in the shape of the paper's private cohort: 139 masses, 49 malignant, with three "
         "simulated readers' ratings pooled. The figures show the protocol and say nothing about patients.",

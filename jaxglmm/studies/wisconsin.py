@@ -4,6 +4,7 @@ This repeats "A Novel Statistical Approach to Investigate Wisconsin Breast Cance
 Mixed Model Approach in Cancer Epidemiology in Medicine", and sets the published figures beside ours.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -49,35 +50,39 @@ _SAME = 0.002  # AICs were published to three decimals
 
 
 def run(links: list[str] = LINKS) -> Findings:
-    """Fit every model under each link, by Laplace's method as the paper did, and by the default method."""
+    """Fit every model under each link, by Laplace's method as the paper did, and by the default method.
+
+    Args:
+        links: Some of the paper's four links.
+
+    Returns:
+        The report, with its tables and plots.
+    """
     raw = datasets.wisconsin()
     data = raw.fillna({"bare_nuclei": 0})
     with quietly():  # every status is in the tables
-        laplace, default = (grid(FORMULAS, data, links, n_agq=n_agq) for n_agq in (1, "auto"))
+        laplace = grid(FORMULAS, data, links, n_agq=1)
+        default = grid(FORMULAS, data, links)
     tables = _describe(data) | {
         "aic": _aic(laplace, default),
         "criteria_laplace": _criteria(laplace),
         "criteria_default": _criteria(default),
-        "coefficients_laplace": _coefficients(laplace),
-        "coefficients_default": _coefficients(default),
-        "metrics": _metrics(laplace),
+        "coefficients_laplace": _for_each_fit(laplace, _coefficients),
+        "coefficients_default": _for_each_fit(default, _coefficients),
+        "metrics": _for_each_fit(laplace, _metrics),
     }
     best = default.table.index[0]
+    narrow_means = tables["scores_by_group"].rename(columns=lambda name: name[:9]).round(2).astype(str)
+    aic_heading = "AIC: published, at the Laplace optimum, and by default (Laplace checked by quadrature)"
     sections: list[Section] = [
         f"{len(data)} samples from {data.id.nunique()} ids in {data.group.nunique()} collection groups, "
         "collected and labelled by Dr. William H. Wolberg. Malignant is the positive class. To match the "
         f"paper, the {raw.bare_nuclei.isna().sum()} missing bare_nuclei scores are recoded as 0, and "
         "normal_nucleoli is left out.",
         ("Scores by class", tables["scores_by_class"]),
-        (
-            "Mean scores by class and group",
-            tables["scores_by_group"].rename(columns=lambda name: name[:9]).round(2).astype(str),
-        ),
+        ("Mean scores by class and group", narrow_means),
         ("Score frequencies by class", tables["score_frequencies"]),
-        (
-            "AIC: published, at the Laplace optimum, and by default (Laplace checked by quadrature)",
-            tables["aic"],
-        ),
+        (aic_heading, tables["aic"]),
         *_differences(laplace, default),
         ("Criteria by default", tables["criteria_default"]),
         *_against_published(laplace, default),
@@ -88,89 +93,84 @@ def run(links: list[str] = LINKS) -> Findings:
         f"The paper chose logit with id. By accurate likelihoods the best model is {best[1]}, {best[0]}, "
         f"with AIC {default[best].aic:.3f}.",
     ]
-    return Findings(
-        "Links and random effects on the Wisconsin breast cancer data", sections, tables, _plots(tables)
-    )
+    title = "Links and random effects on the Wisconsin breast cancer data"
+    return Findings(title, sections, tables, _plots(tables))
 
 
 def _describe(data: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The tables that describe the scores."""
     long = data.melt("diagnosis", SCORES, "score")
+    by_class = long.groupby(["score", "diagnosis"], sort=False)
     by_group = data.groupby(["diagnosis", "group"])
     return {
-        "scores_by_class": long.groupby(["score", "diagnosis"], sort=False).value.agg(
-            ["count", "mean", "std", "median"]
-        ),
+        "scores_by_class": by_class.value.agg(["count", "mean", "std", "median"]),
         "scores_by_group": by_group[SCORES].mean().join(by_group.size().rename("count")),
         "score_frequencies": pd.crosstab([long.score, long.diagnosis], long.value.astype(int)).loc[SCORES],
     }
 
 
-def _in_order(fits: FitGrid) -> pd.DataFrame:
-    return fits.table.loc[list(fits.fits)]
-
-
 def _aic(laplace: FitGrid, default: FitGrid) -> pd.DataFrame:
-    ours = _in_order(default)
-    columns = {
-        "published": PUBLISHED_AIC,
-        "Laplace optimum": laplace.table.aic,
-        "default": ours.aic,
-        "status": ours.status,
-    }
-    return pd.DataFrame(columns, ours.index)
+    ours = default.table.loc[list(default.fits)]
+    columns = {"published": PUBLISHED_AIC, "Laplace optimum": laplace.table.aic, "default": ours.aic}
+    return pd.DataFrame(columns, ours.index).assign(status=ours.status)
 
 
 def _criteria(fits: FitGrid) -> pd.DataFrame:
-    table = _in_order(fits)[["rank", "method", "loglik", *CRITERIA]]
-    sds = [{f"sd {name}": sd.iloc[0] for name, sd in fit.re_sd.items()} for fit in fits.fits.values()]
-    return table.join(pd.DataFrame(sds, table.index))
+    table = fits.table.loc[list(fits.fits), ["rank", "method", "loglik", *CRITERIA]]
+    return table.join(pd.DataFrame(map(_sds, fits.fits.values()), table.index))
 
 
-def _coefficients(fits: FitGrid) -> pd.DataFrame:
-    def table(fit: Fit) -> pd.DataFrame:
-        tidy = fit.to_frame().set_index("term")
-        return tidy.join(fit.odds_ratios().odds_ratio) if fit.link == "logit" else tidy
-
-    return pd.concat({key: table(fit) for key, fit in fits.fits.items()}, names=["model", "link"])
+def _sds(fit: Fit) -> dict[str, float]:
+    return {f"sd {name}": sd.iloc[0] for name, sd in fit.re_sd.items()}
 
 
-def _metrics(fits: FitGrid) -> pd.DataFrame:
-    rows = {
-        (*key, random if fit.groups else "none"): fit.confusion(random=random)
-        .to_frame()
-        .assign(auc=fit.auc(random=random))
-        for key, fit in fits.fits.items()
-        for random in (("zero", "modes") if "id" in fit.re_sd else ("zero",))
-    }
-    table = pd.concat(rows, names=["model", "link", "effects"]).droplevel(-1)
+def _for_each_fit(fits: FitGrid, table_of: Callable[[Fit], pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat({key: table_of(fit) for key, fit in fits.fits.items()}, names=["model", "link"])
+
+
+def _coefficients(fit: Fit) -> pd.DataFrame:
+    tidy = fit.to_frame().set_index("term")
+    return tidy.join(fit.odds_ratios().odds_ratio) if fit.link == "logit" else tidy
+
+
+def _metrics(fit: Fit) -> pd.DataFrame:
+    """How the training rows are classified, with the random effects at zero and at each id's mode."""
+    rows = {}
+    for random in ("zero", "modes") if "id" in fit.re_sd else ("zero",):
+        counts = fit.confusion(random=random).to_frame()
+        rows[random if fit.groups else "none"] = counts.assign(auc=fit.auc(random=random))
+    table = pd.concat(rows, names=["effects"]).droplevel(-1)
     return table.astype(dict.fromkeys(["tp", "fp", "fn", "tn"], int))
 
 
 def _differences(laplace: FitGrid, default: FitGrid) -> list[str]:
+    """A paragraph for each model whose AICs need explaining."""
     lines = []
     for (model, link), fit in laplace.fits.items():
         causes = _published_difference(fit, laplace["GLM", link], PUBLISHED_AIC[model, link])
         causes += _default_difference(fit, default[model, link])
-        lines += [f"{link}, {model}: {' '.join(causes)}"] * bool(causes)
+        if causes:
+            lines.append(f"{link}, {model}: {' '.join(causes)}")
     return lines
 
 
 def _published_difference(fit: Fit, plain: Fit, published: float) -> list[str]:
-    vanished = bool(fit.groups) and abs(fit.loglik - plain.loglik) < _SAME
-    causes = [f"The variance is zero, so this is the GLM's AIC plus {2 * len(fit.groups)}."] * vanished
+    """Why the Laplace fit's AIC is not the `published` one, if it is not. `plain` is the link's GLM."""
+    causes = []
+    if fit.groups and abs(fit.loglik - plain.loglik) < _SAME:
+        causes.append(f"The variance is zero, so this is the GLM's AIC plus {2 * len(fit.groups)}.")
     if abs(fit.aic - published) < _SAME:
         return causes
     if (np.abs(plain.optima.aic + 2 * len(fit.groups) - published) < _SAME).any():
         found = ", ".join(f"{aic:.3f}" for aic in plain.optima.aic)
-        return [
-            f"The published {published:.3f} comes from a local optimum of the GLM; the starts found {found}.",
-            *causes,
-        ]
+        local = f"The published {published:.3f} comes from a local optimum of the GLM"
+        return [f"{local}; the starts found {found}.", *causes]
     gap = f"{abs(published - fit.aic):.1f} {'above' if published > fit.aic else 'below'}"
     return [f"The published AIC is {gap} our Laplace optimum ({fit.curvature} curvature).", *causes]
 
 
 def _default_difference(laplace: Fit, default: Fit) -> list[str]:
+    """Why the default fit's AIC is not the Laplace fit's, if it is not."""
     if abs(default.aic - laplace.aic) < 0.1:
         return []
     if default.status == "approximation_failed" and not abs(default.laplace_error) > 1:
@@ -180,49 +180,38 @@ def _default_difference(laplace: Fit, default: Fit) -> list[str]:
     error = f"There Laplace's log-likelihood is off by {abs(default.laplace_error):.0f}"
     if default.status == "approximation_failed":
         return [f"{error}, too much to correct, so the model is not ranked."]
-    unbounded = ", and the variance has no finite maximum" * (default.status == "boundary")
+    unbounded = ", and the variance has no finite maximum" if default.status == "boundary" else ""
     return [f"{error}; integrated accurately the AIC is {default.aic:.3f}{unbounded}."]
 
 
 def _against_published(laplace: FitGrid, default: FitGrid) -> list[Section]:
+    """The GLMs' coefficients and the paper's chosen model, beside what it published of them."""
     sections: list[Section] = []
     for (model, link), fit in default.fits.items():
         if model == "GLM":
-            table = (
-                _coefficients(FitGrid({(model, link): fit}))
-                .droplevel([0, 1])
-                .drop(columns=["df", "lower", "upper"])
-            )
-            table = table.assign(published_p=pd.Series(PUBLISHED_PROBIT_P)) if link == "probit" else table
+            table = _coefficients(fit).drop(columns=["df", "lower", "upper"])
+            if link == "probit":
+                table["published_p"] = pd.Series(PUBLISHED_PROBIT_P)
             sections.append((f"Coefficients of the {link} GLM", table))
     if ("GLM", "logit") in default.fits:
         ours = compare({"ours": default["GLM", "logit"]})[list(CRITERIA)]
-        sections.append(
-            ("Criteria of the logit GLM", pd.concat([pd.DataFrame(PUBLISHED_LOGIT, ["published"]), ours]))
-        )
-        columns = {"Laplace optimum": laplace["id", "logit"], "default": default["id", "logit"]}
-        winner = pd.DataFrame(
-            {
-                name: pd.concat([fit.coef, fit.re_sd["id"].set_axis(["sd id"])])
-                for name, fit in columns.items()
-            }
-        )
+        criteria = pd.concat([pd.DataFrame(PUBLISHED_LOGIT, ["published"]), ours])
+        sections.append(("Criteria of the logit GLM", criteria))
+        fits = {"Laplace optimum": laplace["id", "logit"], "default": default["id", "logit"]}
+        winner = pd.DataFrame({name: pd.Series(dict(fit.coef) | _sds(fit)) for name, fit in fits.items()})
         winner.insert(0, "published", [*PUBLISHED_WINNER, np.nan])
         sections.append(("Coefficients of the paper's choice, logit with id", winner))
     return sections
 
 
-def _plots(tables: dict[str, pd.DataFrame]) -> dict:
+def _plots(tables: dict[str, pd.DataFrame]) -> dict[str, Callable[..., object]]:
     means = tables["scores_by_class"]["mean"].unstack().loc[SCORES]
     counts = tables["scores_by_group"]["count"].unstack(0)
-    frequencies = {
-        f"frequencies_{score}": partial(
-            plot.bars, tables["score_frequencies"].loc[score].T, xlabel=score, ylabel="Samples"
-        )
-        for score in SCORES
-    }
-    return frequencies | {
+    frequencies = tables["score_frequencies"]
+    bars = partial(plot.bars, ylabel="Samples")
+    return {
+        **{f"frequencies_{score}": partial(bars, frequencies.loc[score].T, xlabel=score) for score in SCORES},
         "scores_by_class": partial(plot.dots, means, xlabel="Mean score"),
-        "samples_by_group": partial(plot.bars, counts, xlabel="Collection group", ylabel="Samples"),
+        "samples_by_group": partial(bars, counts, xlabel="Collection group"),
         "aic": partial(plot.dots, tables["aic"].drop(columns="status"), xlabel="AIC (lower is better)"),
     }
