@@ -16,7 +16,7 @@ from support import DATA, assert_allclose, assert_close
 
 import jaxglmm as jg
 from jaxglmm import loading as results
-from jaxglmm.io.storage import files, links
+from jaxglmm.io.storage import files, links, migrations
 from jaxglmm.io.storage.kinds import Entry
 from jaxglmm.model.inputs import check_likelihood
 
@@ -425,6 +425,24 @@ def test_version_2_files_of_every_variant_open_whole(name, suffix, path):
         for column, values in OF_VARIANTS[name]["table"].items():
             assert_allclose(fit.to_frame()[column], values, rtol=1e-6, equal_nan=True)
     assert json.loads(path.read_text())["version"] == 3
+
+
+def test_each_member_keeps_its_own_kind_of_test(path):
+    rng = np.random.default_rng(2)
+    groups = np.arange(400) % 100
+    y = rng.normal(size=400) + rng.normal(size=100)[groups]
+    weights = np.stack([np.ones(400), groups < 10])
+    fit = jg.fit_glmm(np.ones((400, 1)), y, groups, family="gaussian", weights=weights)
+    loaded = reloaded(fit, path)
+    assert json.loads(path.read_text())["training"]["few_groups"] == [False, True]
+    assert np.isfinite(loaded.df[:, 0]).tolist() == [False, True]
+    same(loaded[1].pvalues, fit.pvalues[1])
+
+
+def test_a_version_2_batch_shares_its_flag_of_few_groups():
+    stored = files.read(VARIANTS / "mixed_batch.json")
+    assert stored.value["training"]["few_groups"] is True
+    assert migrations.upgraded(stored).value["training"]["few_groups"] == [True, True]
 
 
 def test_a_version_1_file_without_rows_keeps_the_tests_that_it_was_saved_with():
