@@ -4,7 +4,6 @@ This follows "Logistic LASSO regression for the diagnosis of breast cancer using
 the BI-RADS lexicon for ultrasonography", whose data are private, and adds the elastic net.
 """
 
-from collections.abc import Callable
 from functools import partial
 from os import PathLike
 
@@ -14,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ..experiments.resplit.interface import resplit
 from ..experiments.resplit.result import OVERLAP, Resplits, readable
-from ..io.findings import Findings, titled
+from ..io.findings import Draw, Findings, titled
 from ..io.report import Section
 from ..model.checks import Seed, as_seed
 from ..model.messages import quietly
@@ -74,7 +73,7 @@ def run(data: str | PathLike[str] | None = None, splits: int | ArrayLike = 100, 
         _separation(study),
         ("Coefficients on all the masses, with clinical data", _coefficients(study)),
     ]
-    plots: dict[str, Callable[..., object]] = {
+    plots: dict[str, Draw] = {
         "auc": partial(study.plot_box, "auc"),
         "error": partial(study.plot_box, "error"),
         "selection": study.plot_frequency,

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ..io.findings import Findings
+from ..io.findings import Draw, Findings
 from ..io.report import Section
 from ..model.messages import quietly
 from ..plots import tables as plot
@@ -204,7 +204,7 @@ def _against_published(laplace: FitGrid, default: FitGrid) -> list[Section]:
     return sections
 
 
-def _plots(tables: dict[str, pd.DataFrame]) -> dict[str, Callable[..., object]]:
+def _plots(tables: dict[str, pd.DataFrame]) -> dict[str, Draw]:
     means = tables["scores_by_class"]["mean"].unstack().loc[SCORES]
     counts = tables["scores_by_group"]["count"].unstack(0)
     frequencies = tables["score_frequencies"]
