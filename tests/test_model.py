@@ -58,7 +58,8 @@ MODELS = {
     "gamma_mixed": ("positive ~ x + (1 | g)", "gamma", "log", 1),
     "cauchit": ("binary ~ x + (1 | g)", "binomial", "cauchit", 1),
     "quadrature": ("binary ~ x + (1 | g)", "binomial", "probit", 7),
-    "slope_quadrature": ("count ~ x + (x | g)", "poisson", None, 3),
+    # Fewer nodes leave an error that depends on how the grid is turned, and so differs from the fit's.
+    "slope_quadrature": ("count ~ x + (x | g)", "poisson", None, 7),
     "nested_quadrature": ("count ~ x + (1 | g) + (1 | inner)", "poisson", None, 3),
 }
 QUICK = ("logit", "intercept")
@@ -453,3 +454,18 @@ def test_a_neural_link_is_learnt_with_a_mixed_model_and_new_weights_compile_noth
     assert not [trace for trace in traces if "compile" in trace]
     assert_allclose(again, refit.loglik, 1e-7)
     assert refit.loglik > first.loglik
+
+
+def test_a_second_derivative_through_a_scan_is_right_or_refused():
+    model = jg.Model("binary ~ x", rows(), link="probit")
+
+    def total(each, t):
+        return each(lambda b: model.loglik({"coef": jnp.array([b, t])}))(jnp.arange(3.0)).sum()
+
+    want = jax.hessian(lambda t: total(jax.vmap, t))(0.3)
+    try:
+        got = jax.hessian(lambda t: total(lambda f: lambda xs: jax.lax.map(f, xs), t))(0.3)
+    except ValueError as error:
+        assert "drops derivative rules" in str(error) and jax.__version_info__ < (0, 12)
+    else:
+        assert_allclose(got, want, 1e-10)

@@ -20,6 +20,7 @@ from ..families import Likelihood, Response
 from ..numerics.derivatives import derivatives
 from ..numerics.linalg import diagonal
 from ..numerics.newton import Limits, Objective, Point, minimize, plus
+from ..numerics.refusals import only_by_rule
 from ..numerics.rowwise import jvp_where_perturbed, rowwise
 from ..numerics.rules import Rule, hermite
 from . import glm, glmm, modes, quadrature
@@ -61,7 +62,7 @@ class Settings(NamedTuple):
         if self.nodes == 1:
             return ()
         nodes, log_weights, count = hermite(self.nodes)
-        return (Rule(jnp.asarray(nodes), jnp.asarray(log_weights), int(count)),) * self.depth
+        return (Rule(jnp.asarray(nodes), jnp.asarray(log_weights), count),) * self.depth
 
 
 class Maximum(NamedTuple):
@@ -135,6 +136,7 @@ def _shared(data: Data, x: Array) -> tuple[Likelihood, Array]:
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def conditional_modes(concave: bool, data: Data, x: Array) -> Effects:
     """The standardised effects that maximise the joint density; NaN if the search fails."""
+    data, x = only_by_rule((data, x))
     assert data.structure is not None
     response = data.likelihood.family.prepare(data.response)
 
@@ -202,7 +204,7 @@ def loglik(settings: Settings, data: Data, x: Array) -> Array:
         shift = quadrature.shift_at(loadings, z)
         return at.remainder(shift, rowwise(_density, shared, eta + shift, data.response)), ()
 
-    return laplace + quadrature.expectation(structure.head, settings.rules, remainders)[0].sum()
+    return laplace + quadrature.expectation(structure.head, settings.rules, remainders, at_once=True)[0].sum()
 
 
 # The maximiser.
@@ -240,7 +242,7 @@ def _search(settings: Settings, data: Data, start: Array) -> Maximum:
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def maximise(settings: Settings, data: Data, start: Array) -> Maximum:
     """The maximum-likelihood estimate, searched for from `start`, where NaN asks for the default."""
-    return _search(settings, data, start)
+    return _search(settings, *only_by_rule((data, start)))
 
 
 @partial(maximise.defjvp, symbolic_zeros=True)

@@ -75,11 +75,16 @@ def integrate(
 
 
 def expectation(
-    chain: Nested, rules: tuple[Rule, ...], of_rows: Callable[[list[Array]], tuple[Array, T]]
+    chain: Nested,
+    rules: tuple[Rule, ...],
+    of_rows: Callable[[list[Array]], tuple[Array, T]],
+    at_once: bool = False,
 ) -> tuple[Array, T]:
     """Each outermost level's log E exp(sum of remainders), with a rule for each factor, finest first.
 
     At a node, `of_rows` gives the rows' remainders, and any arrays by row whose posterior means are wanted.
+    `at_once` takes all nodes side by side, and gives no means. That needs their number to be static and costs
+    memory, but can be differentiated in reverse.
     """
     level_of_row = [chain.index[0]]
     for parents in chain.index[1 : len(rules)]:
@@ -99,7 +104,7 @@ def expectation(
             return totals(inner, chain.index[f], chain.levels[f]) + log_weight, values
 
         def accumulate(k: Array, state: tuple[Array, T]) -> tuple[Array, T]:
-            term, values = at_node(k)
+            term, values = at_node(k.astype(np.int32))
             total, share = _log_add(state[0], term)
             share = spread(share, level_of_row[f])
 
@@ -108,6 +113,9 @@ def expectation(
 
             return total, jax.tree.map(updated, state[1], values)
 
+        if at_once:
+            terms, values = jax.vmap(at_node)(np.arange(rule.count**dimensions, dtype=np.int32))
+            return jax.nn.logsumexp(terms, 0), values
         total, means = blank(at_node, np.int32(0))
         return lax.fori_loop(np.int32(0), rule.count**dimensions, accumulate, (total - jnp.inf, means))
 

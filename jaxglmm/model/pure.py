@@ -17,7 +17,7 @@ from ..core.model import Model, flat_start
 from ..design.labels import match_columns
 from ..numerics.control import PyTree
 from ..numerics.linalg import added
-from ..numerics.rowwise import without_derivative
+from ..numerics.refusals import without_derivative
 from ..numerics.rules import trapezoid
 from . import params as by_name
 from . import traced

@@ -14,7 +14,7 @@ from ..design import Spec
 from ..families import Response
 from ..links.parameter import is_traced
 from ..numerics.control import PyTree
-from ..numerics.rowwise import without_derivative
+from ..numerics.refusals import without_derivative
 from .checks import numbers, require_choice, require_count
 from .description import Description, Group, RowFacts
 from .inputs import check_inputs, check_likelihood, likelihood_operand

@@ -15,6 +15,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from .control import PyTree
 from .derivatives import partials, with_slope
+from .refusals import only_by_rule
 
 
 class _Derivative(NamedTuple):
@@ -54,7 +55,7 @@ def rowwise(function: Callable[..., Array], shared: PyTree, *rows: PyTree) -> Ar
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _guarded(derivative: _Derivative, *leaves: Array) -> Array:
-    return _evaluate(derivative, *leaves)
+    return _evaluate(derivative, *only_by_rule(leaves))
 
 
 @partial(_guarded.defjvp, symbolic_zeros=True)
@@ -62,7 +63,7 @@ def _(derivative: _Derivative, leaves: Sequence[Array], tangents: Sequence[Array
     value = _guarded(derivative, *leaves)
     change = jnp.zeros_like(value)
     for position, tangent in enumerate(tangents):
-        if isinstance(tangent, SymbolicZero):
+        if isinstance(tangent, SymbolicZero) or not tangent.size:
             continue
         slope = _guarded(derivative._replace(taken=(*derivative.taken, position)), *leaves)
         if position < derivative.n_shared:
@@ -83,14 +84,3 @@ def jvp_where_perturbed(function: Callable[[PyTree], PyTree], primal: PyTree, ta
         return function(jax.tree.unflatten(tree, [replaced.get(k, leaf) for k, leaf in enumerate(leaves)]))
 
     return jax.jvp(of_moving, [leaves[k] for k in moving], [tangents[k] for k in moving])[1]
-
-
-def without_derivative(values: PyTree, reason: str) -> PyTree:
-    """The same values, which raise `ValueError(reason)` if anything is differentiated through them."""
-
-    def refuse(_primals: PyTree, tangents: PyTree) -> PyTree:
-        raise ValueError(reason)
-
-    same = jax.custom_jvp(lambda values: values)
-    same.defjvp(refuse, symbolic_zeros=True)
-    return same(values)
