@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-Draw = Callable[..., "Axes"]  # on the axes that it is given
+Draw = Callable[..., Any]  # draws on the axes that it is given, and returns them
 
 _ACRONYMS = ("aic", "bic", "caic", "auc", "roc", "cv", "copd")
 _PAGE = """<!doctype html>
