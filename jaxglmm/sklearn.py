@@ -3,14 +3,17 @@
 After `fit`, `result_` holds the full result, with its summary, intervals and `save`.
 """
 
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-    from sklearn.model_selection import check_cv
+    from sklearn.model_selection import BaseCrossValidator, check_cv
+    from sklearn.utils import Tags
     from sklearn.utils.multiclass import check_classification_targets, type_of_target
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
@@ -23,8 +26,11 @@ from .inference import prediction
 from .links import LinkLike
 from .model.checks import by_rows
 from .pickling import stamped
+from .results.fit import Fit, estimates_of
 from .results.regression import fit_glm
-from .selection.lasso import fit_lasso
+from .selection.folds import Randomness
+from .selection.lasso import LassoFit, fit_lasso
+from .selection.lasso.checks import PenaltyFactors
 
 __all__ = ["GLMClassifier", "GLMRegressor", "LassoClassifier", "LassoRegressor"]
 
@@ -32,26 +38,28 @@ __all__ = ["GLMClassifier", "GLMRegressor", "LassoClassifier", "LassoRegressor"]
 class _Estimator(BaseEstimator):
     """One half of a subclass reads the outcome, and the other half fits."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return *stamped(object.__new__, type(self)), self.__getstate__()  # `link` can hold bytecode
 
-    def _fit(self, X: np.ndarray, y: np.ndarray, sample_weight: Any, **options: Any) -> Self:
+    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, **others: ArrayLike) -> Self:
+        require_one_order({"X": X, "y": y, "sample_weight": sample_weight, **others})
+        X, y = self._read(X, y)
         weights = None if sample_weight is None else by_rows(sample_weight, "sample_weight", len(X))
         if np.ndim(weights) > 1:
             raise ValueError(f"sample_weight must have shape ({len(X)},), not {np.shape(weights)}.")
         if weights is not None and not weights.any():
             raise ValueError("sample_weight is zero in every row.")
-        self.result_, coef = self._solve(X, self._outcome(y, weights), weights, **options)
-        self.intercept_, self.coef_ = (
-            (coef[:1], coef[None, 1:]) if hasattr(self, "classes_") else (coef[0], coef[1:])
-        )
+        classifies = isinstance(self, _Classifier)
+        self.result_, coef = self._solve(X, self._codes(y, weights) if classifies else y, weights, **others)
+        self.intercept_ = coef[:1] if classifies else coef[0]
+        self.coef_ = coef[None, 1:] if classifies else coef[1:]
         return self
 
     def _named(self, X: np.ndarray) -> pd.DataFrame:
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
         return pd.DataFrame(X, columns=names, copy=False)
 
-    def _checked(self, X: Any) -> np.ndarray:
+    def _checked(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self, "result_")
         return validate_data(self, X, reset=False, dtype=np.float64)
 
@@ -59,62 +67,93 @@ class _Estimator(BaseEstimator):
 class _Classifier(ClassifierMixin, _Estimator):
     family = "binomial"
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _read(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _read(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
         check_classification_targets(y)
-        if (kind := type_of_target(y, input_name="y")) != "binary":
+        kind = type_of_target(y, input_name="y")
+        if kind != "binary":
             raise ValueError(
                 f"Only binary classification is supported. The type of the target is {kind}: "
                 "wrap the estimator in OneVsRestClassifier."
             )
         return X, y
 
-    def _outcome(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    def _codes(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(np.unique(codes if weights is None else codes[weights != 0])) < 2:
             raise ValueError("y has only one class; a classifier needs two.")
         return codes
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """A column for each of `classes_`."""
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Predict each class's probability.
+
+        Args:
+            X: the predictors (n, p), as in `fit`.
+
+        Returns:
+            An array (n, 2), with a column for each of `classes_`.
+        """
         # Under a log or identity link, new rows can fall outside 0 to 1.
         second = np.clip(self._mean(self._checked(X)), 0, 1)
         return np.column_stack([1 - second, second])
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Predict the likelier class.
+
+        Args:
+            X: the predictors (n, p), as in `fit`.
+
+        Returns:
+            One of `classes_` for each row.
+        """
         second = self.predict_proba(X).argmax(1)
         return self.classes_[second]
 
 
 class _Regressor(RegressorMixin, _Estimator):
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = families.resolve(self.family).range[0] == 0
         return tags
 
-    def _read(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _read(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         return validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
 
-    def _outcome(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        return y
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Predict the mean.
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The mean."""
+        Args:
+            X: the predictors (n, p), as in `fit`.
+
+        Returns:
+            A value for each row.
+        """
         return self._mean(self._checked(X))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _GLM(_Estimator):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        require_one_order({"X": X, "y": y, "sample_weight": sample_weight})
-        X, y = self._read(X, y)
+    fit_intercept: bool = True
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> Self:
+        """Fit the model.
+
+        Args:
+            X: the predictors (n, p), without an intercept.
+            y: the outcomes (n,).
+            sample_weight: a weight for each row.
+
+        Returns:
+            This estimator, with `coef_`, `intercept_` and the full `result_`.
+        """
         return self._fit(X, y, sample_weight)
 
-    def _solve(self, X: np.ndarray, y: np.ndarray, weights: Any) -> tuple[Any, np.ndarray]:
+    def _solve(self, X: np.ndarray, y: np.ndarray, weights: ArrayLike) -> tuple[Fit, np.ndarray]:
         design = self._named(X)
         if self.fit_intercept:
             design.insert(0, INTERCEPT, 1.0, allow_duplicates=True)
@@ -124,19 +163,41 @@ class _GLM(_Estimator):
 
     def _mean(self, X: np.ndarray) -> np.ndarray:
         # scikit-learn needs a number even where the training rows do not determine one.
-        fit = self.result_._estimates
+        fit = estimates_of(self.result_, "predict")
         rows = prediction.rows_of(fit.model, np.insert(X, 0, 1.0, 1) if self.fit_intercept else X)
         return prediction.means(fit, prediction.linear(fit.raw, rows)).value[0]
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _Lasso(_Estimator):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """The rows of each of the `groups` stay in one fold."""
-        require_one_order({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
-        X, y = self._read(X, y)
+    l1_ratio: ArrayLike = 1.0
+    cv: int | BaseCrossValidator = 5
+    at: str | float = "min"
+    measure: str = "deviance"
+    lambdas: ArrayLike | None = None
+    penalty_factors: PenaltyFactors = None
+    standardize: bool = True
+    random_state: Randomness | np.random.RandomState = 0
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None, groups: ArrayLike = None
+    ) -> Self:
+        """Fit the path, and choose `lambda_` and `l1_ratio_`.
+
+        Args:
+            X: the predictors (n, p), without an intercept.
+            y: the outcomes (n,).
+            sample_weight: a weight for each row.
+            groups: a label for each row. The rows of a group stay in one fold.
+
+        Returns:
+            This estimator, with `coef_`, `intercept_` and the full `result_`.
+        """
         return self._fit(X, y, sample_weight, groups=groups)
 
-    def _solve(self, X: np.ndarray, y: np.ndarray, weights: Any, groups: Any) -> tuple[Any, np.ndarray]:
+    def _solve(
+        self, X: np.ndarray, y: np.ndarray, weights: ArrayLike, groups: ArrayLike
+    ) -> tuple[LassoFit, np.ndarray]:
         drawn = isinstance(self.cv, int | np.integer)
         seed = self.random_state
         fit = fit_lasso(
@@ -154,14 +215,14 @@ class _Lasso(_Estimator):
             standardize=self.standardize,
             seed=seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed,
         )
-        coef = fit.coef_at(self.at)
-        self.lambda_ = {"min": fit.lambda_min, "1se": fit.lambda_1se}.get(self.at, self.at)
+        self.lambda_ = fit.lambda_at(self.at)
         self.l1_ratio_ = fit.alpha
-        return fit, coef
+        return fit, fit.coef_at(self.at)
 
-    def _folds(self, X: np.ndarray, y: np.ndarray, groups: Any) -> np.ndarray:
+    def _folds(self, X: np.ndarray, y: np.ndarray, groups: ArrayLike) -> np.ndarray:
         """A splitter's test sets as a label for each row."""
-        folds, splitter = np.zeros(len(X), int), check_cv(self.cv, y, classifier=hasattr(self, "classes_"))
+        folds = np.zeros(len(X), int)
+        splitter = check_cv(self.cv, y, classifier=isinstance(self, _Classifier))
         for fold, (train, test) in enumerate(splitter.split(X, y, groups), 1):
             if folds[test].any() or len(np.union1d(train, test)) < len(X):
                 raise ValueError("cv must test each row once and train on all the others, as KFold does.")
@@ -174,63 +235,69 @@ class _Lasso(_Estimator):
         return self.result_.predict(X, at=self.lambda_)
 
 
+@dataclass(eq=False, repr=False)
 class GLMClassifier(_Classifier, _GLM):
-    """A binomial GLM of two classes. With `firth`, the coefficients stay finite under separation."""
+    """A binomial GLM of two classes.
 
-    def __init__(self, link: LinkLike = "logit", *, fit_intercept: bool = True, firth: bool = False) -> None:
-        self.link, self.fit_intercept, self.firth = link, fit_intercept, firth
-
-
-class GLMRegressor(_Regressor, _GLM):
-    """A GLM of any family, by default with its usual link."""
-
-    def __init__(
-        self, family: str = "gaussian", link: LinkLike | None = None, *, fit_intercept: bool = True
-    ) -> None:
-        self.family, self.link, self.fit_intercept = family, link, fit_intercept
-
-
-class LassoClassifier(_Classifier, _Lasso):
-    """A binomial lasso or elastic net, at the lambda ("min" or "1se") that cross-validation chooses.
-
-    `cv` is a number of folds or a splitter. `l1_ratio` is `fit_lasso`'s alpha: a number, or several to try.
+    Args:
+        link: a name, an inverse link or a `Link`.
+        fit_intercept: whether to add an intercept to X.
+        firth: whether to use Firth's penalty, which keeps the coefficients finite under separation.
     """
 
-    def __init__(
-        self,
-        link: LinkLike = "logit",
-        *,
-        l1_ratio: Any = 1.0,
-        cv: Any = 5,
-        at: str | float = "min",
-        measure: str = "deviance",
-        lambdas: Any = None,
-        penalty_factors: Any = None,
-        standardize: bool = True,
-        random_state: Any = 0,
-    ) -> None:
-        self.link, self.l1_ratio, self.cv, self.at, self.measure = link, l1_ratio, cv, at, measure
-        self.lambdas, self.penalty_factors = lambdas, penalty_factors
-        self.standardize, self.random_state = standardize, random_state
+    link: LinkLike = "logit"
+    firth: bool = field(default=False, kw_only=True)
 
 
+@dataclass(eq=False, repr=False)
+class GLMRegressor(_Regressor, _GLM):
+    """A GLM of any family.
+
+    Args:
+        family: a name as in `glm`, or a `Family`.
+        link: a name, an inverse link or a `Link`. The default is the family's.
+        fit_intercept: whether to add an intercept to X.
+    """
+
+    family: str | families.Family = "gaussian"
+    link: LinkLike | None = None
+
+
+@dataclass(eq=False, repr=False)
+class LassoClassifier(_Classifier, _Lasso):
+    """A binomial lasso or elastic net, at the lambda that cross-validation chooses.
+
+    Args:
+        link: a name, an inverse link or a `Link`.
+        l1_ratio: `fit_lasso`'s alpha, from 0 (ridge) to 1 (lasso); or several, of which the best is chosen.
+        cv: a number of folds, or a splitter that tests each row once.
+        at: the lambda to predict at: "min", "1se" or a number.
+        measure: what scores a fold, as in `fit_lasso`.
+        lambdas: the penalties to fit, in place of the default sequence.
+        penalty_factors: each column's share of the penalty, as in `fit_lasso`.
+        standardize: whether the penalty applies to standardised columns.
+        random_state: what draws the folds: a whole number, a JAX key, a NumPy generator or None.
+    """
+
+    link: LinkLike = "logit"
+
+
+@dataclass(eq=False, repr=False)
 class LassoRegressor(_Regressor, _Lasso):
-    """`LassoClassifier` for the Gaussian, Poisson and Gamma families."""
+    """A lasso or elastic net for a number, at the lambda that cross-validation chooses.
 
-    def __init__(
-        self,
-        family: str = "gaussian",
-        link: LinkLike | None = None,
-        *,
-        l1_ratio: Any = 1.0,
-        cv: Any = 5,
-        at: str | float = "min",
-        measure: str = "deviance",
-        lambdas: Any = None,
-        penalty_factors: Any = None,
-        standardize: bool = True,
-        random_state: Any = 0,
-    ) -> None:
-        self.family, self.link, self.l1_ratio, self.cv, self.at = family, link, l1_ratio, cv, at
-        self.measure, self.lambdas, self.penalty_factors = measure, lambdas, penalty_factors
-        self.standardize, self.random_state = standardize, random_state
+    Args:
+        family: "gaussian", "poisson" or "gamma".
+        link: a name, an inverse link or a `Link`. The default is the family's.
+        l1_ratio: `fit_lasso`'s alpha, from 0 (ridge) to 1 (lasso); or several, of which the best is chosen.
+        cv: a number of folds, or a splitter that tests each row once.
+        at: the lambda to predict at: "min", "1se" or a number.
+        measure: what scores a fold, as in `fit_lasso`.
+        lambdas: the penalties to fit, in place of the default sequence.
+        penalty_factors: each column's share of the penalty, as in `fit_lasso`.
+        standardize: whether the penalty applies to standardised columns.
+        random_state: what draws the folds: a whole number, a JAX key, a NumPy generator or None.
+    """
+
+    family: str = "gaussian"
+    link: LinkLike | None = None

@@ -1,6 +1,6 @@
 """One binomial model under a grid of link parameters: with frozen coefficients, or refitted at each."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from .model import Model, to_coordinates
 HISTORY = 4  # the earlier fits from which each start is extrapolated
 TIE = 1e-12  # a log-probability this near the cutoff's is on it
 
-Points = dict[str, Array]
+Points = dict[str, Array]  # each parameter's value at each point of a grid
 
 
 class Outcomes(NamedTuple):
@@ -77,7 +77,7 @@ def refitted(
     family, basis = model.likelihood.family, model.basis
     first = to_coordinates(basis, start)
 
-    def step(history: Array, point: Any) -> tuple[Array, Refit]:
+    def step(history: Array, point: tuple[Points, Array]) -> tuple[Array, Refit]:
         values, weights = point
         link = model.likelihood.link.fix(**values)
         found = glm.optimise(

@@ -18,7 +18,7 @@ from . import glm
 from .basis import Basis, orthonormalise
 from .glm import loglik_at_deviance
 from .model import Model, flat_start, limits
-from .stepwise_bound import Candidates, screen
+from .stepwise_bound import Candidates, gain_limits
 
 _TOLERANCE = 1e-8
 TIE = 1e-7  # added to a move's criterion once for each move before it, so that rounding decides nothing
@@ -131,7 +131,7 @@ def _prospects(
     eta = model.fixed(coordinates)
     total = _density(model, eta).sum()
     scale = -2 * total / basis.rows if model.likelihood.family.has_scale else 1.0
-    found = screen(lambda eta: _density(model, eta) / scale, eta, basis, coordinates, candidates)
+    found = gain_limits(lambda eta: _density(model, eta) / scale, eta, basis, coordinates, candidates)
     rank = jnp.sum(~basis.aliased) + jnp.where(leaving, -slots.sum((1, 2)), jnp.maximum(found.new_columns, 1))
     return jnp.minimum(total + scale * (found.gain + _MARGIN), 0.0), jnp.clip(rank, 0, p), found.shift
 

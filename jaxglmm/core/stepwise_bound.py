@@ -8,7 +8,7 @@ The excess is convex in s, so chords between a few tangents bound it for any lin
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -40,13 +40,15 @@ class Candidates(NamedTuple):
     readers: Array  # (terms, width, k): these times the coordinates are a leaving term's coefficients
 
 
-class Screen(NamedTuple):
+class GainLimits(NamedTuple):
     gain: Array  # no fit raises the log-likelihood by more; infinite where nothing is proved
     new_columns: Array  # an entering term raises the rank by at least this
     shift: Array  # (terms, n): a step in eta towards the new optimum
 
 
-def screen(density: Density, eta: Array, basis: Basis, coordinates: Array, terms: Candidates) -> Screen:
+def gain_limits(
+    density: Density, eta: Array, basis: Basis, coordinates: Array, terms: Candidates
+) -> GainLimits:
     """`density` gives the rows' log-likelihoods, and `coordinates` in `basis` give `eta`, less any offset."""
     _, score, bend = derivatives(density, eta, 2)
     weights = jnp.where(bend < _SETTLED * bend.sum() / basis.rows, -bend, 0.0)
@@ -71,7 +73,7 @@ def screen(density: Density, eta: Array, basis: Basis, coordinates: Array, terms
     scores = score - fall
     gain = chords.excess(fall).sum(1) - scores @ (coordinates @ basis.columns)
     proved = (terms.leaving | (overshoot <= 1)) & _orthogonal(scores, score, basis, terms) & ~jnp.isnan(gain)
-    return Screen(jnp.where(proved, gain, jnp.inf), steps.new_columns, shift)
+    return GainLimits(jnp.where(proved, gain, jnp.inf), steps.new_columns, shift)
 
 
 class _LeastSquares(NamedTuple):
@@ -131,7 +133,7 @@ class _Chords(NamedTuple):
 def _chords(density: Density, eta: Array, score: Array, unit: Array) -> _Chords:
     value, zero = density(eta), jnp.zeros((2, len(eta)))
 
-    def extend(end: tuple[Array, Array, Array], distance: Array) -> tuple[Any, tuple[Array, Array]]:
+    def extend(end: tuple[Array, ...], distance: Array) -> tuple[tuple[Array, ...], tuple[Array, Array]]:
         """One more chord on each side. The line ends where the link overflows or rounds off."""
         fall, excess, sound = end
         moves = jnp.array([[-1.0], [1.0]]) * distance * unit

@@ -24,7 +24,7 @@ def paired_tests(first: np.ndarray, second: np.ndarray, test_to_train: float, le
     from scipy import stats
 
     check_level(level)
-    differences = (np.asarray(first, float) - second).round(12)  # so that equal counts tie in the ranks
+    differences = np.asarray(first - second, float).round(12)  # so that equal counts tie in the ranks
     differences = differences[~np.isnan(differences)]
     splits = len(differences)
     if splits < 2:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -19,7 +19,7 @@ from ...model.options import Options
 from ...model.problem import Problem
 from ...model.traits import traits_of
 from ...numerics.status import Status
-from ...runtime import Batched, bucket, run
+from ...runtime import Batched, PyTree, bucket, chunks, run
 from .grid import LinkGrid
 from .table import tabulated
 
@@ -51,10 +51,13 @@ class ScanBatch:
     @cached_property
     def weights(self) -> np.ndarray:
         """(splits, 2, n), for training and testing."""
-        return np.stack(
-            [np.broadcast_to(w, (self.inputs.size, self.inputs.n)) for w in (self.inputs.weights, self.test)],
-            1,
-        )
+        shape = self.inputs.size, self.inputs.n
+        return np.stack([np.broadcast_to(part, shape) for part in (self.inputs.weights, self.test)], 1)
+
+    @property
+    def bar(self) -> float:
+        """What a probability must exceed, so that one on the cutoff is a failure whatever its rounding."""
+        return self.cutoff * (1 + scan.TIE)
 
     @property
     def classifies(self) -> bool:
@@ -71,15 +74,19 @@ class ScanBatch:
 
     @cached_property
     def crossings(self) -> np.ndarray:
-        return self.grid.crossings(self.cutoff)
+        """For each point, the eta at which the probability passes the cutoff."""
+        grid = self.grid
+        return run(scan.crossing, grid.link, grid.padded, np.float64(self.bar))[0, : len(grid.points)]
 
     def frozen(self) -> ScanScores:
         """From a table of the link, or row by row where it is too rough or eta too large for that."""
-        eta, size, y = linear_predictor(self.base), len(self.grid.points), self.inputs.y
-        every, held_out = self.inputs.weights + self.test, self.test > 0
+        eta = linear_predictor(self.base)
+        size, y = len(self.grid.points), self.inputs.y
+        every = self.inputs.weights + self.test
         counts = tuple(np.broadcast_to(every * part, eta.shape) for part in (y, self.trials - y))
-        correct, loglik, trusted = tabulated(self.grid, self.crossings, eta, counts, held_out)
-        if len(rest := np.flatnonzero(~trusted)):
+        correct, loglik, trusted = tabulated(self.grid, self.crossings, eta, counts, self.test > 0)
+        rest = np.flatnonzero(~trusted)
+        if len(rest):
             found = self._score(rest, self.grid.padded, eta[rest])
             correct[rest], loglik[rest] = found.correct[:, :size], found.loglik[:, :size]
         status, coef = self.base.solution.status, self.base.raw.coef
@@ -92,9 +99,9 @@ class ScanBatch:
         correct, loglik = np.full((2, *shape, 2), np.nan)
         scores = ScanScores(correct, loglik, np.zeros(shape, np.int8), np.zeros((*shape, self.inputs.p)))
         splits, points = np.nonzero(~self._follow_grid(scores))
-        step = max(_ENTRIES // (self.inputs.n * (self.inputs.p if len(self.inputs.X) > 1 else 4)), 2)
-        for start in range(0, len(splits), step):
-            self._fit_each(splits[start : start + step], points[start : start + step], scores)
+        copied = self.inputs.n * (self.inputs.p if len(self.inputs.X) > 1 else 4)
+        for part in chunks(len(splits), copied, _ENTRIES):
+            self._fit_each(splits[part], points[part], scores)
         return self._finished(scores)
 
     def fits(self, splits: np.ndarray, points: np.ndarray) -> Estimates:
@@ -104,8 +111,10 @@ class ScanBatch:
 
     def _follow_grid(self, scores: ScanScores) -> np.ndarray:
         """Fills in what it can vouch for, and says where."""
-        settled, size = np.zeros(scores.status.shape, bool), len(self.grid.points)
-        traits, solution = traits_of(self.grid.at(np.arange(size))), self.base.solution
+        settled = np.zeros(scores.status.shape, bool)
+        size = len(self.grid.points)
+        traits = traits_of(self.grid.at(np.arange(size)))
+        solution = self.base.solution
         # Separation is the same under every link onto (0, 1), so the reference fit has ruled it out.
         simple = self.classifies and traits.concave.all() and set(traits.limits) == {0.0, 1.0}
         splits = np.flatnonzero(solution.status == Status.converged)
@@ -130,28 +139,31 @@ class ScanBatch:
             return
         values = dict(zip(self.grid.names, self.grid.points[points].T[..., None], strict=True))
         found = self._score(splits, {k: operand(v, (1,)) for k, v in values.items()}, linear_predictor(fits))
-        scores.correct[splits, points], scores.loglik[splits, points] = (
-            found.correct[:, 0],
-            found.loglik[:, 0],
-        )
+        scores.correct[splits, points] = found.correct[:, 0]
+        scores.loglik[splits, points] = found.loglik[:, 0]
 
-    def _score(self, splits: np.ndarray, grid: dict[str, Any], eta: np.ndarray) -> Any:
+    def _score(self, splits: np.ndarray, grid: PyTree, eta: np.ndarray) -> scan.Score:
         arguments = grid, Batched(eta, (self.inputs.rows,)), self._outcomes(splits), np.float64(self.cutoff)
 
-        def score(link: Link) -> Any:
+        def score(link: Link) -> scan.Score:
             return run(scan.frozen, link, *arguments, work=64 * self.inputs.rows * len(self.grid.points))
 
         found = score(self.grid.link)
-        if (rounded := self._rounded(found)).any():
+        rounded = self._rounded(found)
+        if rounded.any():
             found.loglik[rounded] = score(with_integrated_tails(self.grid.link)).loglik[rounded]
         return found
 
-    def _rounded(self, found: Any) -> np.ndarray:
+    def _rounded(self, found: scan.Score) -> np.ndarray:
+        """Where a probability may have rounded to 0 or 1."""
         suspect = ~(found.worst > np.log(ROUNDED))
         return suspect & bool(suspect.any() and may_round(self.grid.at(-1)))
 
     def _outcomes(self, splits: np.ndarray) -> tuple[scan.Outcomes, ...]:
-        found, y, weights = [], self.inputs.y.astype(float), self.weights[splits]
+        """The successes and the failures, as a kernel's argument."""
+        found = []
+        y = self.inputs.y.astype(float)
+        weights = self.weights[splits]
         for counts in (y, self.trials - y):
             rows = np.flatnonzero(counts.any(0))
             size = bucket(8 * len(rows), 512) // 8  # in finer steps than usual, since padding is all the cost

@@ -4,16 +4,16 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...core import scan
-from ...families import Likelihood
+from ...families import Family, Likelihood
 from ...links import Link, LinkLike, logit
 from ...model.checks import numbers
 from ...model.inputs import check_likelihood, likelihood_operand
-from ...runtime import bucket, run
+from ...runtime import bucket
 
 MAX_POINTS = 100_000
 _PUBLISHED = {"richards": {"m": np.arange(100, 301) / 100}}
@@ -32,7 +32,7 @@ class LinkGrid:
 
     @classmethod
     def of(
-        cls, family: Any, link: LinkLike, grid: Any, reference: Mapping[str, float] | None = None
+        cls, family: str | Family, link: LinkLike, grid: object, reference: Mapping[str, float] | None = None
     ) -> "LinkGrid":
         """The reference is the logit if the link includes it, and otherwise the parameters' starts."""
         likelihood = check_likelihood(family, link)
@@ -41,11 +41,11 @@ class LinkGrid:
         likelihood = replace(likelihood, link=replace(likelihood.link, values=others))
         if any(len(value) > 1 for value in others.values()):
             raise ValueError("A link parameter has several values: pass them in grid.")
-        if left := [p.name for p in likelihood.link.free if p.name not in axes]:
-            raise ValueError(
-                f"Put the link parameter {left[0]} in grid, or hold it with link.fix({left[0]}=...)."
-            )
-        names, link = tuple(axes), likelihood_operand(likelihood).link
+        unset = [p.name for p in likelihood.link.parameters if p.name not in {*axes, *others}]
+        if unset:
+            raise ValueError(f"Hold the link parameter {unset[0]} with link.fix(), or put it in grid.")
+        names = tuple(axes)
+        link = likelihood_operand(likelihood).link
         if reference is None:
             centre = _logit_or_start(link, names, likelihood.family.takes_trials)
         else:
@@ -61,7 +61,7 @@ class LinkGrid:
         """As a kernel's argument, with the grid's parameters free."""
         return likelihood_operand(self.likelihood).link
 
-    def at(self, positions: Any) -> Likelihood:
+    def at(self, positions: ArrayLike) -> Likelihood:
         """With the link at these points, one for each member of a batch."""
         values = dict(zip(self.names, self.points[np.atleast_1d(positions)].T, strict=True))
         return replace(self.likelihood, link=self.likelihood.link.fix(**values))
@@ -71,8 +71,11 @@ class LinkGrid:
         """The built-in logit where it applies, which is faster and has odds ratios."""
         return replace(self.likelihood, link=logit) if self.is_logit else self.at(-1)
 
+    def values(self, position: int) -> dict[str, float]:
+        return dict(zip(self.names, self.points[position].tolist(), strict=True))
+
     def label(self, position: int) -> str:
-        return ", ".join(f"{name} = {v:g}" for name, v in zip(self.names, self.points[position], strict=True))
+        return ", ".join(f"{name} = {value:g}" for name, value in self.values(position).items())
 
     @property
     def baseline(self) -> str:
@@ -86,9 +89,8 @@ class LinkGrid:
 
     def best(self, merit: np.ndarray) -> np.ndarray:
         """The position of the highest merit (..., G + 1). Ties go to the point nearest the reference."""
-        order = np.argsort(
-            np.linalg.norm(self.points[:-1] - self.points[-1], axis=1).round(12), kind="stable"
-        )
+        distance = np.linalg.norm(self.points[:-1] - self.points[-1], axis=1)
+        order = np.argsort(distance.round(12), kind="stable")
         return order[np.nan_to_num(merit[..., order], nan=-np.inf).round(9).argmax(-1)]
 
     def extrapolation(self) -> np.ndarray:
@@ -98,19 +100,15 @@ class LinkGrid:
         for order in range(2, scan.HISTORY + 1):
             earlier = np.stack([points[order - lag : -lag] for lag in range(1, order + 1)], 1)
             gaps = earlier - points[order:, None]
-            x, own = gaps[..., -1], np.eye(order, dtype=bool)
+            x = gaps[..., -1]
+            own = np.eye(order, dtype=bool)
             with np.errstate(all="ignore"):
                 lagrange = np.where(own, 1.0, x[:, None] / (x[:, None] - x[..., None])).prod(-1)
             usable = ~gaps[..., :-1].any((1, 2)) & (np.abs(lagrange).sum(1) < _LARGEST_GAIN)
             weights[order:, :order][usable] = lagrange[usable]
         return weights
 
-    def crossings(self, cutoff: float) -> np.ndarray:
-        """For each point, the eta at which the probability passes the cutoff."""
-        bar = np.float64(cutoff * (1 + scan.TIE))
-        return run(scan.crossing, self.link, self.padded, bar)[0, : len(self.points)]
-
-    def means(self, position: Any, eta: np.ndarray) -> np.ndarray:
+    def means(self, position: ArrayLike, eta: np.ndarray) -> np.ndarray:
         """The link at one point, or at one for each eta (n,)."""
         points = self.points[np.broadcast_to(position, eta.shape)]
         return _means(self.link, self.names, points, eta)
@@ -122,29 +120,30 @@ def _means(link: Link, names: tuple[str, ...], points: np.ndarray, eta: np.ndarr
     return link.fix(**values)(np.resize(eta, size))[: len(eta)]
 
 
-def _axes(likelihood: Likelihood, grid: Any, argument: str = "grid") -> dict[str, np.ndarray]:
+def _axes(likelihood: Likelihood, grid: object, argument: str = "grid") -> dict[str, np.ndarray]:
+    """Each named parameter's values, checked and sorted."""
     link = likelihood.link
     if not link.parameters:
-        raise ValueError(
-            f"The {link.name} link has no parameter to scan. Declare one: Link(f, parameters=...)."
-        )
+        raise ValueError(f"The {link.name} link has no parameter to scan: see Link(f, parameters=...).")
     if not isinstance(grid, Mapping) or not grid:
-        raise ValueError(
-            f'{argument} must map parameters to values, as in {{"{link.parameters[0].name}": ...}}.'
-        )
+        example = link.parameters[0].name
+        raise ValueError(f'{argument} must map parameters to values, as in {{"{example}": ...}}.')
+    if arrays := [p.name for p in link.parameters if p.is_array and p.name in grid]:
+        raise ValueError(f"The link parameter {arrays[0]} is an array, and a scan takes single numbers only.")
     axes = {name: np.atleast_1d(numbers(values, f"{argument}[{name!r}]")) for name, values in grid.items()}
     if any(axis.ndim != 1 or not axis.size for axis in axes.values()):
         raise ValueError(f"Each entry of {argument} must be a flat list of at least one number.")
-    if (size := math.prod(map(len, axes.values()))) > MAX_POINTS:
+    size = math.prod(map(len, axes.values()))
+    if size > MAX_POINTS:
         raise ValueError(f"{argument} has {size:,} points; the limit is {MAX_POINTS:,}.")
     check_likelihood(likelihood.family, link.fix(**axes))
     return {name: np.unique(axis).astype(float) for name, axis in axes.items()}
 
 
 def _gap(point: np.ndarray, link: Link, names: tuple[str, ...]) -> np.ndarray:
-    return np.nan_to_num(
-        _means(link, names, point[None], _ETAS) - 1 / (1 + np.exp(-_ETAS)), posinf=9, neginf=9, nan=9
-    )
+    """How far the link at this point lies from the logistic curve."""
+    gap = _means(link, names, point[None], _ETAS) - 1 / (1 + np.exp(-_ETAS))
+    return np.nan_to_num(gap, posinf=9, neginf=9, nan=9)
 
 
 def _is_logit(link: Link, names: tuple[str, ...], point: np.ndarray) -> bool:
@@ -158,7 +157,6 @@ def _logit_or_start(link: Link, names: tuple[str, ...], binomial: bool) -> np.nd
         return start
     from scipy.optimize import least_squares
 
-    found = least_squares(
-        _gap, start, bounds=bounds, args=(link, names), method="dogbox", gtol=1e-14
-    ).x.round(7)
+    nearest = least_squares(_gap, start, bounds=bounds, args=(link, names), method="dogbox", gtol=1e-14)
+    found = nearest.x.round(7)
     return found if _is_logit(link, names, found) else start

@@ -31,7 +31,8 @@ def tabulated(
 
     `eta`, `held_out` and the weighted `counts` of successes and of failures are (splits, n).
     """
-    size, within = len(eta), (np.abs(eta) < _REACH).all(1)
+    size = len(eta)
+    within = (np.abs(eta) < _REACH).all(1)
     eta = eta if within.all() else np.where(within[:, None], eta, 0.0)
     first = np.floor(eta.min() / _WIDTH)
     cells = int(eta.max() / _WIDTH - first) + 1
@@ -66,23 +67,23 @@ def _above(
     crossings: np.ndarray, sets: np.ndarray, eta: np.ndarray, weights: np.ndarray, size: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each set's weight beyond each crossing (sets, points), and in all (sets, 1)."""
-    order, steps = np.argsort(crossings), len(crossings) + 1
+    order = np.argsort(crossings)
+    steps = len(crossings) + 1
     passed = (eta > crossings.max()) * len(crossings)
     between = np.flatnonzero((eta > crossings.min()) & (passed == 0))
     passed[between] = np.searchsorted(crossings[order], eta[between])
-    beyond = (
-        np.bincount(sets * steps + passed, weights, size * steps)
-        .reshape(size, steps)[:, ::-1]
-        .cumsum(1)[:, ::-1]
-    )
+    by_step = np.bincount(sets * steps + passed, weights, size * steps).reshape(size, steps)
+    beyond = by_step[:, ::-1].cumsum(1)[:, ::-1]
     return beyond[:, 1:][:, np.argsort(order)], beyond[:, :1]
 
 
 def _moments(place: np.ndarray, cells: int, sets: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
     """The weighted sums (sets, cells, powers) of each row's position in its cell, from -1 to 1."""
     cell = place.astype(int)
-    position, index = 2 * (place - cell) - 1, sets * cells + cell
-    moments, power = np.empty((size * cells, len(_NODES))), weights.astype(float)
+    position = 2 * (place - cell) - 1
+    index = sets * cells + cell
+    moments = np.empty((size * cells, len(_NODES)))
+    power = weights.astype(float)
     for k in range(len(_NODES)):
         moments[:, k] = np.bincount(index, power, size * cells)
         power *= position

@@ -1,10 +1,9 @@
 """A model to fit to every replicate, and what it finds in a sample."""
 
-import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
 
@@ -17,27 +16,26 @@ from ...model.description import Description
 from ...model.inputs import Inputs
 from ...model.limits import check_nodes
 from ...model.problem import Problem
-from ...selection.folds import uniforms
-from ...selection.lasso import fit_lasso
-from ...selection.lasso.checks import check_penalty_factors
-from ...selection.stepwise.interface import fit_stepwise, searchable
+from ...selection.folds import replicate_folds
+from ...selection.methods import Procedure, Setting
 from ..many.coding import with_same_meaning
 from ..many.problems import Recipe, apart, fit_tables, ready_to_test
 from .records import FAILURES, STATUSES, Records, joined
 from .samples import Sample, arrays_of, learns, parsed
 
 TESTS = ("auto", "z", "t", "lr")
-SELECTORS: dict[str, Any] = {"lasso": fit_lasso, "stepwise": fit_stepwise}
-_OURS = {"X", "y", "trials", "terms", "groups", "seed", "executor"}  # arguments that the study fills in
+SELECTORS = ("lasso", "stepwise")
 
 Found = dict[str, Records]  # by test
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
+    """One of a study's models. A folder's fingerprint describes this class's name and fields, in order."""
+
     recipe: Recipe
     method: str  # "fit", or one of the selectors
-    settings: dict[str, Any]  # the selector's
+    settings: dict[str, Setting]  # the selector's
     tests: tuple[str, ...]
     level: float
     only: tuple[str, ...] | None  # the terms to keep
@@ -46,7 +44,7 @@ class Analysis:
     least_rows: int = 0  # to pad to, so that scenarios share compiled code
 
     @classmethod
-    def of(cls, given: Mapping[str, Any], tests: tuple[str, ...], *rest: Any) -> "Analysis":
+    def of(cls, given: Mapping[str, Setting], tests: tuple[str, ...], *rest: Setting) -> "Analysis":
         """From a formula, family, link, weights, offset, method and that method's options."""
         options = dict(given)
         method = options.pop("method", "fit")
@@ -58,9 +56,7 @@ class Analysis:
             return cls(Recipe.of(*parts, options), method, {}, tests, *rest)  # type: ignore[call-arg]
         if method not in SELECTORS:
             raise ValueError(f'method must be "fit", "lasso" or "stepwise", not {method!r}.')
-        allowed = set(inspect.signature(SELECTORS[method]).parameters) - _OURS
-        if unknown := set(options) - allowed - ({"at"} if method == "lasso" else set()):
-            raise ValueError(f"{method} has no option {min(unknown)!r} in a study.")
+        Procedure(method, options).check_settings(method, ["folds"] if method == "lasso" else [])
         tests = ("",) if method == "lasso" else ("auto",)
         return cls(Recipe.of(*parts, {}), method, options, tests, *rest)  # type: ignore[call-arg]
 
@@ -70,28 +66,21 @@ class Analysis:
         for single in (single for sample in samples for single in sample.singles()):
             try:
                 frame = self.recipe.frame(single.first)
-                model = Description.of_frame(
-                    Problem.of(self.recipe.inputs(frame), self.recipe.options), frame
-                )
+                problem = Problem.of(self.recipe.inputs(frame), self.recipe.options)
             except ValueError as error:
                 errors.append(error)
                 continue
-            if self.method != "fit" and frame.random:
-                raise ValueError(f"{self.method} takes no random effects: give it a formula without them.")
-            if self.method == "lasso" and not frame.spec.has_intercept:
-                raise ValueError("A lasso always has a free intercept: drop the 0 or -1 from the formula.")
-            if self.method == "lasso":
-                self._penalty_factors(frame.spec)
-            if frame.random and self.recipe.options.n_agq not in ("auto", 1):
-                check_nodes(
-                    model.training.random, model.training.inputs.factors, int(self.recipe.options.n_agq)
-                )
+            if self.method != "fit":
+                Procedure(self.method, self.settings).options_for(frame)
+            if frame.random and problem.options.n_agq not in ("auto", 1):
+                check_nodes(problem.random, problem.inputs.factors, int(problem.options.n_agq))
             if "lr" in self.tests:
-                ratio.require_likelihood(model.options)
-            return model
+                ratio.require_likelihood(problem.options)
+            return Description.of_frame(problem, frame)
         raise errors[0]
 
     def kept(self, model: Description) -> list[str]:
+        """The names of the parameters that the study records."""
         names = targets.names(model) if self.method == "fit" else model.columns
         return [name for name in names if self.only is None or name in self.only]
 
@@ -106,12 +95,11 @@ class Analysis:
                 alone += sample.singles()
         results = sorted([*results, *self._one_by_one(alone)], key=lambda result: result[0].start)
         refusal = next((f"replicate {r.start}: {e}" for r, e in results if isinstance(e, ValueError)), "")
-        return {
-            test: joined(
-                [f[test] if isinstance(f, dict) else Records.empty(names, len(r)) for r, f in results]
-            )
-            for test in self.tests
-        }, refusal
+        found = {}
+        for test in self.tests:
+            parts = [f[test] if isinstance(f, dict) else Records.empty(names, len(r)) for r, f in results]
+            found[test] = joined(parts)
+        return found, refusal
 
     def _stackable(self, sample: Sample) -> bool:
         """Whether the replicates have the same rows, groups and meaning of columns."""
@@ -152,9 +140,11 @@ class Analysis:
         names = self.kept(fit.model)
         chosen = [target for target in targets.of(fit.model) if target.name in names]
         columns = [target.at[0] for target in chosen if target.kind == "coef"]
-        others, k = names[len(columns) :], len(columns)
+        k = len(columns)
+        others = names[k:]
         shared = Records.empty(names, fit.size).values
-        shared[0], shared[1, :k] = targets.estimates(fit, chosen).T, fit.raw.se[:, columns].T
+        shared[0] = targets.estimates(fit, chosen).T
+        shared[1, :k] = fit.raw.se[:, columns].T
         if others:
             shared[2:4, k:] = confint(fit.with_model(batched=True), self.level, parameters=others).T
         found = {}
@@ -162,10 +152,8 @@ class Analysis:
             values = shared if test == self.tests[-1] else shared.copy()
             if columns:
                 tested = _with_test(fit, test)
-                se, df = (
-                    part[:, columns].T
-                    for part in (degrees.tested_se(tested), degrees.of_coefficients(tested).df)
-                )
+                se = degrees.tested_se(tested)[:, columns].T
+                df = degrees.of_coefficients(tested).df[:, columns].T
                 values[2:, :k] = _wald(values[0, :k], se, df, self.level)
             if test == "lr" and columns:
                 values[4, :k] = [_likelihood_ratio(fit, column) for column in columns]
@@ -174,56 +162,40 @@ class Analysis:
 
     def _select(self, frame: Frame, inputs: Inputs, sample: Sample) -> Records:
         """A term left out has the estimate 0 and, after stepwise selection, that interval too."""
-        spec, settings = frame.spec, dict(self.settings)
+        spec = frame.spec
         _require_reference_levels(spec, inputs)
-        given = {name: getattr(inputs, name) for name in ("weights", "offset", "trials")}
-        settings |= {"family": inputs.likelihood.family, "link": inputs.likelihood.link, "y": inputs.y}
-        settings |= {
-            name: array[0] if len(array) == 1 else array for name, array in given.items() if array is not None
-        }
-        X = inputs.X[0] if len(inputs.X) == 1 else inputs.X
+        procedure = Procedure(self.method, self.settings)
+        folds = self.settings.get("folds", 10)
+        if procedure.is_penalised and isinstance(folds, int):
+            binary = inputs.likelihood.family.takes_trials and inputs.trials is None
+            folds = replicate_folds(self.seed, sample.replicates, binary * inputs.y, folds)
+        found = procedure.fit(frame, inputs, folds, _refuse_recoding)
         values = Records.empty(spec.columns, len(sample)).values
-        if self.method == "lasso":
-            at, folds = settings.pop("at", "min"), settings.pop("folds", 10)
-            folds = self._folds(inputs, sample.replicates, folds) if isinstance(folds, int) else folds
-            settings["penalty_factors"] = self._penalty_factors(spec)
-            paths = fit_lasso(X[..., 1:], folds=folds, **settings)
-            values[0], status = paths.coef_at(at).T, np.array([STATUSES.index(name) for name in paths.status])
-        else:
-            chosen = fit_stepwise(X, terms=_terms(spec, frame.X), **settings)
-            fits, out = chosen.fits, chosen.coef.T == 0
-            values[:2], status = (chosen.coef.T, fits.raw.se.T), fits.solution.status
-            values[2:] = _wald(values[0], values[1], degrees.of_coefficients(fits).df.T, self.level)
-            values[2:4, out] = 0.0
+        values[0] = found.coef.T
+        if found.estimates is not None:
+            values[1] = found.estimates.raw.se.T
+            df = degrees.of_coefficients(found.estimates).df.T
+            values[2:] = _wald(values[0], values[1], df, self.level)
+            values[2:4, values[0] == 0] = 0.0
+        status = np.array([STATUSES.index(name) for name in found.result.status])
         kept = [j for j, name in enumerate(spec.columns) if self.only is None or name in self.only]
         return _block([spec.columns[j] for j in kept], status, values[:, kept])
 
-    def _penalty_factors(self, spec: Spec) -> np.ndarray:
-        """By position, since the lasso gets arrays without names."""
-        return check_penalty_factors(self.settings.get("penalty_factors"), spec.columns[1:], spec.terms)
 
-    def _folds(self, inputs: Inputs, replicates: range, count: int) -> np.ndarray:
-        """Stratified if the outcome is binary."""
-        order = uniforms(self.seed, replicates, inputs.n)
-        binary = inputs.likelihood.family.takes_trials and inputs.trials is None
-        return 1 + np.argsort(np.argsort(order + binary * inputs.y, 1), 1) % max(count, 1)
-
-
-def checked_tests(test: Any) -> tuple[str, ...]:
+def checked_tests(test: object) -> tuple[str, ...]:
     tests = tuple(test) if isinstance(test, list | tuple) else (test,)
     if not tests or any(name not in TESTS for name in tests):
         raise ValueError(f"test must be one or more of {TESTS}, not {test!r}.")
     return tuple(dict.fromkeys(tests))
 
 
-def _terms(spec: Spec, X: np.ndarray) -> dict[str, Sequence[int]]:
-    def refuse(labels: list[str]) -> Any:
-        raise ValueError(f"Stepwise selection in a study needs an intercept and the margins of {labels[0]}.")
-
-    return searchable(spec, X, refuse)[1]
+def _refuse_recoding(labels: list[str]) -> NoReturn:
+    """A term whose columns depend on the model could not be compared with its true values."""
+    raise ValueError(f"Stepwise selection in a study needs an intercept and the margins of {labels[0]}.")
 
 
 def _wald(estimate: np.ndarray, se: np.ndarray, df: np.ndarray, level: float) -> list[np.ndarray]:
+    """The lower and upper limits and the p-values, each (terms, replicates)."""
     alike = (df == df[:, :1]).all()  # then each term needs one quantile
     limits = wald.interval(estimate, se, df[:, :1] if alike else df, level)
     return [limits[..., 0], limits[..., 1], wald.p_values(wald.statistic(estimate, se), df)]

@@ -9,6 +9,7 @@ from ...core.lasso import Path, scores
 from ...model.inputs import take_link
 from ...model.operands import take
 from ...runtime import run
+from ..folds import fold_totals
 from .problem import Jobs, LassoProblem
 from .solve import PathSolver
 
@@ -19,7 +20,7 @@ def cross_validate(solver: PathSolver, jobs: Jobs, measure: str) -> tuple[np.nda
     weights = fold_totals(problem.folds, problem.weights)[jobs.member]
     job, fold = np.nonzero(weights)
     held_out = jobs.take(job)._replace(fold=fold + 1)
-    rows = -(-int(fold_totals(problem.folds, np.ones(1)).max()) // 16) * 16
+    rows = -(-int(fold_totals(problem.folds).max()) // 16) * 16
     score = np.zeros((*weights.shape, len(solver.grid.reported)))
     length = np.repeat(jobs.length[:, None], weights.shape[1], 1)
     score[job, fold], length[job, fold] = solver.solve(held_out, partial(_score, problem, measure, rows))
@@ -32,14 +33,6 @@ def cross_validate(solver: PathSolver, jobs: Jobs, measure: str) -> tuple[np.nda
     unscored = np.arange(mean.shape[1]) >= length.min(1, keepdims=True)
     mean[unscored] = se[unscored] = np.nan
     return mean, se, length.min(1) < jobs.length
-
-
-def fold_totals(folds: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The sum of `values` in each member's folds 1, 2, ..., (members, folds)."""
-    members, slots = len(folds), int(folds.max()) + 1
-    index = folds + slots * np.arange(members)[:, None]
-    totals = np.bincount(index.ravel(), np.broadcast_to(values, folds.shape).ravel(), members * slots)
-    return totals.reshape(members, slots)[:, 1:]
 
 
 def _score(
@@ -57,12 +50,13 @@ def _score(
     eta = (X @ path.coef.swapaxes(1, 2)).T
     if problem.offset is not None:
         eta = eta + at_rows(problem.offset)
-    y, weights = at_rows(problem.y), at_rows(problem.weights) * np.take_along_axis(held, rows, 1).T
-    weights, likelihood = weights / weights.sum(0), take_link(problem.likelihood, jobs.member)
+    y = at_rows(problem.y)
+    weights = at_rows(problem.weights) * np.take_along_axis(held, rows, 1).T
+    weights = weights / weights.sum(0)
+    likelihood = take_link(problem.likelihood, jobs.member)
     if measure != "auc":
-        return run(scores.mean_loss, likelihood, eta, problem.response(y, weights), measure=measure)[
-            0
-        ].T, path.length
+        loss = run(scores.mean_loss, likelihood, eta, problem.response(y, weights), measure=measure)[0]
+        return loss.T, path.length
     order = run(scores.risk_order, likelihood, eta.round(12))[0]  # equal rows tie, whatever the rounding
     positives, negatives = ((weights * share).T[:, None] for share in (y, 1 - y))
     return metrics.area(metrics.rank(positives, negatives, order.transpose(2, 0, 1))), path.length

@@ -1,86 +1,84 @@
 """`lasso` and `fit_lasso`."""
 
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ...design import Frame, build
 from ...design.matrix import INTERCEPT
 from ...families import Family
+from ...inference.estimates import STATUS_NAMES
 from ...links import LinkLike
 from ...model.checks import column_names, label_codes
 from ...model.inputs import Inputs, check_likelihood, inputs_of, matched_inputs, read_matrix
-from ...numerics.status import Status
 from ...runtime import takes_executor
-from ..folds import Seed, as_split_labels
+from ..folds import Randomness, as_split_labels
 from . import checks
-from .paths import PathPlan, Paths, fit_paths
-from .problem import NARROW, LassoProblem
+from .checks import TOLERANCE, LassoOptions, PenaltyFactors
+from .paths import fit_paths
+from .problem import NARROW
 from .result import LassoFit, best_of, warn
 
-_TOLERANCE = 2e-5
-_SMALL_TOLERANCE = 1e-9
-
-
-class _Options(NamedTuple):
-    alpha: Any
-    lambdas: Any
-    n_lambda: int
-    lambda_min_ratio: float | None
-    penalty_factors: Any
-    standardize: bool
-    measure: str
-    seed: Seed
-    tolerance: float
+_NARROW_TOLERANCE = 1e-9
 
 
 def lasso(
     formula: str,
-    data: Any,
+    data: object,
     family: str | Family = "binomial",
     link: LinkLike | None = None,
     *,
-    folds: Any = 10,
-    lambdas: Any = None,
-    alpha: Any = 1.0,
+    folds: int | str | ArrayLike | None = 10,
+    lambdas: ArrayLike | None = None,
+    alpha: ArrayLike = 1.0,
     measure: str = "deviance",
-    groups: Any = None,
-    weights: Any = None,
-    offset: Any = None,
-    penalty_factors: Any = None,
+    groups: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    penalty_factors: PenaltyFactors = None,
     n_lambda: int = 100,
     lambda_min_ratio: float | None = None,
     standardize: bool = True,
-    seed: Seed = 0,
+    seed: Randomness = 0,
     tolerance: float | None = None,
 ) -> LassoFit:
-    """A cross-validated lasso; an elastic net for `alpha` below 1, and the best of several for a list.
+    """Fit a lasso, elastic net or ridge along a path of penalties, and choose one by cross-validation.
 
-    `folds` is a count, a label a row, or None for the path alone. Drawn folds are stratified and keep
-    `groups` together. Labels, `weights` and `offset` are column names or arrays. `penalty_factors` maps
-    columns or terms to their share of the penalty, where 0 keeps one in and infinity keeps it out.
+    Args:
+        formula: such as "y ~ x + f", with an intercept and no random effects.
+        data: a pandas or polars table, or a dict of columns. Rows with a missing value are left out.
+        family: "binomial", "poisson", "gaussian" or "gamma".
+        link: a name, an inverse link or a `Link` whose parameters are held. The default is the family's.
+        folds: how many folds to draw, stratified by the outcome; or each row's fold, as a column's name or
+            an array of labels; or None for the path alone.
+        lambdas: the penalties to fit, in place of the default sequence.
+        alpha: from 0 (ridge) to 1 (lasso). Of a list, cross-validation chooses the best.
+        measure: what scores a fold: "deviance", "mse" or "mae", or for a binomial "error" or "auc".
+        groups: a column's name or a label for each row. Drawn folds keep each group together.
+        weights: a column's name, or a value for each row.
+        offset: the same, to add to the linear predictor.
+        penalty_factors: each column's share of the penalty, or a mapping from columns or terms to theirs.
+            0 keeps one in, and infinity keeps it out.
+        n_lambda: the most points of the default sequence.
+        lambda_min_ratio: its last lambda over its first: 1e-4, or 0.01 with more columns than rows.
+        standardize: whether the penalty applies to standardised columns, or else on the data's scale.
+        seed: a whole number or a JAX key, for the drawing of folds.
+        tolerance: the violation of the optimality conditions to allow: 2e-5, or 1e-9 below 128 predictors.
+
+    Returns:
+        The path and its scores. It warns unless its status is "converged".
     """
-    frame = build(
-        formula,
-        data,
-        weights=weights,
-        offset=offset,
-        extra=[v for v in (folds, groups) if isinstance(v, str)],
-    )
-    spec, likelihood = frame.spec, check_likelihood(family, link)
-    if frame.random:
-        raise ValueError(
-            f"A penalised fit takes no random effects, and the formula has {frame.random[0].name}."
-        )
-    if not spec.has_intercept:
-        raise ValueError("A penalised fit always has a free intercept: drop the 0 or -1 from the formula.")
+    labelled = {"folds": folds, "groups": groups}
+    extra = [source for source in labelled.values() if isinstance(source, str)]
+    frame = build(formula, data, weights=weights, offset=offset, extra=extra)
+    checks.check_formula(frame)
+    rows = frame.labels.or_those_of(labelled)
 
-    rows = frame.labels.or_those_of({"folds": folds, "groups": groups})
-
-    def by_row(source: Any, name: str) -> np.ndarray:
+    def by_row(source: str | ArrayLike, name: str) -> np.ndarray:
         if isinstance(source, str):
             return frame.extra[source]
         if np.ndim(source) > 1:
@@ -89,127 +87,113 @@ def lasso(
         label_codes(matched, name, len(frame.rows))
         return matched
 
-    labels: Any = ()
+    fold_names = ()
     if isinstance(folds, str) or np.ndim(folds) > 0:
-        codes, labels = pd.factorize(by_row(folds, "folds"), sort=True)
+        codes, fold_names = pd.factorize(by_row(folds, "folds"), sort=True)
         folds = codes + 1
-    inputs = inputs_of(frame, likelihood, X=frame.X[:, 1:])
+    inputs = inputs_of(frame, check_likelihood(family, link), X=frame.X[:, 1:])
     if tolerance is None:
-        tolerance = _SMALL_TOLERANCE if inputs.p < NARROW else _TOLERANCE
-    options = _Options(
-        alpha, lambdas, n_lambda, lambda_min_ratio, penalty_factors, standardize, measure, seed, tolerance
+        tolerance = _NARROW_TOLERANCE if inputs.p < NARROW else TOLERANCE
+    options = LassoOptions(
+        alpha, lambdas, n_lambda, lambda_min_ratio, penalty_factors, standardize, measure, tolerance
     )
     groups = None if groups is None else by_row(groups, "groups")
-    return warn(_fit(inputs, spec.columns[1:], folds, groups, options, frame, labels))
+    return fit_penalised(inputs, frame.spec.columns[1:], options, folds, groups, seed, frame, fold_names)
 
 
 @takes_executor
 def fit_lasso(
-    X: Any,
-    y: Any,
+    X: ArrayLike,
+    y: ArrayLike,
     family: str | Family = "binomial",
     link: LinkLike | None = None,
     *,
-    folds: Any = None,
-    lambdas: Any = None,
-    alpha: Any = 1.0,
+    folds: int | ArrayLike | None = None,
+    lambdas: ArrayLike | None = None,
+    alpha: ArrayLike = 1.0,
     measure: str = "deviance",
-    groups: Any = None,
-    weights: Any = None,
-    offset: Any = None,
-    trials: Any = None,
-    penalty_factors: Any = None,
+    groups: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
+    penalty_factors: PenaltyFactors = None,
     n_lambda: int = 100,
     lambda_min_ratio: float | None = None,
     standardize: bool = True,
-    seed: Seed = 0,
-    tolerance: float = _TOLERANCE,
+    seed: Randomness = 0,
+    tolerance: float = TOLERANCE,
     executor: Executor | None = None,
 ) -> LassoFit:
-    """`lasso` on arrays, any of which may have a leading batch axis. The intercept is added to X.
+    """`lasso` on arrays, any of which may have a leading batch axis.
 
-    `folds` is None for the paths alone, a count, or labels 1, 2, ... of shape (n,) or (B, n). A 0, as
-    `draw_splits` gives, leaves a row out of that member altogether; one that may be a fold is refused.
+    Args:
+        X: the predictors (n, p), to which the intercept is added.
+        y: the responses (n,). With `trials`, numbers of successes.
+        family: as in `lasso`.
+        link: as in `lasso`. Its parameters may have a value for each member.
+        folds: None for the paths alone, a count, or labels 1, 2, ... of shape (n,) or (B, n). A 0, as
+            `draw_splits` gives, leaves a row out of that member. One that may be a fold is refused.
+        lambdas: as in `lasso`.
+        alpha: as in `lasso`.
+        measure: as in `lasso`.
+        groups: a label for each row. Drawn folds keep each group together.
+        weights: a weight for each row.
+        offset: what each row adds to the linear predictor.
+        trials: each row's number of trials, in the binomial family.
+        penalty_factors: as in `lasso`.
+        n_lambda: as in `lasso`.
+        lambda_min_ratio: as in `lasso`.
+        standardize: as in `lasso`.
+        seed: as in `lasso`.
+        tolerance: the violation of the optimality conditions to allow.
+        executor: where to run a batch's members.
+
+    Returns:
+        One path, or a batch if any array had a batch axis.
     """
     vectors = {"y": y, "weights": weights, "offset": offset, "trials": trials}
     matrix, rows = read_matrix(X, vectors | {"folds": folds, "groups": groups})
     inputs = matched_inputs(check_likelihood(family, link), matrix, rows, vectors)
-    folds = rows.match(folds, "folds")
-    groups = rows.match(groups, "groups")
-    columns = column_names(X, inputs.p)
-    options = _Options(
-        alpha, lambdas, n_lambda, lambda_min_ratio, penalty_factors, standardize, measure, seed, tolerance
+    options = LassoOptions(
+        alpha, lambdas, n_lambda, lambda_min_ratio, penalty_factors, standardize, measure, tolerance
     )
-    return warn(_fit(inputs, columns, folds, groups, options))
+    columns = column_names(X, inputs.p)
+    return fit_penalised(
+        inputs, columns, options, rows.match(folds, "folds"), rows.match(groups, "groups"), seed
+    )
 
 
-def _fit(
+def fit_penalised(
     inputs: Inputs,
     columns: tuple[str, ...],
-    folds: Any,
-    groups: Any,
-    options: _Options,
+    options: LassoOptions,
+    folds: ArrayLike | None,
+    groups: ArrayLike | None = None,
+    seed: Randomness = 0,
     frame: Frame | None = None,
-    labels: Any = (),
+    fold_names: Sequence[object] = (),
 ) -> LassoFit:
+    """The fit of checked inputs. Their X and its `columns` lack the intercept."""
     spec = frame.spec if frame else None
-    n_dropped = frame.n_dropped if frame else 0
     if not columns:
         raise ValueError("A penalised fit needs at least one predictor besides the intercept.")
     checks.check_model(inputs.likelihood, options.measure, options.tolerance)
-    alphas, measure = checks.check_alphas(options.alpha), None if folds is None else options.measure
+    alphas = checks.check_alphas(options.alpha)
+    measure = None if folds is None else options.measure
     if len(alphas) > 1 and measure is None:
         raise ValueError("Choosing between several values of alpha needs folds.")
     factors = checks.check_penalty_factors(options.penalty_factors, columns, spec.terms if spec else ())
-    assigned = checks.check_folds(inputs, folds, groups, options.seed)
-    fine = checks.trainable(inputs, assigned, measure, spec.response if spec else "y", labels)
+    assigned = checks.check_folds(inputs, folds, groups, seed)
+    fine = checks.trainable(inputs, assigned, measure, spec.response if spec else "y", fold_names)
     checks.require_variation(inputs.X, assigned.any(0), columns)
-    paths, status = _solve(
-        replace(inputs, size=len(assigned)), assigned, fine, factors, alphas, measure, options
-    )
-    batched = inputs.batched or np.ndim(folds) > 1
+    checked = options._replace(alpha=alphas, penalty_factors=factors)
+    paths, status = fit_paths(replace(inputs, size=len(assigned)), assigned, fine, checked, measure)
+    members = slice(None) if inputs.batched or np.ndim(folds) > 1 else 0
     shared = inputs.likelihood, (INTERCEPT, *columns), spec, measure, inputs.offset is not None
     candidates = []
     for k, alpha in enumerate(alphas):
-        names = np.array([code.name for code in Status])[status[:, k]]
-        arrays = (
-            np.full(len(assigned), alpha),
-            *(part[:, k] for part in paths),
-            names,
-            as_split_labels(assigned),
-        )
-        own = [array if batched else array[0] for array in arrays]
-        candidates.append(replace(LassoFit(*shared, *own), n_dropped=n_dropped))
-    return best_of(candidates).trimmed()
-
-
-def _solve(
-    inputs: Inputs,
-    folds: np.ndarray,
-    fine: np.ndarray,
-    factors: np.ndarray,
-    alphas: np.ndarray,
-    measure: str | None,
-    options: _Options,
-) -> tuple[Paths, np.ndarray]:
-    """Members that share a lambda sequence are solved together. Those not `fine` get NaN."""
-    relative = options.lambdas is None
-    tall = np.count_nonzero(folds, axis=1) >= inputs.p
-    ratios = checks.check_ratios(options.n_lambda, options.lambda_min_ratio, tall) * relative
-    status, pieces = np.full((len(folds), len(alphas)), Status.separation), []
-    for ratio in np.unique(ratios[fine]):
-        members = np.flatnonzero(fine & (ratios == ratio))
-        strengths = (
-            np.geomspace(1, ratio, options.n_lambda) if relative else checks.check_lambdas(options.lambdas)
-        )
-        problem = LassoProblem.of(inputs.take(members), folds[members], factors, options.standardize)
-        paths, status[members] = fit_paths(
-            problem, PathPlan(alphas, strengths, relative, measure, options.tolerance)
-        )
-        pieces.append((members, paths))
-    if len(members) < len(folds):
-        paths = Paths(*(np.full((len(folds), *part.shape[1:]), np.nan) for part in paths))
-        for members, piece in pieces:
-            for whole, part in zip(paths, piece, strict=True):
-                whole[members] = part
-    return paths, status
+        by_alpha = [part[:, k] for part in (*paths, STATUS_NAMES.astype(str)[status])]
+        arrays = np.full(len(assigned), alpha), *by_alpha, as_split_labels(assigned)
+        fit = LassoFit(*shared, *(array[members] for array in arrays))
+        candidates.append(replace(fit, n_dropped=frame.n_dropped) if frame else fit)
+    return warn(best_of(candidates))

@@ -1,10 +1,12 @@
-"""From a problem to every member's paths and their cross-validation."""
+"""From checked inputs to every member's paths and their cross-validation."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from ...model.inputs import Inputs
 from ...numerics.status import Status
+from .checks import LassoOptions, check_lambdas, check_ratios
 from .cross_validation import cross_validate
 from .grid import LEAST_POINTS, MOST_EXPLAINED, stopping_length, with_stepping_stones
 from .problem import Jobs, LassoProblem
@@ -12,16 +14,6 @@ from .solve import PathSolver
 from .start import PathStart, find_start
 
 _LEAST_ALPHA = 1e-3  # a ridge never reaches zero, so its path starts where this mixture's would
-
-
-class PathPlan(NamedTuple):
-    """`strengths` are the lambdas, or if `relative` their ratios to each path's largest."""
-
-    alphas: np.ndarray
-    strengths: np.ndarray
-    relative: bool
-    measure: str | None  # None for no cross-validation
-    tolerance: float
 
 
 class Paths(NamedTuple):
@@ -35,46 +27,77 @@ class Paths(NamedTuple):
     cv_se: np.ndarray
 
 
-def fit_paths(problem: LassoProblem, plan: PathPlan) -> tuple[Paths, np.ndarray]:
-    """The paths, and their statuses (members, alphas)."""
+def fit_paths(
+    inputs: Inputs, folds: np.ndarray, fine: np.ndarray, options: LassoOptions, measure: str | None
+) -> tuple[Paths, np.ndarray]:
+    """The paths and their statuses (members, alphas). Members that are not `fine` get NaN.
+
+    `options` holds checked arrays of alphas and penalty factors. Without a `measure` no fold is fitted.
+    """
+    tall = np.count_nonzero(folds, axis=1) >= inputs.p
+    ratios = check_ratios(options.n_lambda, options.lambda_min_ratio, tall)
+    if options.lambdas is not None:
+        ratios[:] = 0
+    status = np.full((len(folds), len(options.alpha)), Status.separation)
+    factors = options.penalty_factors
+    factors = factors / np.where(factors < np.inf, factors, 1.0).mean()  # as in glmnet
+    pieces = []
+    for ratio in np.unique(ratios[fine]):  # members that share a sequence are solved together
+        members = np.flatnonzero(fine & (ratios == ratio))
+        strengths = np.geomspace(1, ratio, options.n_lambda) if ratio else check_lambdas(options.lambdas)
+        problem = LassoProblem.of(inputs.take(members), folds[members], factors, options.standardize)
+        paths, status[members] = _along(strengths, problem, options, measure)
+        pieces.append((members, paths))
+    if len(members) < len(folds):
+        paths = Paths(*(np.full((len(folds), *part.shape[1:]), np.nan) for part in paths))
+        for members, piece in pieces:
+            for whole, part in zip(paths, piece, strict=True):
+                whole[members] = part
+    return paths, status
+
+
+def _along(
+    strengths: np.ndarray, problem: LassoProblem, options: LassoOptions, measure: str | None
+) -> tuple[Paths, np.ndarray]:
+    """`strengths` are the user's lambdas, or in a default sequence their ratios to each path's largest."""
     start = find_start(problem)
-    jobs, top = _whole_training_sets(start, plan)
-    folds = 1 if plan.measure is None else int(problem.folds.max())
-    grid = with_stepping_stones(plan.strengths, top)
-    solver = PathSolver(problem, start, grid, plan.tolerance, len(jobs.member) * folds)
+    jobs, top = _whole_training_sets(start, len(strengths), options)
+    folds = 1 if measure is None else int(problem.folds.max())
+    grid = with_stepping_stones(strengths, top)
+    solver = PathSolver(problem, start, grid, options.tolerance, len(jobs.member) * folds)
     path = solver.solve(jobs, lambda _, path: path)
     null, least = start.null_loss[jobs.member, None], start.least_loss[jobs.member, None]
-    loss = np.where(np.arange(len(plan.strengths)) < path.length[:, None], path.loss, np.nan)
+    loss = np.where(np.arange(len(strengths)) < path.length[:, None], path.loss, np.nan)
     explained = (null - loss) / np.where(null > least, null - least, np.inf)
     length = path.length
-    if plan.relative:
+    if options.lambdas is None:
         length = np.minimum(length, stopping_length(explained, problem.likelihood.family))
     failed = (path.failed & (length == path.length)) | ~start.converged[jobs.member]
     mean, se = np.full((2, *explained.shape), np.nan)
-    if plan.measure is not None:
+    if measure is not None:
         unstopped = jobs._replace(length=length, floor=np.full_like(jobs.floor, -np.inf))
-        mean, se, stopped = cross_validate(solver, unstopped, plan.measure)
+        mean, se, stopped = cross_validate(solver, unstopped, measure)
         failed |= stopped
 
     def shaped(part: np.ndarray) -> np.ndarray:
         part[np.arange(part.shape[1]) >= length[:, None]] = np.nan
         return part.reshape(len(problem.folds), -1, *part.shape[1:])
 
-    lambdas = jobs.unit[:, None] * plan.strengths
+    lambdas = jobs.unit[:, None] * strengths
     paths = Paths(*map(shaped, (lambdas, path.coef, path.residual, explained, mean, se)))
+    paths = paths._replace(coef_path=problem.columns.original(paths.coef_path))
     status = np.where(start.separated[jobs.member], Status.separation, failed * Status.not_converged)
-    return paths._replace(coef_path=problem.columns.original(paths.coef_path)), status.reshape(
-        len(problem.folds), -1
-    )
+    return paths, status.reshape(len(problem.folds), -1)
 
 
-def _whole_training_sets(start: PathStart, plan: PathPlan) -> tuple[Jobs, float]:
+def _whole_training_sets(start: PathStart, points: int, options: LassoOptions) -> tuple[Jobs, float]:
     """A job for each member and alpha, and a strength above which none has a penalised coefficient."""
-    members, points = len(start.top), len(plan.strengths)
-    member, alpha = np.arange(members).repeat(len(plan.alphas)), np.tile(plan.alphas, members)
+    member = np.arange(len(start.top)).repeat(len(options.alpha))
+    alpha = np.tile(options.alpha, len(start.top))
     top = np.where(start.converged, start.top, 0.0)[member] / np.maximum(alpha, _LEAST_ALPHA)
-    length, floor = points * start.converged[member], np.full_like(top, -np.inf)
-    if not plan.relative:
+    length = points * start.converged[member]
+    floor = np.full_like(top, -np.inf)
+    if options.lambdas is not None:
         return Jobs(member, 0 * member, alpha, np.ones_like(top), length, floor), top.max()
     if points > LEAST_POINTS:
         floor = (start.null_loss - MOST_EXPLAINED * (start.null_loss - start.least_loss))[member]

@@ -1,7 +1,7 @@
 """A batch of penalised problems on the host, and the blocks of lanes that are cut from it."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from ...core.lasso import Lanes
 from ...families import Likelihood, Response
 from ...model.inputs import Inputs, take_link
 from ...model.operands import take
-from ...runtime import bucket, pad
+from ...runtime import PyTree, bucket, chunks, pad
 
 NARROW = 128  # the most columns, the intercept's included, for which each lane keeps a Hessian
 MANY_JOBS = 100  # from here on, running costs more than compiling for one more shape
@@ -28,15 +28,16 @@ class ScaledColumns(NamedTuple):
     def of(cls, X: np.ndarray, rows: np.ndarray, tight: bool) -> "ScaledColumns":
         """From X (designs, n, p) and the `rows` in use. `tight` pads less, at the cost of more compiling."""
         designs, n, p = X.shape
-        step = 128 if p >= NARROW else (2 if p < 16 else 4) if tight else 8
+        step = 128 if p >= NARROW else 8
+        if tight and p < NARROW:
+            step = 2 if p < 16 else 4
         shape = designs, -(-(p + 1) // step) * step, -(-n // 8) * 8 if tight else bucket(n)
         # A median keeps the digits of lanes that leave out an outlier, and a few rows give a good enough one.
         sample = X[:, rows[np.linspace(0, len(rows) - 1, _SAMPLE).astype(int)]]
         centre = np.sort(sample, 1)[:, _SAMPLE // 2].astype(float)
         values = pad(np.ones((designs, 1, n)), shape)
         body = values[:, 1 : p + 1, :n]
-        for first in range(0, n, 256):  # transposing in strips stays in cache
-            strip = slice(first, first + 256)
+        for strip in chunks(n, 1, 256):  # transposing in strips stays in cache
             np.subtract(X[:, strip].swapaxes(1, 2), centre[:, :, None], out=body[:, :, strip])
         body[:, :, np.delete(np.arange(n), rows)] = 0
         spread = np.maximum(body.max(-1), -body.min(-1))
@@ -71,9 +72,8 @@ def shares_and_weights(inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
     """The outcomes and weights, with successes turned into their share of the trials."""
     if inputs.trials is None:
         return inputs.y.astype(float), inputs.weights.astype(float)
-    return inputs.y / np.where(inputs.trials > 0, inputs.trials, 1), inputs.weights * inputs.trials.astype(
-        float
-    )
+    shares = inputs.y / np.where(inputs.trials > 0, inputs.trials, 1)
+    return shares, inputs.weights * inputs.trials.astype(float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,23 +104,15 @@ class LassoProblem:
         offset = None if inputs.offset is None else padded(inputs.offset)
         factors = np.concatenate([[0.0], factors, np.full(p - 1 - len(factors), np.inf)])
         shares = inputs.trials is not None
-        return cls(
-            inputs.likelihood,
-            columns,
-            y,
-            weights,
-            offset,
-            padded(folds, np.int32),
-            factors,
-            shares,
-            standardize,
-        )
+        labels = padded(folds, np.int32)
+        return cls(inputs.likelihood, columns, y, weights, offset, labels, factors, shares, standardize)
 
     @property
     def wide(self) -> bool:
         return len(self.factors) > NARROW
 
-    def response(self, y: Any, weights: Any) -> Response:
+    def response(self, y: PyTree, weights: PyTree) -> Response:
+        """A kernel's argument, in which a share is a count out of one trial."""
         return Response(y, weights, np.ones(()) if self.shares else None)
 
     def training_weights(self, members: np.ndarray, fold: np.ndarray | int = 0) -> np.ndarray:
@@ -150,10 +142,9 @@ class LassoProblem:
         else:
             squares = np.einsum("...pn,...pn,...n->p...", design, design, weights)
         variance = squares - mean**2
-        sd = np.sqrt(
-            np.where((variance > _CONSTANT * squares) & (self.factors[:, None] < np.inf), variance, 0)
-        )
-        mean[0], sd[0] = 0, 1
+        usable = (variance > _CONSTANT * squares) & (self.factors[:, None] < np.inf)
+        sd = np.sqrt(np.where(usable, variance, 0))
+        mean[0], sd[0] = 0, 1  # the intercept is not standardised
         return mean, sd
 
     def penalties(self, members: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -176,13 +167,9 @@ class LassoProblem:
             target = y if offset is None else y - offset
             centred = target - np.vecdot(weights, target)[:, None]
             ridge = ridge / np.sqrt(np.maximum(np.vecdot(weights, centred**2), 1e-300))
-        return Lanes(
-            take_link(self.likelihood, jobs.member),
-            self.design(jobs.member),
-            self.response(y.T, weights.T),
-            None if offset is None else offset.T,
-            mean,
-            1 / np.where(sd > 0, sd, np.inf),
-            linear * jobs.unit * jobs.alpha,
-            square * jobs.unit * ridge,
-        )
+        likelihood = take_link(self.likelihood, jobs.member)
+        response = self.response(y.T, weights.T)
+        precision = 1 / np.where(sd > 0, sd, np.inf)
+        l1, l2 = linear * jobs.unit * jobs.alpha, square * jobs.unit * ridge
+        offset = None if offset is None else offset.T
+        return Lanes(likelihood, self.design(jobs.member), response, offset, mean, precision, l1, l2)

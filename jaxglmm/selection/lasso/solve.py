@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import numpy as np
 
 from ...core.lasso import Lanes, Path, Pivoting, Schedule, follow
-from ...runtime import in_threads, on_cpu, pad, run
+from ...runtime import PyTree, in_threads, on_cpu, pad, run
 from ...runtime.devices import devices, free_memory
 from .grid import LambdaGrid
 from .problem import MANY_JOBS, Jobs, LassoProblem
@@ -32,11 +31,11 @@ class PathSolver:
     tolerance: float
     jobs: int
 
-    def solve(self, jobs: Jobs, finish: Callable[[Jobs, Path], Any]) -> Any:
+    def solve(self, jobs: Jobs, finish: Callable[[Jobs, Path], PyTree]) -> PyTree:
         """`finish` of each block's paths, at the reported points, joined along the jobs."""
         width = self._width(len(jobs.member))
 
-        def work(block: np.ndarray) -> Any:
+        def work(block: np.ndarray) -> PyTree:
             padded = jobs.take(np.resize(block, width))
             padded.length[len(block) :] = 0
             results = finish(padded, self._reported(self._follow(padded)))
@@ -51,22 +50,26 @@ class PathSolver:
         return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 
     def _width(self, jobs: int) -> int:
+        """The lanes of one block: a power of two, within the memory that it may use."""
         designs, p, n = self.problem.columns.values.shape
         points = len(self.grid.strengths)
         if self.problem.wide:
             wanted = min(math.ceil(jobs / designs), 16 if on_cpu() else 256)
-            wanted, lane_bytes = 1 << (wanted - 1).bit_length(), 16 * p * points + 64 * n
+            wanted = 1 << (wanted - 1).bit_length()
+            lane_bytes = 16 * p * points + 64 * n
         else:
-            # A lone path of a small problem borrows its folds' compiled code.
-            wanted = 1 if jobs == 1 and n * p > 20_000 else 16 if self.jobs < MANY_JOBS else 32
+            wanted = 16 if self.jobs < MANY_JOBS else 32
             lane_bytes = 16 * p * (n + p + points) + 64 * n
-            if not on_cpu() and wanted > 1:
+            if jobs == 1 and n * p > 20_000:  # a smaller problem's lone path borrows its folds' compiled code
+                wanted = 1
+            elif not on_cpu():
                 # Several blocks, so that one's paths come back and are scored while the next runs.
                 wanted = next((width for width in (16, 256, 1024) if jobs <= width), 2048)
         room = (_CPU_BLOCK_BYTES if on_cpu() else free_memory(devices()[0])) // lane_bytes
         return min(wanted, 1 << max(room.bit_length() - 1, 0))
 
     def _follow(self, jobs: Jobs) -> Path:
+        """One block's paths. A lane that stalls is solved again with more care."""
         lanes = self.problem.lanes(jobs)
         schedule = self._schedule(jobs, lanes)
         coef = np.where(lanes.precision > 0, self.start.coef[jobs.member].T, 0.0)
@@ -87,21 +90,17 @@ class PathSolver:
         scale = self.start.gradient_scale[jobs.member]
         pull = (lanes.l1 + lanes.l2 * lanes.precision * scale) * lanes.precision  # lambda, once standardised
         relative = _SHARE_OF_LAMBDA * strengths[:, None] * np.where(pull > 0, pull, np.inf).min(0)
-        tolerance = np.clip(
-            relative, max(_TIGHTEST * self.tolerance, _ROUNDING) * scale, self.tolerance * scale
-        )
+        tightest = max(_TIGHTEST * self.tolerance, _ROUNDING)
+        tolerance = np.clip(relative, tightest * scale, self.tolerance * scale)
         length = np.append(0, self.grid.reported + 1)[jobs.length].astype(np.int32)
         return Schedule(strengths, self.grid.forecast, tolerance, length, jobs.floor)
 
     def _reported(self, path: Path) -> Path:
+        """Without the points that only provided warm starts."""
         reported = self.grid.reported
         keep = reported if len(reported) < len(self.grid.strengths) else slice(len(reported))
-        return path._replace(
-            coef=path.coef[:, keep],
-            loss=path.loss[:, keep],
-            residual=path.residual[:, keep],
-            length=np.searchsorted(reported, path.length),
-        )
+        by_point = {name: getattr(path, name)[:, keep] for name in ("coef", "loss", "residual")}
+        return path._replace(length=np.searchsorted(reported, path.length), **by_point)
 
 
 def _pivot(lanes: Lanes, schedule: Schedule, coef: np.ndarray, method: Pivoting) -> Path:

@@ -1,12 +1,12 @@
 """Where each member's paths begin."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core.lasso import NullFit, fit_null
 from ...model.inputs import likelihood_operand
-from ...runtime import Batched, run
+from ...runtime import Batched, PyTree, run
 from .problem import LassoProblem
 
 
@@ -36,20 +36,17 @@ def find_start(problem: LassoProblem) -> PathStart:
     bound = problem.penalties(members, problem.moments(members, weights)[1])[0]
     top = (gradient / np.where(bound > 0, bound, np.inf)).max(0)
     scale = 2 * np.sqrt((scores**2 / np.where(weights > 0, weights, 1)).sum(1))
-    return PathStart(
-        coef,
-        top,
-        scale,
-        -null.loglik / rows,
-        -null.saturated / rows,
-        fit.converged & null.converged,
-        fit.separated,
-    )
+    converged = fit.converged & null.converged
+    return PathStart(coef, top, scale, -null.loglik / rows, -null.saturated / rows, converged, fit.separated)
 
 
 def _fit(problem: LassoProblem, columns: np.ndarray, weights: np.ndarray) -> NullFit:
-    def by_member(array: np.ndarray | None) -> Any:
-        return array if array is None else array[0] if len(array) == 1 else Batched(array)
+    """Each member's unpenalised fit on these columns."""
+
+    def by_member(array: np.ndarray | None) -> PyTree:
+        if array is None:
+            return None
+        return array[0] if len(array) == 1 else Batched(array)
 
     X = problem.columns.values[: 1 if len(columns) == 1 else None, columns].swapaxes(1, 2)
     response = problem.response(by_member(problem.y), Batched(weights))

@@ -1,12 +1,10 @@
 """Wide problems: solve a stretch of the path on the columns likely to matter, then check it on them all."""
 
-from typing import Any
-
 import jax
 import numpy as np
 
 from ...core.lasso import Lanes, Path, Schedule, Spectral, follow, inspect
-from ...runtime import bucket, pad, run
+from ...runtime import PyTree, bucket, pad, run
 from .grid import forecast_weights
 
 _STRETCH = 12  # path points between checks
@@ -25,12 +23,16 @@ def follow_wide(lanes: Lanes, schedule: Schedule, coef: np.ndarray) -> Path:
 
 
 class _Walk:
+    """A block's progress down its path. `position` is the next point, and `end` each lane's last."""
+
     def __init__(self, lanes: Lanes, schedule: Schedule, coef: np.ndarray) -> None:
         self.lanes, self.schedule, self.coef = lanes, schedule, coef
-        (p, width), points = coef.shape, len(schedule.strengths)
-        (loss, residual), (length, iterations) = np.zeros((2, width, points)), np.zeros((2, width), int)
-        self.path = Path(np.zeros((width, points, p)), loss, residual, length, length > 0, iterations)
-        self.position, self.end = 0, schedule.length.copy()
+        p, width = coef.shape
+        loss, residual = np.zeros((2, width, len(schedule.strengths)))
+        length, iterations = np.zeros((2, width), int)
+        self.path = Path(np.zeros((*loss.shape, p)), loss, residual, length, length > 0, iterations)
+        self.position = 0
+        self.end = schedule.length.copy()
         self.gradient = _inspect(lanes, coef[None], schedule.strengths[:1])[0].gradient[0]
         self.trend = np.zeros_like(coef)  # the gradient's slope in lambda
         self.required = np.zeros(p, bool)
@@ -64,7 +66,8 @@ class _Walk:
 
     def _choose(self, strength: float) -> np.ndarray:
         """Active and required columns, those forecast to come near their bound, then the next nearest."""
-        lanes, last = self.lanes, self.schedule.strengths[max(self.position - 1, 0)]
+        lanes = self.lanes
+        last = self.schedule.strengths[max(self.position - 1, 0)]
         gradient = np.abs(self.gradient + self.trend * (strength - last))
         nearness = np.nan_to_num(gradient / (strength * np.where(lanes.l1 > 0, lanes.l1, np.inf)))
         nearness[(self.coef != 0) | (lanes.l1 == 0)] = np.inf
@@ -77,18 +80,18 @@ class _Walk:
         by_column = {name: getattr(self.lanes, name)[chosen] for name in ("mean", "precision", "l1", "l2")}
         columns = pad(self.lanes.columns[chosen], (len(chosen), self.lanes.columns.shape[1]), self.dtype)
         length = np.clip(self.end - self.position, 0, len(strengths))
-        forecast, floor = forecast_weights(strengths), self.schedule.floor
-        schedule = Schedule(_padded(strengths), _padded(forecast), _padded(tolerance), length, floor)
+        tables = map(_padded, (strengths, forecast_weights(strengths), tolerance))
+        schedule = Schedule._make([*tables, length, self.schedule.floor])
         lanes = self.lanes._replace(columns=columns, **by_column)
         return Path(*(part[0] for part in run(follow, lanes, schedule, self.coef[chosen], method=Spectral())))
 
     def _keep(self, found: Path, solutions: np.ndarray, loss: np.ndarray, residual: np.ndarray) -> None:
-        path, kept = self.path, slice(self.position, self.position + len(solutions))
-        path.coef[:, kept], path.loss[:, kept], path.residual[:, kept] = (
-            solutions.transpose(2, 0, 1),
-            loss.T,
-            residual.T,
-        )
+        """Record these points, and end the lanes that have failed or explained enough."""
+        path = self.path
+        kept = slice(self.position, self.position + len(solutions))
+        path.coef[:, kept] = solutions.transpose(2, 0, 1)
+        path.loss[:, kept] = loss.T
+        path.residual[:, kept] = residual.T
         path.length[:] += np.minimum(found.length, len(solutions))
         path.iterations[:] += found.iterations
         whole = (self.end > self.position) & (found.length <= len(solutions))
@@ -98,14 +101,15 @@ class _Walk:
         self.position += len(solutions)
 
     def _end(self, which: np.ndarray, failed: bool) -> None:
-        self.end[which], self.path.failed[which] = self.path.length[which], failed
+        self.end[which] = self.path.length[which]
+        self.path.failed[which] = failed
 
 
-def _padded(table: np.ndarray) -> Any:
+def _padded(table: np.ndarray) -> np.ndarray:
     return pad(table, (_STRETCH, *table.shape[1:]))
 
 
-def _inspect(lanes: Lanes, coef: np.ndarray, strengths: np.ndarray) -> Any:
-    return jax.tree.map(
-        lambda part: part[0, : len(coef)], run(inspect, lanes, _padded(coef), _padded(strengths))
-    )
+def _inspect(lanes: Lanes, coef: np.ndarray, strengths: np.ndarray) -> PyTree:
+    """The float64 loss and gradient at these points, and each column's violation."""
+    found = run(inspect, lanes, _padded(coef), _padded(strengths))
+    return jax.tree.map(lambda part: part[0, : len(coef)], found)

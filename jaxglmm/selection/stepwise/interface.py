@@ -1,31 +1,30 @@
 """Stepwise selection of a GLM's terms, on a table by formula or on a batch of arrays."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...design import Frame, Spec, build
-from ...design.factors import listing
 from ...families import Family
 from ...inference.estimates import Estimates
 from ...links import LinkLike
-from ...model import messages
 from ...model.building import from_frame
-from ...model.checks import column_names, require_choice, require_count
+from ...model.checks import column_names
 from ...model.inputs import Inputs, check_likelihood, inputs_of, matched_inputs, read_matrix
 from ...model.options import Options
 from ...model.problem import Problem
 from ...results.status import warn
 from ...runtime import takes_executor
 from .result import Selections, StepwiseFit, history_of
-from .search import CRITERIA, SearchOutcome, TermScope, search
+from .scope import StepwiseOptions, Terms, TermScope, searchable, variables_of
+from .search import search
 
 
 def stepwise(
     formula: str,
-    data: Any,
+    data: object,
     family: str | Family = "binomial",
     link: LinkLike | None = None,
     *,
@@ -33,122 +32,116 @@ def stepwise(
     direction: str = "both",
     criterion: str = "aic",
     keep: str | Iterable[str] = (),
-    weights: Any = None,
-    offset: Any = None,
+    weights: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
     max_steps: int | None = None,
     n_starts: int | None = None,
     prune: bool = True,
 ) -> StepwiseFit:
-    """The GLM that stepwise selection picks among the formula's terms, on the rows complete for all of them.
+    """Choose a GLM's terms by stepwise selection.
 
-    `start` is "null", "full" or a list of terms; by default the null model, or the full one for a
-    "backward" `direction`. `criterion` is "aic", "bic" or "aicc". Terms in `keep` never leave.
+    Args:
+        formula: the largest model allowed. Every candidate uses the rows that are complete for it.
+        data: a pandas or polars table, or a dict of columns.
+        family: as in `glm`, a user's `Family` included.
+        link: as in `glm`.
+        start: "null", "full" or a list of terms. The default is "full" going backward, and else "null".
+        direction: "both", "forward" or "backward".
+        criterion: what each step must lower: "aic", "bic" or "aicc".
+        keep: the terms that never leave, and so neither do their margins.
+        weights: a column's name, or a value for each row.
+        offset: the same, to add to the linear predictor.
+        max_steps: the most steps to take. By default there is no limit.
+        n_starts: as in `glm`, for each candidate.
+        prune: whether to skip the candidates that provably cannot win. The answer is the same.
+
+    Returns:
+        The fit of the chosen model, with its `terms` and the `history` of the search.
     """
     frame = build(formula, data, weights=weights, offset=offset)
-    if frame.random:
-        raise ValueError(
-            f"Stepwise selection is for GLMs; remove the random effects of {frame.random[0].name}."
-        )
-    spec, options = frame.spec, Options(n_starts=n_starts)
+    require_no_random_effects(frame)
 
     def frame_with(labels: Iterable[str]) -> Frame:
-        return build(spec.with_terms(labels), data, weights=weights, offset=offset, rows=frame.rows)
+        return build(frame.spec.with_terms(labels), data, weights=weights, offset=offset, rows=frame.rows)
 
-    X, terms, margins = searchable(spec, frame.X, lambda labels: ((part := frame_with(labels)).spec, part.X))
-    scope = _scope(terms, margins, start, direction, criterion, keep)
+    def design_of(labels: list[str]) -> tuple[Spec, np.ndarray]:
+        part = frame_with(labels)
+        return part.spec, part.X
+
+    rules = StepwiseOptions(start, direction, criterion, keep)
+    X, _, scope = searchable(frame.spec, frame.X, design_of, rules)
     inputs = inputs_of(frame, check_likelihood(family, link), X=X)
     if inputs.batched:
         raise ValueError("A link parameter has several values: use fit_stepwise() for a batch.")
-    found = _search(Problem.of(inputs, options), scope, max_steps, prune)
-    fit = Estimates.of(
-        from_frame(frame_with(np.array(scope.labels)[found.selected[0]]), family, link, options)
-    )
-    return StepwiseFit(warn(fit), history_of(found.steps, scope, inputs, False))
+    options = Options(n_starts=n_starts)
+    found = search(Problem.of(inputs, options), scope, max_steps, prune)
+    chosen = frame_with(np.array(scope.labels)[found.selected[0]])
+    fit = Estimates.of(from_frame(chosen, family, link, options))
+    return StepwiseFit(warn(fit), history_of(found.steps, scope, fit))
 
 
-def searchable(
-    spec: Spec, X: np.ndarray, design_of: Callable[[list[str]], tuple[Spec, np.ndarray]]
-) -> tuple[np.ndarray, dict[str, Sequence[int]], np.ndarray]:
-    """Columns whose meaning does not depend on which terms are in the model, each term's, and the margins.
-
-    A factor's coding can lean on an unrelated term, as b does on a in `y ~ 0 + a + b`. Such a term takes the
-    columns that it has beside its margins alone, from what `design_of` makes of those terms.
-    """
-    crossed = [term.variables for term in spec.terms]
-    known, margins = {*crossed, *[frozenset()] * spec.has_intercept}, _margins(crossed)
-    blocks, columns, width = [X[..., : int(spec.has_intercept)]], {}, int(spec.has_intercept)
-    for term, needs in zip(spec.terms, margins, strict=True):
-        own, source = term, X
-        if any(
-            not isinstance(spec.codings[v], int) and term.variables - {v} not in known for v in term.variables
-        ):
-            alone, source = design_of([term.label, *(spec.terms[k].label for k in np.flatnonzero(needs))])
-            own = alone.terms[-1]
-        blocks.append(source[..., own.columns])
-        columns[term.label] = range(width, width := width + len(own.columns))
-    return np.concatenate(blocks, -1), columns, margins  # type: ignore[return-value]
-
-
-def _margins(crossed: Sequence[frozenset[str]]) -> np.ndarray:
-    """For each term, given as its variables, the terms that it contains."""
-    margins = np.zeros((len(crossed),) * 2, bool)
-    for at, variables in enumerate(crossed):
-        if len(variables) > 1:
-            margins[at] = [other < variables for other in crossed]
-    return margins
+def require_no_random_effects(frame: Frame) -> None:
+    if frame.random:
+        name = frame.random[0].name
+        raise ValueError(f"Stepwise selection is for GLMs; remove the random effects of {name}.")
 
 
 @takes_executor
 def fit_stepwise(
-    X: Any,
-    y: Any,
+    X: ArrayLike,
+    y: ArrayLike,
     family: str | Family = "binomial",
     link: LinkLike | None = None,
     *,
-    terms: Mapping[str, Sequence[int]] | None = None,
+    terms: Terms | None = None,
     start: str | Iterable[str] | None = None,
     direction: str = "both",
     criterion: str = "aic",
     keep: str | Iterable[str] = (),
-    weights: Any = None,
-    offset: Any = None,
-    trials: Any = None,
+    weights: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
     max_steps: int | None = None,
     n_starts: int | None = None,
     prune: bool = True,
     executor: Executor | None = None,
 ) -> Selections:
-    """`stepwise` on arrays. X holds its own intercept column; any array may have a leading batch axis.
+    """`stepwise` on arrays, any of which may have a leading batch axis.
 
-    `terms` names groups of columns that move together, where "a:b" needs "a" and "b" if they are terms too.
-    A column of no term is in every model. By default each column but the intercept is a term, named as in
-    `fit_glm`. A row of weight 0 is left out, so `weights` (B, n) can mark each split's training rows.
+    Args:
+        X: the design (n, p), with its own intercept column.
+        y: the responses (n,). With `trials`, numbers of successes.
+        family: as in `stepwise`.
+        link: as in `stepwise`. Its parameters may have a value for each member.
+        terms: the positions of the columns that move together, by name, where "a:b" needs "a" and "b" if
+            they are terms too. A column of no term is in every model. By default each column but the
+            intercept is a term, named as in `fit_glm`.
+        start: as in `stepwise`.
+        direction: as in `stepwise`.
+        criterion: as in `stepwise`.
+        keep: as in `stepwise`.
+        weights: a weight for each row. 0 leaves it out, so an array (B, n) can mark splits' training rows.
+        offset: what each row adds to the linear predictor.
+        trials: each row's number of trials, in the binomial family.
+        max_steps: as in `stepwise`.
+        n_starts: as in `stepwise`.
+        prune: as in `stepwise`.
+        executor: where to run a batch's members.
+
+    Returns:
+        Each member's chosen model.
     """
     vectors = {"y": y, "weights": weights, "offset": offset, "trials": trials}
     matrix, rows = read_matrix(X, vectors)
     inputs = matched_inputs(check_likelihood(family, link), matrix, rows, vectors).owned()
     columns = column_names(X, inputs.p)
     terms = _default_terms(inputs, columns) if terms is None else _checked_terms(terms, inputs.p)
-    scope = _scope(
-        terms, _margins([frozenset(label.split(":")) for label in terms]), start, direction, criterion, keep
-    )
-    problem = Problem.of(inputs, Options(n_starts=n_starts))
-    selections = Selections.of(problem, columns, scope, _search(problem, scope, max_steps, prune))
-    warn(selections.fits)
-    return selections
+    options = StepwiseOptions(start, direction, criterion, keep, max_steps, n_starts, prune)
+    scope = TermScope.of(terms, [variables_of(label) for label in terms], options)
+    return Selections.of(inputs, columns, scope, options)
 
 
-def _search(problem: Problem, scope: TermScope, max_steps: int | None, prune: bool) -> SearchOutcome:
-    if max_steps is not None:
-        require_count("max_steps", max_steps, 0)
-    found = search(problem, scope, max_steps, prune)
-    if found.unsure.any():
-        where = f" in {found.unsure.sum()} of {len(found.unsure)} searches" * problem.inputs.batched
-        messages.warn_caller(f"Some candidate models did not converge{where}, and were passed over.")
-    return found
-
-
-def _default_terms(inputs: Inputs, columns: tuple[str, ...]) -> dict[str, Sequence[int]]:
+def _default_terms(inputs: Inputs, columns: tuple[str, ...]) -> Terms:
     if len(set(columns)) < len(columns):
         raise ValueError("X has two columns of the same name.")
     low, high = inputs.X.min((0, 1)), inputs.X.max((0, 1))
@@ -156,10 +149,11 @@ def _default_terms(inputs: Inputs, columns: tuple[str, ...]) -> dict[str, Sequen
     return {name: [j] for j, name in enumerate(columns) if j not in intercept}
 
 
-def _checked_terms(terms: Any, p: int) -> dict[str, Sequence[int]]:
+def _checked_terms(terms: object, p: int) -> Terms:
     if not isinstance(terms, Mapping):
         raise ValueError("terms must map each term's name to its columns' positions, as in {'site': [3, 4]}.")
-    checked, free = {}, set(range(p))
+    checked = {}
+    free = set(range(p))
     for name, given in terms.items():
         columns = np.ravel(given)
         if columns.dtype.kind not in "iu" or len(free.intersection(columns)) < max(len(columns), 1):
@@ -167,37 +161,3 @@ def _checked_terms(terms: Any, p: int) -> dict[str, Sequence[int]]:
         free.difference_update(columns)
         checked[str(name)] = columns.tolist()
     return checked
-
-
-def _scope(
-    terms: Mapping[str, Sequence[int]],
-    margins: np.ndarray,
-    start: Any,
-    direction: str,
-    criterion: str,
-    keep: Any,
-) -> TermScope:
-    labels = tuple(terms)
-    require_choice("direction", direction, "both", "forward", "backward")
-    require_choice("criterion", str(criterion).lower(), *CRITERIA)
-
-    def with_margins(names: Any, argument: str) -> np.ndarray:
-        """The named terms and all that they need. The parts of an interaction may come in any order."""
-        places = {frozenset(label.split(":")): at for at, label in enumerate(labels)}
-        chosen = np.zeros(len(labels), bool)
-        for name in [names] if isinstance(names, str) or np.isscalar(names) else names:
-            if (at := places.get(frozenset(str(name).split(":")))) is None:
-                raise ValueError(
-                    f"{argument} names {name!r}, which is not a term; they are {listing(labels, 12)}."
-                )
-            chosen[at] = True
-        return chosen | margins[chosen].any(0)
-
-    start = ("full" if direction == "backward" else "null") if start is None else start
-    if isinstance(start, str) and start in ("null", "full"):
-        if (start, direction) in (("null", "backward"), ("full", "forward")):
-            raise ValueError(f"A {direction} search has nowhere to go from start={start!r}.")
-        start = labels if start == "full" else ()
-    forced = with_margins(keep, "keep")
-    first = with_margins(start, "start") | forced
-    return TermScope(labels, list(terms.values()), margins, forced, first, direction, criterion.lower())

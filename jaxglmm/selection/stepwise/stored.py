@@ -8,7 +8,8 @@ import pandas as pd
 from ...io.storage import fits, rows
 from ...io.storage.kinds import Value, distinct, flags, list_of, maybe, numbers, texts, wholes
 from ...io.storage.schema import Field, Parts, Schema, record, require
-from .search import CRITERIA, SearchOutcome, Steps, TermScope
+from .scope import CRITERIA, TermScope
+from .search import SearchOutcome, Steps
 
 _HISTORY = (
     Field("history.action", texts("steps", ("start", "add", "drop")).to(np.array)),
