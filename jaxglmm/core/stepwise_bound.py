@@ -21,6 +21,7 @@ from ..numerics.linalg import eliminate
 from .basis import Basis
 
 Density = Callable[[Array], Array]
+_End = tuple[Array, Array, Array]  # of a broken line: the fall, the excess, and whether it may go on
 
 _TANGENTS = np.array([0.7, 1.6, 3.5, 8.0, 20.0, 200.0])  # distances from eta, in its standard errors
 _RIDGE = 1e-13
@@ -133,7 +134,7 @@ class _Chords(NamedTuple):
 def _chords(density: Density, eta: Array, score: Array, unit: Array) -> _Chords:
     value, zero = density(eta), jnp.zeros((2, len(eta)))
 
-    def extend(end: tuple[Array, ...], distance: Array) -> tuple[tuple[Array, ...], tuple[Array, Array]]:
+    def extend(end: _End, distance: Array) -> tuple[_End, tuple[Array, Array]]:
         """One more chord on each side. The line ends where the link overflows or rounds off."""
         fall, excess, sound = end
         moves = jnp.array([[-1.0], [1.0]]) * distance * unit
@@ -142,7 +143,8 @@ def _chords(density: Density, eta: Array, score: Array, unit: Array) -> _Chords:
         slope = (new_excess - excess) / (new_fall - fall)
         sound &= jnp.isfinite(slope) & jnp.isfinite(new_fall) & ((new_fall - fall) * moves > 0)
         chord = choose(sound, (excess - slope * fall, slope), (zero, zero))
-        return (*choose(sound, (new_fall, new_excess), (fall, excess)), sound), chord
+        fall, excess = choose(sound, (new_fall, new_excess), (fall, excess))
+        return (fall, excess, sound), chord
 
     (ends, _, _), lines = lax.scan(extend, (zero, zero, zero == 0), jnp.asarray(_TANGENTS))
     return _Chords(*ends, *(part.reshape(-1, len(eta)) for part in lines))
