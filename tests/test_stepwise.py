@@ -148,3 +148,12 @@ def test_bad_arguments_are_named(options, message):
 def test_a_term_needs_columns_of_its_own(columns):
     with pytest.raises(ValueError, match="term b"):
         jg.fit_stepwise(FRAME.X, FRAME.y, terms={"a": [1], "b": columns})
+
+
+def test_selections_show_what_a_fit_shows():
+    found = jg.fit_stepwise(FRAME.X, FRAME.y, terms=TERMS, keep=list(TERMS))
+    fit = jg.fit_glm(FRAME.X, FRAME.y)
+    for name in ("loglik", "aic", "aicc", "bic", "caic", "nobs", "n_parameters", "se", "cov", "dispersion"):
+        assert_allclose(getattr(found, name), getattr(fit, name), 1e-5, atol=1e-9)
+    assert (found.columns, found.status, found.link_params) == (fit.columns, fit.status, {})
+    assert found.criteria().columns.equals(fit.criteria().columns) and not found.diverging.any()

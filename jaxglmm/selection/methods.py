@@ -13,6 +13,7 @@ from ..inference.estimates import Estimates
 from ..inference.prediction.predictor import inverse_link
 from ..model.description import Description
 from ..model.inputs import Inputs
+from ..model.new_rows import Rows
 from ..model.options import GLM_OPTIONS, Options
 from ..model.problem import Problem, fixed_part
 from ..results.fit import Fit
@@ -54,7 +55,7 @@ class MethodFit:
         if self.estimates is None:
             eta = fixed_part(inputs.X, self.coef, inputs.offset)
             return eta, inverse_link(inputs.likelihood, inputs.likelihood.starts[None], eta).value
-        eta = prediction.linear(self.estimates.raw, prediction.Rows(inputs.X, inputs.offset, ()))
+        eta = prediction.linear(self.estimates.raw, Rows(inputs.X, inputs.offset, ()))
         return eta, prediction.means(self.estimates, eta).value
 
 

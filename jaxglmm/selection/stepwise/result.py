@@ -111,7 +111,7 @@ class Selections(Reported, Saveable):
 
     def __getattr__(self, name: str) -> Presented:
         if name in _AS_IN_A_FIT:
-            return getattr(self.fits, name)
+            return getattr(Fit(self.fits), name)
         raise AttributeError(f"Stepwise selections have no attribute {name!r}.")
 
     def __len__(self) -> int:
