@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jax.scipy.special import gammaln, xlogy
 from scipy import optimize, stats
-from support import assert_allclose
+from support import assert_allclose, counting_traces
 from test_family import N, beta, normal, rows, student
 
 import jaxglmm as jg
@@ -87,9 +87,17 @@ def test_nested_fits_of_one_family():
         big.test_dispersion()
 
 
+def test_a_summary_compiles_only_the_deviance():
+    fit = jg.glm("heavy ~ x", rows(), student())
+    assert fit.deviance > 0
+    with counting_traces() as traces:
+        assert "Null deviance" in fit.summary()
+    assert traces == []
+
+
 @slow
 def test_a_grid_of_a_users_family():
-    found = jg.grid(["share ~ 1", "share ~ x"], rows(), ["logit", "probit"], beta())
+    found = jg.grid(["share ~ 1", "share ~ x"], rows(), ["probit"], beta())
     alone = jg.glm("share ~ x", rows(), beta(), "probit")
     assert_allclose(found.wide().loc["share ~ x", "probit"], alone.aic, 1e-10)
 

@@ -43,7 +43,7 @@ def quantile_residuals(fit: Estimates, n: int = 1000, seed: Seed = 0, *, random:
     """
     seed = as_seed(seed)
     found = []
-    for member in fit.members():
+    for member in map(fit.take, range(fit.size)):
         inputs = member.training.inputs
         below, tied = np.zeros((2, inputs.n))
         for y in bootstrap.draws(member, n, seed, random):

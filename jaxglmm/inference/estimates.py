@@ -106,10 +106,6 @@ class Estimates:
         parts = self.solution, computed, self.robust
         return Estimates(model, *jax.tree.map(lambda part: part[members] if np.ndim(part) else part, parts))
 
-    def members(self) -> list["Estimates"]:
-        """Each member as one fit."""
-        return [self.take(member) for member in range(self.size)] if self.batched else [self]
-
     # The parts of the model that nearly every function reads.
 
     @property

@@ -73,7 +73,8 @@ def null_deviance(fit: Estimates) -> np.ndarray:
     inputs = fit.training.inputs
     likelihood = replace(fit.likelihood, link=fit.likelihood.link.at(fit.raw.extra))
     inputs = replace(inputs, X=inputs.X * inputs.intercepts[:, None], factors=(), likelihood=likelihood)
-    null = Estimates.of(Description.of(Problem(inputs, Options(n_starts=fit.options.n_starts)), fit.columns))
+    options = Options(n_starts=fit.options.n_starts, information=fit.options.information)
+    null = Estimates.of(Description.of(Problem(inputs, options), fit.columns))
     family = likelihood.family
     if family.extras and not family.has_scale:  # deviances compare only under the same parameters
         null.solution.x[:, null.raw.layout.family] = fit.solution.x[:, fit.raw.layout.family]
