@@ -58,9 +58,8 @@ def draw_folds(
         has one.
     """
     units = _units(n, strata, groups, mask)
-    labels = (
-        _deal(_shuffled(units, size, seed), folds, units.in_use, units.noun)[:, units.of_row] * units.mask
-    )
+    by_unit = _deal(_shuffled(units, size, seed), folds, units.in_use, units.noun)
+    labels = by_unit[:, units.of_row] * units.mask
     batched = size is not None or np.ndim(strata) > 1 or np.ndim(mask) > 1
     return as_split_labels(labels if batched else labels[0])
 

@@ -79,7 +79,7 @@ def resplit(
     for name, frame in frames.items():
         if frame.random:
             raise ValueError(f"Covariates {name!r} have random effects. To keep groups whole, pass groups=.")
-    y = frame.y
+    y = frame.y  # the frames differ only in their covariates
     if y is None or frame.trials is not None or set(np.unique(y)) != {0, 1}:
         raise ValueError(f"The response {frame.spec.response} must have two classes: 0 and 1, or two labels.")
     readers = {name: _fixed_score(data, column, frame.rows) for name, (column, _) in fixed.items()}
@@ -97,6 +97,7 @@ def resplit(
 
 
 def _named(given: Setting) -> dict[str, Setting]:
+    """Methods or comparators by name."""
     if isinstance(given, Mapping):
         return dict(given)
     if not all(isinstance(name, str) for name in given):
@@ -133,6 +134,7 @@ def _fit(procedure: Procedure, design: SplitDesign, labels: np.ndarray) -> Metho
 
 
 def _fixed_score(data: object, column: str, rows: np.ndarray) -> np.ndarray:
+    """A comparator's column as numbers."""
     values = as_pandas(data)[column].iloc[rows]
     if getattr(values.dtype, "ordered", False):
         return values.cat.codes.to_numpy(float)
@@ -140,6 +142,7 @@ def _fixed_score(data: object, column: str, rows: np.ndarray) -> np.ndarray:
 
 
 def _score_model(y: np.ndarray, train: np.ndarray, fitted: MethodFit) -> pd.DataFrame:
+    """A method's test scores, at the cutoff that is best on each split's training rows."""
     eta, probability = (part[:-1] for part in fitted.predictions)
     # Probabilities round into ties and eta does not, but a link may run downhill.
     low, high = (np.take_along_axis(probability, end[:, None], 1) for end in (eta.argmin(1), eta.argmax(1)))
@@ -151,6 +154,7 @@ def _score_model(y: np.ndarray, train: np.ndarray, fitted: MethodFit) -> pd.Data
 
 
 def _score_fixed(y: np.ndarray, train: np.ndarray, score: np.ndarray, cutoff: float | None) -> pd.DataFrame:
+    """A comparator's test scores."""
     if cutoff is None:
         # Of equally good cutoffs, the nearest to the middle of the training scores.
         shift = np.where(train, score, np.inf).min(1) / 2 + np.where(train, score, -np.inf).max(1) / 2 - 0.5
@@ -161,6 +165,7 @@ def _score_fixed(y: np.ndarray, train: np.ndarray, score: np.ndarray, cutoff: fl
 def _scores(
     y: np.ndarray, train: np.ndarray, score: np.ndarray, order: np.ndarray, cutoff: ArrayLike
 ) -> pd.DataFrame:
+    """A row for each split. `score` meets the cutoff, and `order` ranks the rows for the AUC."""
     counts = metrics.confusion(y, score, cutoff, ~train)
     columns = {
         "error": 1 - counts.accuracy,

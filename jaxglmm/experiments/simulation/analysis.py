@@ -113,6 +113,7 @@ class Analysis:
         return not (frame.n_dropped or regrouped or learns(frame.spec, self.recipe.coding, sample))
 
     def _one_by_one(self, singles: list[Sample]) -> Iterator[tuple[range, Found | ValueError]]:
+        """The results of replicates that differ in their rows or coding."""
         if self.method != "fit":
             for single in singles:
                 yield from apart(partial(self._together, single), single.replicates)
@@ -122,6 +123,7 @@ class Analysis:
             yield single.replicates, self._of_fit(fit) if isinstance(fit, Estimates) else fit
 
     def _together(self, whole: Sample, replicates: range) -> Found:
+        """The results of some replicates of a sample, as one batch."""
         sample = whole.take(replicates)
         frame = self.recipe.frame(sample.first)
         if frame.n_dropped and len(sample) > 1:
@@ -136,6 +138,7 @@ class Analysis:
         return self._of_fit(Estimates.of(Description.of_frame(problem, frame)))
 
     def _of_fit(self, fit: Estimates) -> Found:
+        """Each kept parameter's estimate, error, limits and p-value, under each test."""
         fit = with_same_meaning(fit, self.absent)
         names = self.kept(fit.model)
         chosen = [target for target in targets.of(fit.model) if target.name in names]
@@ -155,9 +158,11 @@ class Analysis:
                 se = degrees.tested_se(tested)[:, columns].T
                 df = degrees.of_coefficients(tested).df[:, columns].T
                 values[2:, :k] = _wald(values[0, :k], se, df, self.level)
-            if test == "lr" and columns:
-                values[4, :k] = [_likelihood_ratio(fit, column) for column in columns]
-            found[test] = _block(names, fit.solution.status, values)
+            if test == "lr":
+                for at, column in enumerate(columns):  # one at a time, so that the members still share X
+                    zeroed = hypotheses.of_column(column, fit.raw.p)
+                    values[4, at] = terms.likelihood_ratios(fit, [zeroed]).p_value
+            found[test] = _records(names, fit.solution.status, values)
         return found
 
     def _select(self, frame: Frame, inputs: Inputs, sample: Sample) -> Records:
@@ -179,7 +184,7 @@ class Analysis:
             values[2:4, values[0] == 0] = 0.0
         status = np.array([STATUSES.index(name) for name in found.result.status])
         kept = [j for j, name in enumerate(spec.columns) if self.only is None or name in self.only]
-        return _block([spec.columns[j] for j in kept], status, values[:, kept])
+        return _records([spec.columns[j] for j in kept], status, values[:, kept])
 
 
 def checked_tests(test: object) -> tuple[str, ...]:
@@ -207,10 +212,6 @@ def _with_test(fit: Estimates, test: str) -> Estimates:
     return fit if np.array_equal(degrees.has_t_tests(other), degrees.has_t_tests(fit)) else other
 
 
-def _likelihood_ratio(fit: Estimates, column: int) -> np.ndarray:
-    return terms.likelihood_ratios(fit, [hypotheses.of_column(column, fit.raw.p)])["p_value"].to_numpy()
-
-
 def _require_reference_levels(spec: Spec, inputs: Inputs) -> None:
     """Without one, a selector would measure the other levels from whichever it likes."""
     for term in spec.terms:
@@ -221,7 +222,7 @@ def _require_reference_levels(spec: Spec, inputs: Inputs) -> None:
                 raise ValueError(f"{term.label} lacks its reference level, {levels[0]!r}.")
 
 
-def _block(names: Sequence[str], status: np.ndarray, values: np.ndarray) -> Records:
+def _records(names: Sequence[str], status: np.ndarray, values: np.ndarray) -> Records:
     """A failed fit's numbers are not estimates."""
     values[..., np.isin(status, FAILURES)] = np.nan
     return Records(tuple(names), status.astype(np.int8), values)

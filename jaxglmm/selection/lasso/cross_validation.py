@@ -6,7 +6,6 @@ import numpy as np
 
 from ...core import metrics
 from ...core.lasso import Path, scores
-from ...model.inputs import take_link
 from ...model.operands import take
 from ...runtime import run
 from ..folds import fold_totals
@@ -53,7 +52,7 @@ def _score(
     y = at_rows(problem.y)
     weights = at_rows(problem.weights) * np.take_along_axis(held, rows, 1).T
     weights = weights / weights.sum(0)
-    likelihood = take_link(problem.likelihood, jobs.member)
+    likelihood = problem.likelihood_of(jobs.member)
     if measure != "auc":
         loss = run(scores.mean_loss, likelihood, eta, problem.response(y, weights), measure=measure)[0]
         return loss.T, path.length

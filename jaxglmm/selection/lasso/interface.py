@@ -157,10 +157,9 @@ def fit_lasso(
     options = LassoOptions(
         alpha, lambdas, n_lambda, lambda_min_ratio, penalty_factors, standardize, measure, tolerance
     )
-    columns = column_names(X, inputs.p)
-    return fit_penalised(
-        inputs, columns, options, rows.match(folds, "folds"), rows.match(groups, "groups"), seed
-    )
+    folds = rows.match(folds, "folds")
+    groups = rows.match(groups, "groups")
+    return fit_penalised(inputs, column_names(X, inputs.p), options, folds, groups, seed)
 
 
 def fit_penalised(

@@ -37,13 +37,17 @@ def fit_paths(
     tall = np.count_nonzero(folds, axis=1) >= inputs.p
     ratios = check_ratios(options.n_lambda, options.lambda_min_ratio, tall)
     if options.lambdas is not None:
-        ratios[:] = 0
+        ratios[:] = 0  # which stands for the user's sequence
     status = np.full((len(folds), len(options.alpha)), Status.separation)
     factors = options.penalty_factors
     factors = factors / np.where(factors < np.inf, factors, 1.0).mean()  # as in glmnet
     pieces = []
-    for ratio in np.unique(ratios[fine]):  # members that share a sequence are solved together
-        members = np.flatnonzero(fine & (ratios == ratio))
+    # Members are solved together if they share a sequence, and the link's array parameters.
+    arrays = [value for value in inputs.likelihood.link.values.values() if value.ndim > 1]
+    keys = np.column_stack([ratios, *(np.resize(value, (len(folds), value.shape[1])) for value in arrays)])
+    for key in np.unique(keys[fine], axis=0):
+        members = np.flatnonzero(fine & (keys == key).all(1))
+        ratio = key[0]
         strengths = np.geomspace(1, ratio, options.n_lambda) if ratio else check_lambdas(options.lambdas)
         problem = LassoProblem.of(inputs.take(members), folds[members], factors, options.standardize)
         paths, status[members] = _along(strengths, problem, options, measure)

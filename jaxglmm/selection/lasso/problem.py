@@ -1,13 +1,13 @@
 """A batch of penalised problems on the host, and the blocks of lanes that are cut from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.lasso import Lanes
 from ...families import Likelihood, Response
-from ...model.inputs import Inputs, take_link
+from ...model.inputs import Inputs
 from ...model.operands import take
 from ...runtime import PyTree, bucket, chunks, pad
 
@@ -92,7 +92,7 @@ class LassoProblem:
 
     @classmethod
     def of(cls, inputs: Inputs, folds: np.ndarray, factors: np.ndarray, standardize: bool) -> "LassoProblem":
-        """`folds` is 0 on every row of weight zero."""
+        """`folds` is 0 on every row of weight zero. The members share any array parameter of the link."""
         tight = len(folds) * int(folds.max()) >= MANY_JOBS
         columns = ScaledColumns.of(inputs.X, np.flatnonzero(folds.any(0)), tight)
         _, p, n = columns.values.shape
@@ -114,6 +114,12 @@ class LassoProblem:
     def response(self, y: PyTree, weights: PyTree) -> Response:
         """A kernel's argument, in which a share is a count out of one trial."""
         return Response(y, weights, np.ones(()) if self.shares else None)
+
+    def likelihood_of(self, members: np.ndarray) -> Likelihood:
+        """With a link's numbers by lane. A link takes an array parameter whole, so all lanes share it."""
+        link = self.likelihood.link
+        values = {name: take(v, members) if v.ndim == 1 else v[0] for name, v in link.values.items()}
+        return replace(self.likelihood, link=replace(link, values=values)) if values else self.likelihood
 
     def training_weights(self, members: np.ndarray, fold: np.ndarray | int = 0) -> np.ndarray:
         """(jobs, n), each summing to 1."""
@@ -167,7 +173,7 @@ class LassoProblem:
             target = y if offset is None else y - offset
             centred = target - np.vecdot(weights, target)[:, None]
             ridge = ridge / np.sqrt(np.maximum(np.vecdot(weights, centred**2), 1e-300))
-        likelihood = take_link(self.likelihood, jobs.member)
+        likelihood = self.likelihood_of(jobs.member)
         response = self.response(y.T, weights.T)
         precision = 1 / np.where(sd > 0, sd, np.inf)
         l1, l2 = linear * jobs.unit * jobs.alpha, square * jobs.unit * ridge

@@ -83,8 +83,8 @@ class LassoFit(Reported, Saveable):
 
     def __post_init__(self) -> None:
         for name in _ARRAYS:  # users get these very arrays, from which the choices are made
-            if isinstance(array := getattr(self, name), np.ndarray):
-                array.setflags(write=False)
+            if isinstance(getattr(self, name), np.ndarray):
+                getattr(self, name).setflags(write=False)
 
     @property
     def batched(self) -> bool:
@@ -198,8 +198,9 @@ class LassoFit(Reported, Saveable):
         kept = np.isfinite(self.lambdas)
         facts = {"member": np.nonzero(kept)[0]} if self.batched else {}
         facts["alpha"] = np.broadcast_to(np.expand_dims(self.alpha, -1), kept.shape)[kept]
-        names = ("n_selected", "deviance_ratio", "kkt", *(("cv_mean", "cv_se") if self.measure else ()))
-        facts |= {"lambda": self.lambdas[kept]} | {name: getattr(self, name)[kept] for name in names}
+        facts["lambda"] = self.lambdas[kept]
+        cv = ("cv_mean", "cv_se") if self.measure else ()
+        facts |= {name: getattr(self, name)[kept] for name in ("n_selected", "deviance_ratio", "kkt", *cv)}
         # A predictor called "alpha" or "lambda" must not hide the column of that name.
         columns = [f"coef:{name}" if name in facts else name for name in self.columns]
         return pd.concat([pd.DataFrame(facts), pd.DataFrame(self.coef_path[kept], columns=columns)], axis=1)
@@ -251,6 +252,7 @@ class LassoFit(Reported, Saveable):
         return (self._at(values, index).T * np.where(loss.min(-1) < np.inf, 1, np.nan)).T
 
     def _at(self, values: np.ndarray, index: np.ndarray) -> Presented:
+        """Each member's values at its own point."""
         return values[np.arange(len(index)), index] if self.batched else values[index]
 
     def _interpolate(self, at: float) -> np.ndarray:

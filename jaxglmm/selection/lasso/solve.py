@@ -37,7 +37,7 @@ class PathSolver:
 
         def work(block: np.ndarray) -> PyTree:
             padded = jobs.take(np.resize(block, width))
-            padded.length[len(block) :] = 0
+            padded.length[len(block) :] = 0  # the spare lanes do nothing
             results = finish(padded, self._reported(self._follow(padded)))
             return jax.tree.map(lambda part: part[: len(block)], results)
 
@@ -45,6 +45,7 @@ class PathSolver:
         groups = [everything]
         if self.problem.wide and len(self.problem.columns.values) > 1:
             groups = np.split(everything, np.flatnonzero(np.diff(jobs.member)) + 1)
+        # `width` is a kernel's shape and so a strict limit, which `chunks` does not promise.
         blocks = [block for group in groups for block in np.array_split(group, math.ceil(len(group) / width))]
         results = in_threads(work, blocks, None if on_cpu() else 6)
         return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
@@ -86,6 +87,7 @@ class PathSolver:
         return path
 
     def _schedule(self, jobs: Jobs, lanes: Lanes) -> Schedule:
+        """The points that each lane visits, and how exactly it must solve each."""
         strengths = self.grid.strengths
         scale = self.start.gradient_scale[jobs.member]
         pull = (lanes.l1 + lanes.l2 * lanes.precision * scale) * lanes.precision  # lambda, once standardised

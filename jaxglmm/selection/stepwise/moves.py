@@ -14,7 +14,7 @@ from ...model.operands import operand, take
 from ...model.problem import Problem
 from ...model.traits import Traits, traits_of
 from ...numerics.status import Status
-from ...runtime import Derived, PyTree, avoid_batch_of_one, bucket, chunks, run
+from ...runtime import Derived, avoid_batch_of_one, bucket, chunks, run
 
 BARRED = 1e15  # a parameter's cost where AICc is undefined; finite, so that a search can climb down
 _ENTRIES_AT_ONCE = 1 << 24  # of the candidates' design matrices
@@ -51,11 +51,10 @@ class MoveScorer:
     @cached_property
     def packed(self) -> Inputs:
         """The responses on those rows alone. X is left to the kernel to gather."""
-        vectors = {name: getattr(self.problem.inputs, name) for name in ("y", "weights", "trials", "offset")}
-        own: PyTree = {
-            name: np.take_along_axis(v, self.rows, 1) for name, v in vectors.items() if v is not None
-        }
-        return replace(self.problem.inputs, X=np.empty((1, self.rows.shape[1], 0)), **own)
+        inputs = self.problem.inputs
+        names = [name for name in ("y", "weights", "trials", "offset") if getattr(inputs, name) is not None]
+        own = {name: np.take_along_axis(getattr(inputs, name), self.rows, 1) for name in names}
+        return replace(inputs, X=np.empty((1, self.rows.shape[1], 0)), **own)
 
     @cached_property
     def costs(self) -> np.ndarray:
@@ -84,9 +83,11 @@ class MoveScorer:
         return moves
 
     def _capacity(self, at: Position) -> int:
+        """Room for the columns of any model that is one move away."""
         return _capacity(at.active.sum(1).max() + self.table.shape[1], self.problem.inputs.p)
 
     def _by_bounds(self, members: np.ndarray, at: Position) -> Moves:
+        """One kernel, which fits only the moves that can still win."""
         own = self.packed.take(members)
         _, n, p = self.problem.inputs.X.shape
         capacity = self._capacity(at)

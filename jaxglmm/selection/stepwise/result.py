@@ -36,7 +36,7 @@ def history_of(steps: Steps, scope: TermScope, fits: Estimates) -> pd.DataFrame:
     table = {
         "member": steps.member,
         "step": np.arange(len(steps.member)) - np.searchsorted(steps.member, steps.member),
-        "action": np.where(steps.term < 0, "start", np.where(steps.entered, "add", "drop")),
+        "action": np.select([steps.term < 0, steps.entered], ["start", "add"], "drop"),
         "term": np.array([*scope.labels, ""], object)[steps.term],
         "n_parameters": steps.rank + len(fits.likelihood.extras),
         scope.criterion: steps.criterion,

@@ -44,8 +44,10 @@ class TermScope:
     @classmethod
     def of(cls, terms: Terms, crossed: Sequence[frozenset[str]], options: StepwiseOptions) -> "TermScope":
         """`crossed` has each term's variables."""
-        labels, margins = tuple(terms), _margins(crossed)
-        direction, criterion = options.direction, str(options.criterion).lower()
+        labels = tuple(terms)
+        margins = _margins(crossed)
+        direction = options.direction
+        criterion = str(options.criterion).lower()
         require_choice("direction", direction, "both", "forward", "backward")
         require_choice("criterion", criterion, *CRITERIA)
         start = options.start
