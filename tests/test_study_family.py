@@ -194,3 +194,18 @@ def test_a_jax_key_is_a_seed():
         lambda seed: jg.studies.ultrasound.simulated(seed).table,
     ):
         assert cohort(key).equals(cohort(7))
+
+
+@pytest.mark.slow
+def test_a_mixed_model_of_a_family_is_studied_and_resampled():
+    design = DESIGN.assign(g=np.arange(60) % 10)
+    formula = "y ~ x + (1 | g)"
+    models = {"own": {"n_agq": 1}, "shipped": {"family": "gaussian"}}
+    options = {"design": design, "family": normal(), "family_params": {"sigma": 0.5}, "re_sd": 1.0}
+    found = jg.simulation_study(formula, None, models, 4, **options)
+    estimates = found.estimates.set_index("model").estimate
+    assert_close(estimates["own"], estimates["shipped"], 1e-4, 1)
+    assert found.table.query("model == 'own'").truth.tolist() == pytest.approx([0, 0, 1, 0.5])
+    own = jg.glmm(formula, found.data(), normal(), n_agq=1)
+    shipped = jg.glmm(formula, found.data(), "gaussian")
+    assert_close(jg.bootstrap(own, 4).estimates, jg.bootstrap(shipped, 4).estimates, 1e-4, 1)

@@ -47,30 +47,22 @@ def with_one_coding(
     recipe: Recipe, parts: list[FittedMembers], frame_of: FrameOf | None
 ) -> list[FittedMembers]:
     """Members learn their own levels, so refit the few whose reference level is not the common one."""
-    frames = [fit.model.frame if isinstance(fit, Estimates) else None for _, fit in parts]
-    examples = {
-        (*frame.spec.codings.values(), frame.spec.response_labels): frame for frame in frames if frame
-    }
-    if len(examples) > 1:
-        tables = [frame.data for frame in examples.values()]
-        formula = next(iter(examples.values())).spec.formula
-        coding = with_levels(recipe.coding, formula, factors_in(formula, tables[0]), tables, whole=False)
-        if frame_of is not None:  # each response has labels of its own
-            coding = replace(coding, response_labels=None)
-        kept: list[FittedMembers] = []
-        strays = {}
-        for (names, fit), frame in zip(parts, frames, strict=True):
-            if frame is None or isinstance(fit, ValueError) or _follows(frame.spec, coding):
-                kept.append((names, fit))
-                continue
-            for name in names:
-                own = frame_of(name) if frame_of else frame
-                strays[name] = replace(recipe, formula=own.spec.formula, coding=coding), own.data
-        parts = kept + fit_each(strays)
-    absent = _absent_from_all([fit for _, fit in parts if isinstance(fit, Estimates)])
-    return [
-        (names, with_same_meaning(fit, absent) if isinstance(fit, Estimates) else fit) for names, fit in parts
-    ]
+    frames = {at: fit.model.frame for at, (_, fit) in enumerate(parts) if isinstance(fit, Estimates)}
+    examples = {(*f.spec.codings.values(), f.spec.response_labels): f for f in frames.values() if f}
+    if len(examples) < 2:
+        return parts
+    tables = [frame.data for frame in examples.values()]
+    formula = next(iter(examples.values())).spec.formula
+    coding = with_levels(recipe.coding, formula, factors_in(formula, tables[0]), tables, whole=False)
+    if frame_of is not None:  # each response has labels of its own
+        coding = replace(coding, response_labels=None)
+    strays = {at: frame for at, frame in frames.items() if frame and not _follows(frame.spec, coding)}
+    refits = {}
+    for at, frame in strays.items():
+        for name in parts[at][0]:
+            own = frame_of(name) if frame_of else frame
+            refits[name] = replace(recipe, formula=own.spec.formula, coding=coding), own.data
+    return [part for at, part in enumerate(parts) if at not in strays] + fit_each(refits)
 
 
 def _follows(spec: Spec, coding: SharedCoding) -> bool:
@@ -96,12 +88,16 @@ def with_same_meaning(fit: Estimates, absent: Collection[str] = ()) -> Estimates
     return replace(fit, solution=fit.solution._replace(undetermined=undetermined))
 
 
-def _absent_from_all(fits: Sequence[Estimates]) -> set[str]:
-    """The columns that are aliased in every member, each time with the same other columns."""
-    if not fits or not all(fit.solution.aliased.any(1).all() for fit in fits):
-        return set()
-    each = [set(heirs.items()) for fit in fits for _, heirs in _heirs(fit)]
-    return {lost for lost, _ in set.intersection(*each)}
+def with_one_meaning(parts: list[FittedMembers]) -> list[FittedMembers]:
+    """`with_same_meaning` for all. A column is absent if it is aliased alike in every member."""
+    fits = [fit for _, fit in parts if isinstance(fit, Estimates)]
+    absent = set()
+    if fits and all(fit.solution.aliased.any(1).all() for fit in fits):
+        each = [set(heirs.items()) for fit in fits for _, heirs in _heirs(fit)]
+        absent = {lost for lost, _ in set.intersection(*each)}
+    return [
+        (own, with_same_meaning(fit, absent) if isinstance(fit, Estimates) else fit) for own, fit in parts
+    ]
 
 
 def _heirs(fit: Estimates) -> Iterator[tuple[np.ndarray, dict[str, frozenset[str]]]]:

@@ -19,7 +19,7 @@ from ...inference.estimates import Estimates
 from ...links import LinkLike
 from ...model import messages
 from ...runtime import Progress, ProgressLike, chunks, mapped, takes_executor
-from .coding import with_one_coding
+from .coding import with_one_coding, with_one_meaning
 from .problems import FittedMembers, Recipe, apart, fit_each, used_columns
 from .result import Fits
 
@@ -73,9 +73,7 @@ def fit_many(
         ]
     else:
         if by is not None or not (isinstance(formula, str) and formula.lstrip().startswith("~")):
-            raise ValueError(
-                "responses goes with a formula that starts at the ~, as in '~ x', and not with by."
-            )
+            raise ValueError("responses goes with a formula that starts at the ~, as in '~ x', without by.")
         names = [responses] if isinstance(responses, str) else list(responses)
         if not names or len(set(names)) < len(names):
             raise ValueError("responses must name one or more columns, each once.")
@@ -90,7 +88,7 @@ def fit_many(
     with Progress(progress, len(names)) as bar:
         results = mapped(operator.call, tasks, lambda parts: bar.advance(sum(len(own) for own, _ in parts)))
     parts = with_one_coding(recipe, [part for parts in results for part in parts], frame_of)
-    return _with_warning(Fits(names, parts, frame_of))
+    return _with_warning(Fits(names, with_one_meaning(parts), frame_of))
 
 
 def _tables(data: TableLike, by: str | Sequence[str] | None) -> dict[Hashable, TableLike]:

@@ -13,7 +13,9 @@ from ...inference.estimates import FACTS, Estimates
 from ...io.report import Report, Reported, Section
 from ...model import messages
 from ...results.fit import Fit
-from .problems import FitOrRefusal, FittedMembers, FrameOf, ready_to_test
+from .problems import FittedMembers, FrameOf, ready_to_test
+
+_Columns = Callable[..., Mapping[str, ArrayLike]]  # a fit's arrays (members, rows), by name
 
 
 class Fits(Reported, Mapping[Hashable, Fit]):
@@ -47,17 +49,11 @@ class Fits(Reported, Mapping[Hashable, Fit]):
     def __len__(self) -> int:
         return len(self._members)
 
-    def _joined(
-        self, columns_of: Callable[..., Mapping[str, ArrayLike]], fits: Sequence[FitOrRefusal] = ()
-    ) -> pd.DataFrame:
-        """Each part's arrays (members, rows) as one table, sorted and indexed by the members' places.
-
-        Any `fits` stand in for the parts' own.
-        """
+    def _joined(self, parts: Sequence[FittedMembers], columns_of: _Columns) -> pd.DataFrame:
+        """The parts' columns as one table, sorted and indexed by the members' places."""
         found = defaultdict(list)
-        for k, (names, fit) in enumerate(self._parts):
-            places = [[self._order[name]] for name in names]
-            columns = {**columns_of(fits[k] if fits else fit), "place": places}
+        for names, fit in parts:
+            columns = {**columns_of(fit), "place": [[self._order[name]] for name in names]}
             for name, values in zip(columns, np.broadcast_arrays(*columns.values()), strict=True):
                 found[name].append(values.ravel())
         joined = {name: np.concatenate(arrays) for name, arrays in found.items()}
@@ -65,12 +61,13 @@ class Fits(Reported, Mapping[Hashable, Fit]):
 
     def _facts(self, *names: str) -> pd.DataFrame:
         """These attributes of the fits, in a row for every member."""
-        table = self._joined(lambda fit: {name: np.reshape(getattr(fit, name), (-1, 1)) for name in names})
+        table = self._joined(self._parts, lambda fit: {name: _by_member(fit, name) for name in names})
         return table.reindex(range(len(self._order))).set_axis(self._labels).fillna({"status": "invalid"})
 
     @cached_property
-    def _tested(self) -> list[FitOrRefusal]:
-        return ready_to_test([fit for _, fit in self._parts])
+    def _tested(self) -> list[FittedMembers]:
+        names, fits = zip(*self._parts, strict=True)
+        return list(zip(names, ready_to_test(fits), strict=True))
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """The coefficient table.
@@ -81,12 +78,7 @@ class Fits(Reported, Mapping[Hashable, Fit]):
         Returns:
             A row for each valid member and term, with its estimate, test, interval and the fit's status.
         """
-
-        def columns_of(fit: Estimates) -> dict[str, np.ndarray]:
-            own = {"term": np.array(fit.columns, object), "coef": fit.raw.coef, "se": fit.raw.se}
-            return own | degrees.of_coefficients(fit)._asdict() | {"status": np.reshape(fit.status, (-1, 1))}
-
-        table = self._joined(columns_of, self._tested)
+        table = self._joined(self._tested, _tested_coefficients)
         coef, se, df, inflation = table[["coef", "se", "df", "inflation"]].to_numpy().T
         tests = wald.table(coef, se, wald.Reference(df, inflation), level)
         tests.insert(0, "term", table["term"].array)
@@ -108,7 +100,7 @@ class Fits(Reported, Mapping[Hashable, Fit]):
     @property
     def coef(self) -> pd.DataFrame:
         """A row for each valid member. NaN where it lacks a term."""
-        table = self._joined(lambda fit: {"term": np.array(fit.columns, object), "coef": fit.raw.coef})
+        table = self._joined(self._parts, _coefficients)
         places = [self._order[name] for name in self]
         wide = table.pivot(columns="term", values="coef").reindex(places, columns=table["term"].unique())
         return wide.rename_axis(columns=None).set_axis(self._labels[places])
@@ -131,3 +123,16 @@ class Fits(Reported, Mapping[Hashable, Fit]):
                 {str(name): self.errors[name] for name in list(self.errors)[:10]},
             ]
         return Report(f"Fits of {len(self._order):,} members", sections)
+
+
+def _by_member(fit: Estimates, name: str) -> np.ndarray:
+    return np.reshape(getattr(fit, name), (-1, 1))
+
+
+def _coefficients(fit: Estimates) -> dict[str, np.ndarray]:
+    return {"term": np.array(fit.columns, object), "coef": fit.raw.coef}
+
+
+def _tested_coefficients(fit: Estimates) -> dict[str, np.ndarray]:
+    reference = degrees.of_coefficients(fit)._asdict()
+    return _coefficients(fit) | reference | {"se": fit.raw.se, "status": _by_member(fit, "status")}

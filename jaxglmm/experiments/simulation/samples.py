@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,10 @@ from ...design.factors import TRUTH_LEVELS
 from ...design.formula import Formula, read_formula
 from ...design.table import TableLike
 from ...model.inputs import factors_of
+
+Batches: TypeAlias = dict[
+    str, Any
+]  # a model's arrays by name, and its grouping "factors", for many replicates
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,20 +70,20 @@ class Sample:
 def from_tables(tables: Sequence[pd.DataFrame], replicates: range) -> list[Sample]:
     """One sample if the tables differ in numbers only, and else one for each."""
     first = tables[0]
-    numeric = {}
     if all(table.shape == first.shape and table.columns.equals(first.columns) for table in tables):
-        for name, column in first.items():
-            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-                numeric[name] = np.stack([table[name].to_numpy() for table in tables])
-            elif not all(table[name].equals(column) for table in tables):
-                break
-        else:
+        names = [
+            name for name, kind in first.dtypes.items() if isinstance(kind, np.dtype) and kind.kind in "biuf"
+        ]
+        shared = first.drop(columns=names)
+        if all(table[name].equals(column) for name, column in shared.items() for table in tables):
+            numeric = {name: np.stack([table[name].to_numpy() for table in tables]) for name in names}
             if all(array.dtype.kind in "biuf" for array in numeric.values()):
-                return [Sample.of(first.drop(columns=list(numeric)), numeric, replicates)]
+                return [Sample.of(shared, numeric, replicates)]
     return [Sample(table, {}, range(r, r + 1)) for r, table in zip(replicates, tables, strict=True)]
 
 
 def parsed(spec: Spec) -> Formula:
+    """The formula's parts, with its dot filled in."""
     return read_formula(spec.formula, spec.dot)
 
 
@@ -104,7 +108,7 @@ def tables_of(samples: Sequence[Sample]) -> list[pd.DataFrame]:
     return [single.first for sample in samples for single in sample.singles()]
 
 
-def arrays_of(frame: Frame, sample: Sample, apply: Callable[[TableLike], Frame]) -> dict[str, Any]:
+def arrays_of(frame: Frame, sample: Sample, apply: Callable[[TableLike], Frame]) -> Batches:
     """The arrays of the first replicate's `frame` that vary, with a batch axis. The groups must not vary."""
     spec = frame.spec
     formula = parsed(spec)
@@ -116,9 +120,7 @@ def arrays_of(frame: Frame, sample: Sample, apply: Callable[[TableLike], Frame])
         "offset": [spec.offset_column, *(name for node in formula.offsets for name in node.names())],
         "random": formula.effect_names,
     }
-    moving = [
-        name for name, read in sources.items() if sample.varies(read) and getattr(frame, name) is not None
-    ]
+    moving = [name for name in sources if sample.varies(sources[name]) and getattr(frame, name) is not None]
     if not moving:
         return {}
     if moving == ["y"] and formula.response.kind == "name":
@@ -130,7 +132,7 @@ def arrays_of(frame: Frame, sample: Sample, apply: Callable[[TableLike], Frame])
     def by_replicate(array: np.ndarray) -> np.ndarray:
         return array.reshape(len(sample), len(sample.shared), *array.shape[1:])
 
-    arrays: dict[str, Any] = {name: by_replicate(getattr(whole, name)) for name in moving if name != "random"}
+    arrays: Batches = {name: by_replicate(getattr(whole, name)) for name in moving if name != "random"}
     if "random" in moving:
         pairs = zip(factors_of(frame), whole.random, strict=True)
         arrays["factors"] = tuple(replace(factor, Z=by_replicate(own.Z)) for factor, own in pairs)

@@ -37,9 +37,8 @@ class LevelSurvey:
         """The recipe with this coding, and with the levels of any further factors that vary."""
         if not isinstance(self.source, FixedTable):
             sample, *others = self._first
-            unknown = [
-                node for node in factors_in(recipe.formula, sample.first) if node.text not in coding.levels
-            ]
-            if factors := [node for node in unknown if others or sample.varies(node.names())]:
-                coding = with_levels(coding, recipe.formula, factors, self._tables, whole=True)
+            factors = factors_in(recipe.formula, sample.first)
+            varying = [node for node in factors if others or sample.varies(node.names())]
+            if unknown := [node for node in varying if node.text not in coding.levels]:
+                coding = with_levels(coding, recipe.formula, unknown, self._tables, whole=True)
         return replace(recipe, coding=coding)

@@ -22,7 +22,7 @@ from ...model.ownership import is_binary
 from ...model.problem import Problem
 from ...model.sizes import with_blank_successes
 from ..many.problems import Recipe
-from .samples import Sample, arrays_of, parsed, written_out
+from .samples import Batches, Sample, arrays_of, parsed, written_out
 from .scenarios import Given
 from .sources import TableSource
 
@@ -45,7 +45,7 @@ class TrueModel:
         """From a formula and the `given` parameters. Its coding is learnt from the first replicate."""
         table = design.draw(range(2))[0].first
         frame = recipe.frame(_with_blank_response(table, read_formula(recipe.formula).response))
-        model = Description.of_frame(Problem.of(_inputs(recipe.likelihood, frame), recipe.options), frame)
+        model = Description.of_frame(Problem.of(_inputs(recipe.likelihood, frame, {}), recipe.options), frame)
         _require_parameters(model, given)
         truth = Truth.blank(model).changed(model, **given)
         return cls(_without_rows(model, truth), truth, design, recipe.weights, seed, {})
@@ -111,7 +111,7 @@ class TrueModel:
             sample = replace(sample, shared=sample.shared.assign(**self.constants))
         filled = replace(sample, shared=_with_blank_response(sample.shared, response, sample.varying))
         frame = self._frame(filled.first)
-        inputs = _inputs(self.model.likelihood, frame, **arrays_of(frame, filled, self._frame))
+        inputs = _inputs(self.model.likelihood, frame, arrays_of(frame, filled, self._frame))
         model = replace(self.model, problem=Problem(inputs, self.model.options))
         if model.weights_count_rows:
             raise ValueError("Weighted counts cannot be simulated: give each observation a row of its own.")
@@ -146,7 +146,7 @@ def _with_blank_response(table: pd.DataFrame, response: Node, varying: Collectio
     return table.assign(**{name: 0})
 
 
-def _inputs(likelihood: Likelihood, frame: Frame, **batches: Given) -> Inputs:
+def _inputs(likelihood: Likelihood, frame: Frame, batches: Batches) -> Inputs:
     """A design's arrays, with `batches` of those that vary, and no checks of its blank response."""
     ones = np.ones((1, len(frame.X)))
     own = {"weights": frame.weights, "trials": frame.trials, "offset": frame.offset} | batches
