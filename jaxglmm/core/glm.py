@@ -8,12 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..families import Extra, Family
+from ..families import Extra
 from ..numerics.control import choose
 from ..numerics.derivatives import derivatives, partials, with_slope
 from ..numerics.linalg import diagonal, eliminate
 from ..numerics.newton import Objective, Optimum, Point, minimize, plus
-from ..numerics.transforms import Values
 from .firth import penalty
 from .model import Estimate, Model, flat_start, from_coordinates, limits, resume
 
@@ -195,16 +194,11 @@ def _loglik(model: Model, x: Array, value: Array) -> Array:
     return loglik_at_deviance(model, extra, likelihood.deviance(eta, extra, response).sum())
 
 
-def rows_of_dispersion(family: Family, weights: Values) -> Values:
-    """What the log-likelihood of a Gaussian or Gamma GLM divides the deviance by: rows, or Gamma weights."""
-    return (weights if family.frequency_weights else weights > 0).sum(-1)
-
-
 def loglik_at_deviance(model: Model, extra: Array, deviance: Array) -> Array:
-    """Of a Gaussian or Gamma GLM. As in R, the dispersion is the deviance per row."""
+    """Of a Gaussian or Gamma GLM. As in R, the dispersion is the deviance per row (Gamma: per weight)."""
     likelihood = model.likelihood
     response = model.response
-    rows = rows_of_dispersion(likelihood.family, response.weights)
+    rows = (response.weights if likelihood.family.frequency_weights else response.weights > 0).sum()
     return (
         likelihood.constant(likelihood.with_scale(extra, jnp.log(deviance / rows)), response).sum() - rows / 2
     )

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..core.glm import rows_of_dispersion
 from . import residuals
 from .estimates import Estimates
 
@@ -17,8 +16,9 @@ def is_separate(fit: Estimates) -> bool:
 
 
 def behind_loglik(fit: Estimates) -> np.ndarray:
-    """The log dispersion at which R takes the log-likelihood. The fit's own is Pearson's."""
-    rows = rows_of_dispersion(fit.likelihood.family, fit.training.inputs.weights)
+    """The log dispersion at which `glm.loglik_at_deviance` takes the likelihood. The fit's is Pearson's."""
+    by_weight = fit.likelihood.family.frequency_weights
+    rows = fit.training.inputs.weights.sum(1) if by_weight else fit.model.rows_used
     return np.log(residuals.deviance(fit) / rows)
 
 
