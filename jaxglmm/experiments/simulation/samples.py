@@ -14,9 +14,8 @@ from ...design.formula import Formula, read_formula
 from ...design.table import TableLike
 from ...model.inputs import factors_of
 
-Batches: TypeAlias = dict[
-    str, Any
-]  # a model's arrays by name, and its grouping "factors", for many replicates
+# A model's arrays by name, and its grouping "factors", each with an axis for the replicates.
+Batches: TypeAlias = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
