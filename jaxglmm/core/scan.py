@@ -47,9 +47,8 @@ def score(link: Link, eta: Array, outcomes: tuple[Outcomes, Outcomes], cutoff: A
         terms = jnp.where(logs > bar, counts, 0.0), jnp.where(counts > 0, counts * logs, 0.0)
         parts.append(Score._make([*(term.sum(1) for term in terms), logs.min()]))
     wins, losses = parts
-    return Score(
-        wins.correct + losses.correct, wins.loglik + losses.loglik, jnp.minimum(wins.worst, losses.worst)
-    )
+    worst = jnp.minimum(wins.worst, losses.worst)
+    return Score(wins.correct + losses.correct, wins.loglik + losses.loglik, worst)
 
 
 def frozen(link: Link, grid: Points, eta: Array, outcomes: tuple[Outcomes, Outcomes], cutoff: Array) -> Score:
@@ -58,6 +57,7 @@ def frozen(link: Link, grid: Points, eta: Array, outcomes: tuple[Outcomes, Outco
 
 
 def log_probs(link: Link, grid: Points, eta: Array) -> tuple[Array, Array]:
+    """log p and log(1 - p) of each eta, at each point of the grid."""
     return jax.vmap(lambda values: link.fix(**values).log_of_probs(eta))(grid)
 
 
@@ -80,9 +80,8 @@ def refitted(
     def step(history: Array, point: tuple[Points, Array]) -> tuple[Array, Refit]:
         values, weights = point
         link = model.likelihood.link.fix(**values)
-        found = glm.optimise(
-            model._replace(likelihood=Likelihood(family, link)), (weights[:, None] * history).sum(0)
-        )
+        guess = (weights[:, None] * history).sum(0)
+        found = glm.optimise(model._replace(likelihood=Likelihood(family, link)), guess)
         coef = found.x @ basis.transform
         eta = basis.X @ coef + (0.0 if model.offset is None else model.offset)
         result = Refit(coef, found.converged, score(link, eta, outcomes, cutoff))

@@ -51,12 +51,15 @@ def step(
     `costs[rank]` is the criterion's penalty. No model may have more than `capacity` columns, and
     `model.basis` is not read.
     """
-    model, p = model.prepared(), X.shape[1]
+    model = model.prepared()
+    p = X.shape[1]
     columns = jnp.where(model.response.weights > 0, jnp.pad(X.T, ((0, 1), (0, 0))), 0.0)
     index = _positions(at.active, capacity)
     model = model._replace(basis=_basis(columns, index, model.response.weights))
-    rank, leaving = jnp.sum(~model.basis.aliased), jnp.append(at.active, False)[terms[:, 0]]
-    flat, order = model.fixed(flat_start(model)), TIE * jnp.arange(len(terms))
+    rank = jnp.sum(~model.basis.aliased)
+    leaving = jnp.append(at.active, False)[terms[:, 0]]
+    flat = model.fixed(flat_start(model))
+    order = TIE * jnp.arange(len(terms))
     loglik = _loglik(model, flat)
     highest, least_rank, shifts = _prospects(model, columns, index, terms, leaving, at.eta)
     lowest = costs[least_rank] - 2 * jax.vmap(loglik)(highest) + order
@@ -106,12 +109,12 @@ def _density(model: Model, eta: Array) -> Array:
 
 def _loglik(model: Model, flat: Array) -> Callable[[Array], Array]:
     """From a sum of `_density` to the log-likelihood, with a GLM's convention for the dispersion."""
-    likelihood, response, null = model.likelihood, model.response, _density(model, flat).sum()
+    likelihood, response = model.likelihood, model.response
+    null = _density(model, flat).sum()
     if not likelihood.family.has_scale:
         none = jnp.zeros(0)
-        saturated = (
-            likelihood.kernel(flat, none, response).sum() - null + likelihood.remainder(none, response)
-        )
+        kernel = likelihood.kernel(flat, none, response).sum()
+        saturated = kernel - null + likelihood.remainder(none, response)
         return lambda total: saturated + total
 
     def profiled(total: Array) -> Array:
@@ -125,7 +128,9 @@ def _prospects(
     model: Model, columns: Array, index: Array, terms: Array, leaving: Array, eta: Array
 ) -> tuple[Array, Array, Array]:
     """The highest sum of `_density` and the lowest rank that each move could give, and its first step."""
-    basis, p, coordinates = model.basis, len(columns) - 1, _coordinates(model, eta)
+    basis = model.basis
+    p = len(columns) - 1
+    coordinates = _coordinates(model, eta)
     slots = (terms[..., None] == index) & (index < p)
     candidates = Candidates(columns[terms], leaving, slots.any(1), slots @ basis.transform.T)
     eta = model.fixed(coordinates)

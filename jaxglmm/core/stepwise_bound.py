@@ -104,9 +104,8 @@ def _least_squares(weights: Array, basis: Basis, terms: Candidates) -> _LeastSqu
     gram = ((directions * weights)[:, :, None] * directions[:, None]).sum(-1)
     blocks = jax.vmap(eliminate)(gram + (_RIDGE * size + (size == 0))[..., None] * jnp.eye(size.shape[1]))
     new = (size > 0) & (blocks.pivots > _INDEPENDENT * size)
-    return _LeastSquares(
-        white, directions, jax.vmap(lambda b: b.inverse())(blocks), terms.leaving, new.sum(1)
-    )
+    inverses = jax.vmap(lambda block: block.inverse())(blocks)
+    return _LeastSquares(white, directions, inverses, terms.leaving, new.sum(1))
 
 
 def _orthogonal(scores: Array, score: Array, basis: Basis, terms: Candidates) -> Array:
@@ -114,9 +113,9 @@ def _orthogonal(scores: Array, score: Array, basis: Basis, terms: Candidates) ->
     limit = _ORTHOGONAL * jnp.linalg.norm(score)
     kept = scores @ basis.X
     own = (terms.columns * scores[:, None]).sum(-1)
-    return (terms.leaving | (jnp.abs(own) <= limit * jnp.linalg.norm(terms.columns, axis=-1)).all(1)) & (
-        terms.own | (jnp.abs(kept) <= limit * jnp.linalg.norm(basis.X, axis=0))
-    ).all(1)
+    to_own = (jnp.abs(own) <= limit * jnp.linalg.norm(terms.columns, axis=-1)).all(1)
+    to_kept = jnp.abs(kept) <= limit * jnp.linalg.norm(basis.X, axis=0)
+    return (terms.leaving | to_own) & (terms.own | to_kept).all(1)
 
 
 class _Chords(NamedTuple):

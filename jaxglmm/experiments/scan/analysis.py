@@ -149,9 +149,10 @@ class ScanAnalysis:
         before = linear_predictor(batch.base.take([member]))[0]
         after = linear_predictor(batch.fits(np.array([member]), position))[0] if self.refit else before
         weights = batch.weights[member, int(split is not None)]
+        successes, failures = batch.counts
         columns = {
-            "successes": _whole(weights * batch.inputs.y[0]),
-            "failures": _whole(weights * (batch.trials[0] - batch.inputs.y[0])),
+            "successes": _whole(weights * successes[0]),
+            "failures": _whole(weights * failures[0]),
             "p_reference": self.grid.means(-1, before),
             "p_link": self.grid.means(position, after),
         }

@@ -61,16 +61,19 @@ class ScanBatch:
 
     @property
     def classifies(self) -> bool:
+        """Whether it is a binomial GLM. Any other model has only a log-likelihood."""
         return self.base.likelihood.family.takes_trials and not self.base.groups
 
-    @property
-    def trials(self) -> np.ndarray:
-        return np.ones((1, self.inputs.n)) if self.inputs.trials is None else self.inputs.trials
+    @cached_property
+    def counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's successes and failures, (splits or 1, n)."""
+        successes = self.inputs.y.astype(float)
+        return successes, (1 if self.inputs.trials is None else self.inputs.trials) - successes
 
     @cached_property
     def totals(self) -> np.ndarray:
         """The cases (splits, 2) to classify."""
-        return (self.weights * self.trials[:, None]).sum(-1)
+        return (self.weights * np.add(*self.counts)[:, None]).sum(-1)
 
     @cached_property
     def crossings(self) -> np.ndarray:
@@ -81,9 +84,9 @@ class ScanBatch:
     def frozen(self) -> ScanScores:
         """From a table of the link, or row by row where it is too rough or eta too large for that."""
         eta = linear_predictor(self.base)
-        size, y = len(self.grid.points), self.inputs.y
+        size = len(self.grid.points)
         every = self.inputs.weights + self.test
-        counts = tuple(np.broadcast_to(every * part, eta.shape) for part in (y, self.trials - y))
+        counts = tuple(np.broadcast_to(every * part, eta.shape) for part in self.counts)
         correct, loglik, trusted = tabulated(self.grid, self.crossings, eta, counts, self.test > 0)
         rest = np.flatnonzero(~trusted)
         if len(rest):
@@ -132,6 +135,7 @@ class ScanBatch:
         return settled
 
     def _fit_each(self, splits: np.ndarray, points: np.ndarray, scores: ScanScores) -> None:
+        """Fill in these pairs of a split and a point, from their ordinary fits."""
         fits = self.fits(splits, points)
         scores.status[splits, points], scores.coef[splits, points] = fits.solution.status, fits.raw.coef
         if not self.classifies:
@@ -143,6 +147,7 @@ class ScanBatch:
         scores.loglik[splits, points] = found.loglik[:, 0]
 
     def _score(self, splits: np.ndarray, grid: PyTree, eta: np.ndarray) -> scan.Score:
+        """Score each split's eta row by row, with integrated tails where the link rounds off."""
         arguments = grid, Batched(eta, (self.inputs.rows,)), self._outcomes(splits), np.float64(self.cutoff)
 
         def score(link: Link) -> scan.Score:
@@ -162,9 +167,8 @@ class ScanBatch:
     def _outcomes(self, splits: np.ndarray) -> tuple[scan.Outcomes, ...]:
         """The successes and the failures, as a kernel's argument."""
         found = []
-        y = self.inputs.y.astype(float)
         weights = self.weights[splits]
-        for counts in (y, self.trials - y):
+        for counts in self.counts:
             rows = np.flatnonzero(counts.any(0))
             size = bucket(8 * len(rows), 512) // 8  # in finer steps than usual, since padding is all the cost
             weighted = weights[..., rows] * take(counts, splits)[:, None, rows]
@@ -177,8 +181,8 @@ class ScanBatch:
         if self.classifies and self.inputs.trials is not None:
             from scipy.special import gammaln
 
-            y, trials = self.inputs.y.astype(float), self.trials.astype(float)
-            ways = gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
+            successes, failures = self.counts
+            ways = gammaln(successes + failures + 1) - gammaln(successes + 1) - gammaln(failures + 1)
             loglik = loglik + (self.weights * ways[:, None]).sum(-1)[:, None]
         failed = np.isin(scores.status, (Status.not_converged, Status.approximation_failed))[..., None]
         correct, loglik = (np.where(failed, np.nan, part) for part in (scores.correct, loglik))

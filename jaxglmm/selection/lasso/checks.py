@@ -95,6 +95,8 @@ def check_ratios(n_lambda: int, ratio: object, tall: np.ndarray) -> np.ndarray:
 
 def check_penalty_factors(given: PenaltyFactors, columns: Sequence[str], terms: Sequence[Term]) -> np.ndarray:
     """A factor for each of `columns`, which lack the intercept. A mapping names columns or terms."""
+    if not columns:
+        raise ValueError("A penalised fit needs at least one predictor besides the intercept.")
     factors = np.ones(len(columns))
     if isinstance(given, Mapping | pd.Series):
         places = {name: [j] for j, name in enumerate(columns)}

@@ -174,8 +174,6 @@ def fit_penalised(
 ) -> LassoFit:
     """The fit of checked inputs. Their X and its `columns` lack the intercept."""
     spec = frame.spec if frame else None
-    if not columns:
-        raise ValueError("A penalised fit needs at least one predictor besides the intercept.")
     checks.check_model(inputs.likelihood, options.measure, options.tolerance)
     alphas = checks.check_alphas(options.alpha)
     measure = None if folds is None else options.measure
