@@ -309,6 +309,16 @@ def test_members_with_their_own_groups_have_their_own_rule():
 
 
 @pytest.mark.slow
+def test_many_tables_have_their_own_rule():
+    X, y, groups, weights = mixed_batch()
+    tables = [pd.DataFrame({"y": y[m], "x": X[m, :, 1], "g": groups, "w": weights[m]}) for m in range(2)]
+    many = jg.fit_many("y ~ x + (1 | g)", tables, family="gaussian", weights="w").to_frame()
+    alone = pd.concat([jg.glmm("y ~ x + (1 | g)", own, "gaussian", weights="w").to_frame() for own in tables])
+    assert np.isfinite(many.df).tolist() == [False, False, True, True]
+    assert_close(many[["p_value", "lower"]], alone[["p_value", "lower"]], 1e-4)
+
+
+@pytest.mark.slow
 def test_single_probit_trials_leave_a_rows_effect_unidentified_only_in_their_own_member():
     rng = np.random.default_rng(2)
     X = np.column_stack([np.ones(80), rng.normal(size=80)])
