@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import jax
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,6 +19,7 @@ from support import assert_allclose
 
 import jaxglmm as jg
 from jaxglmm.families import FAMILIES
+from jaxglmm.numerics.derivatives import derivatives
 
 slow = pytest.mark.slow
 N = 240
@@ -319,3 +321,12 @@ def test_no_code_outside_families_tests_a_familys_name():
         if _tests_a_name(node)
     ]
     assert found == []
+
+
+def test_the_derivatives_of_log_gamma_against_mpmath():
+    frozen = jg.Family(lambda y, mean: gammaln(mean)).frozen().log_density
+    x = np.array([1e-8, 0.01, 0.7, 1.0, 2.5, 9.9, 40, 1e4, 1e12])
+    with jax.enable_x64():
+        got = jax.jit(lambda x: derivatives(lambda x: frozen(x, x), x, 6))(x)
+    for order in range(1, 7):
+        assert_allclose(got[order], [float(mpmath.psi(order - 1, value)) for value in x], 1e-12)

@@ -187,6 +187,7 @@ def test_derivatives_in_a_link_parameter(formula):
     assert_allclose(jax.jacrev(estimates)(1.7), difference(lambda h: estimates(1.7 + h)), 1e-5)
     held = jg.Model(formula, rows(), link=jg.links.richards(1.7))
     assert_allclose(estimates(1.7), flat(held.estimate()), 1e-9)
+    assert model.constrain(held.estimate().params, {"m": 1.7})["m"] == 1.7
     with pytest.raises(ValueError, match="m must be one value, from 1 to 100"):
         estimates(0.5)
 
@@ -315,6 +316,8 @@ def test_a_model_is_a_pytree():
 def test_replacements_are_matched_and_checked():
     data = rows().assign(x=rows().x.mask(rows().index == 4))
     fit = jg.glm("binary ~ x", data)
+    assert fit.model.loglik({"coef": fit.coef[::-1]}) == fit.model.loglik(fit.params)
+    assert np.isnan(jax.jit(lambda w: fit.model.estimate(weights=w).loglik)(-jnp.ones(119)))
     want = fit.refit(weights=data.w).coef
     for weights in (
         data.w[::-1],
@@ -325,6 +328,8 @@ def test_replacements_are_matched_and_checked():
         assert_allclose(fit.model.estimate(weights=weights).params["coef"], want, 1e-8)
     for bad, message in [
         ({"weights": -data.w}, "weights cannot be negative"),
+        ({"weights": 0 * data.w}, "all zero"),
+        ({"weights": "w"}, "no column name"),
         ({"y": data.w}, "y must hold whole numbers from 0 to 1"),
         ({"offset": jnp.ones(3)}, r"offset must have shape \(119,\)"),
         ({"n_agq": 5}, "needs random effects"),
@@ -469,3 +474,22 @@ def test_a_second_derivative_through_a_scan_is_right_or_refused():
         assert "drops derivative rules" in str(error) and jax.__version_info__ < (0, 12)
     else:
         assert_allclose(got, want, 1e-10)
+
+
+def test_a_precision_of_zero_has_no_derivative():
+    model, _ = built("gaussian")
+    params = model.estimate().params
+    weights = jnp.ones(N).at[0].set(0)
+    slope = jax.grad(lambda w: model.estimate(weights=w).params["coef"][1])
+    with pytest.raises(ValueError, match="precision weight is zero"):
+        slope(weights)
+    assert not np.isfinite(jax.jit(slope)(weights)[0])
+    assert not np.isfinite(jax.grad(lambda w: model.loglik(params, weights=w))(weights)[0])
+    assert np.isfinite(jax.grad(lambda y: model.estimate(y=y, weights=weights).loglik)(model.y)).all()
+
+
+def test_whole_outcomes_of_an_unknown_support_have_no_derivative():
+    family = jg.Family(lambda y, mean: y * jnp.log(mean) - mean, link="log")
+    model = jg.Model("count ~ x", rows(), family)
+    with pytest.raises(ValueError, match="give it a support"):
+        jax.grad(lambda y: model.loglik(model.initial_params(), y=y))(model.y)

@@ -86,8 +86,6 @@ def _density(shared: tuple[Likelihood, Array], eta: Array, response: Response) -
     value = likelihood.kernel(eta, extra, response) + likelihood.constant(extra, response)
     if likelihood.family.frequency_weights:
         value = jnp.where((weights > 0) | jnp.isfinite(value), weights * value, 0.0)
-    else:  # the likelihood jumps as a precision leaves zero, which this infinite slope records
-        value += jnp.where(weights > 0, 0.0, jnp.sqrt(weights))
     return jnp.where(jnp.isnan(value), -jnp.inf, value)
 
 
@@ -219,7 +217,9 @@ def _search(settings: Settings, data: Data, start: Array) -> Maximum:
         found, _ = glm.fit(model, start, n_starts=settings.n_starts, observed=True)
     else:
         found = glmm.fit(model, start, settings.rules, method=settings.method, tolerance=_TOLERANCE)
-    converged = found.converged
+    is_valid = (data.response.weights > 0).any() & ~jnp.isnan(data.offset).any()
+    found = found._replace(loglik=jnp.where(is_valid, found.loglik, jnp.nan))
+    converged = found.converged & is_valid
     if settings.may_separate:
         converged &= found.looseness * basis.rows <= LOOSE * found.unit**2
     maximum = Maximum(found.x, found.loglik, converged, found.aliased, diagonal(found.covariance) != 0)
@@ -255,12 +255,14 @@ def _(
     directions, root, exists = _curvature(settings, data, found)
     if not isinstance(change.X, SymbolicZero):  # the least change in X gives an aliased column a coefficient
         exists &= ~found.aliased.any()
-    elif not isinstance(change.response.weights, SymbolicZero):  # and so may a weight that leaves zero
+    if not isinstance(change.response.weights, SymbolicZero):  # and so may a weight that leaves zero
+        exists &= data.likelihood.family.frequency_weights | (data.response.weights > 0).all()
         exists &= (found.aliased == _aliased_on_all_rows(lax.stop_gradient(data.X))).all()
     require(
         exists,
         "The estimate has no derivative here: the search did not converge, the data are separated, a "
-        "parameter is not identified, or a column is aliased. model.fit().summary() says which.",
+        "parameter is not identified, a column is aliased, or a precision weight is zero. See "
+        "model.fit().summary().",
     )
     by_value, by_gradient = jvp_where_perturbed(
         lambda data: _value_and_gradient(settings, data, found.x), data, change

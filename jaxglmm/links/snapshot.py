@@ -16,10 +16,11 @@ from weakref import WeakValueDictionary
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.extend import core, linear_util
 
 from ..numerics.control import PyTree
+from ..numerics.gamma import log_gamma_p
 from ..numerics.settings import standard_settings
 from ..pickling import stamped
 
@@ -205,6 +206,7 @@ def _with_private_copies(thing: PyTree, orders: int) -> PyTree:
     """A trace that reads nothing of the user's: its arrays are copied, and its rules are traced now.
 
     JAX would trace a rule when it first needs it, and keep views of the arrays that the rule read.
+    Log-gamma gives way to one whose derivatives compile quickly.
     """
     if type(thing) is tuple:
         return tuple(_with_private_copies(part, orders) for part in thing)
@@ -216,7 +218,10 @@ def _with_private_copies(thing: PyTree, orders: int) -> PyTree:
         params = {name: _with_private_copies(value, orders) for name, value in eqn.params.items()}
         if orders and _has_users_rule(eqn):
             params["jvp_jaxpr_fun"] = _traced_rule(eqn, orders)
-        equations.append(eqn.replace(params=params))
+        if eqn.primitive is lax.lgamma_p:
+            equations.append(eqn.replace(primitive=log_gamma_p, params={"order": 0}))
+        else:
+            equations.append(eqn.replace(params=params))
     jaxpr = jaxpr.replace(eqns=equations)
     if not isinstance(thing, core.ClosedJaxpr):
         return jaxpr

@@ -39,6 +39,11 @@ def numbers(values: ArrayInput, name: str) -> np.ndarray:
         if array.dtype.kind in "cmM":
             raise TypeError(f"it has type {array.dtype}")
         return array if array.dtype.kind in "biuf" else array.astype(float)
+    except jax.errors.TracerArrayConversionError:
+        raise ValueError(
+            f"{name} is traced by JAX. Build a Model outside the transformation, and pass it there, as in "
+            "model.estimate(y=y)."
+        ) from None
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}.") from None
 

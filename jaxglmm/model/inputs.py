@@ -159,7 +159,9 @@ def check_likelihood(family: str | Family, link: links.LinkLike | None) -> Likel
             values[parameter.name] = value
     names = ["coef", *(parameter.name for parameter in (*resolved.parameters, *family.parameters))]
     if repeated := [name for name in names if names.count(name) > 1]:
-        raise ValueError(f"Two parameters of the model are called {repeated[0]!r}: rename the link's.")
+        raise ValueError(
+            f"Two parameters of the model are called {repeated[0]!r}: rename the one that you declared."
+        )
     return Likelihood(family, replace(resolved, values=values))
 
 

@@ -1,11 +1,13 @@
 """A model's pure methods, which work under `jit`, `vmap` and any derivative."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -14,7 +16,7 @@ from ..core import differentiable, rows
 from ..core.basis import orthonormalise
 from ..core.differentiable import Data
 from ..core.model import Model, flat_start
-from ..design.labels import match_columns
+from ..design.labels import match_columns, match_names
 from ..numerics.control import PyTree
 from ..numerics.linalg import added
 from ..numerics.refusals import without_derivative
@@ -121,13 +123,15 @@ class PureModel:
                 "The model passed through JAX in float32: keep it inside `with jax.enable_x64():`."
             )
         return traced.replaced(
-            data, {name: self._matched(name, value) for name, value in replacements.items()}
+            data,
+            {name: self._matched(name, value) for name, value in replacements.items()},
+            self._traced[1].discrete,
         )
 
     def _matched(self, name: str, values: PyTree) -> PyTree:
         """Labelled values, or those for the whole table, as `refit` takes them. JAX arrays go by position."""
         model = self._description
-        if model is None or name not in ("y", "weights", "offset", "X") or values is None:
+        if model is None or name not in ("y", "weights", "offset", "X") or isinstance(values, str | None):
             return values
         labels = row_labels(model.training.inputs, model.frame)
         if isinstance(values, jax.Array):
@@ -141,6 +145,8 @@ class PureModel:
 
     def _vector(self, data: Data, params: Params) -> Array:
         arrays, labels = self._traced
+        if isinstance(params, Mapping) and isinstance(params.get("coef"), pd.Series):
+            params = {**params, "coef": match_names(params["coef"], labels.columns, "coef")}
         return by_name.to_vector(data.layout, labels.groups, arrays.covariances, params)
 
     def _roots(self, data: Data, x: Array) -> list[Array]:
@@ -211,18 +217,23 @@ class PureModel:
         """
         data = self._data(replacements)
         theta = covariance.identity(data.layout.blocks) / 2
-        return self._params(data, jnp.concatenate([_flat_coefficients(data), theta, data.likelihood.starts]))
+        params = self._params(
+            data, jnp.concatenate([_flat_coefficients(data), theta, data.likelihood.starts])
+        )
+        # A start on its bound would be infinite here.
+        return jax.tree.map(lambda part: jnp.nan_to_num(part, nan=jnp.nan, posinf=4.0, neginf=-4.0), params)
 
-    def constrain(self, params: Params) -> dict[str, PyTree]:
+    def constrain(self, params: Params, link_params: Mapping[str, PyTree] | None = None) -> dict[str, PyTree]:
         """The parameters on their own scales.
 
         Args:
             params: a dict like `estimate().params`.
+            link_params: any that were held to get those.
 
         Returns:
             "coef", "sd(g)" and "cov(g)" for each factor g, and the link's and family's parameters by name.
         """
-        data = self._data({})
+        data = self._data({"link_params": link_params})
         x = self._vector(data, params)
         found = {"coef": x[data.layout.coef]}
         for group, root in zip(self._traced[1].groups, self._roots(data, x), strict=True):
@@ -231,11 +242,11 @@ class PureModel:
         link, searched = data.likelihood.at(x[data.layout.extra])
         return found | link.arguments | data.likelihood.family.reported(searched)
 
-    def sample(self, key: Array, params: Params, **replacements: PyTree) -> Array:
+    def sample(self, key: Array | int, params: Params, **replacements: PyTree) -> Array:
         """Draw one response, with new random effects.
 
         Args:
-            key: a JAX random key.
+            key: a JAX random key, or a whole number as its seed.
             params: a dict like `estimate().params`.
             **replacements: as in `loglik`. Weights matter only where they are precisions.
 
@@ -252,6 +263,7 @@ class PureModel:
                 f"Draws from the {family.name} family have no derivative, which needs a continuous support."
             )
             data, x = without_derivative((data, x), reason)
+        key = jax.random.key(key) if isinstance(key, int | np.integer) else key
         return _sample(key, data, x, self._traced[1].weights_are_precisions)
 
     def predict(

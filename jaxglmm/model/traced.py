@@ -34,6 +34,7 @@ class Labels:
     spec: Spec | None
     has_offset: bool
     weights_are_precisions: bool
+    discrete: bool  # whether y may be: without a support, whole numbers are taken for counts
     settings: Settings  # for Laplace's approximation
 
 
@@ -66,8 +67,16 @@ def traced(model: Description) -> tuple[Arrays, Labels]:
         layout.structure if layout else None,
     )
     groups = tuple(group._replace(levels=tuple(group.levels)) for group in model.groups)
+    family = inputs.likelihood.family
+    discrete = family.discrete or (family.support is None and not (y % 1).any())
     labels = Labels(
-        model.columns, groups, model.spec, model.has_offset, model.weights_are_precisions, _settings(model)
+        model.columns,
+        groups,
+        model.spec,
+        model.has_offset,
+        model.weights_are_precisions,
+        discrete,
+        _settings(model),
     )
     return Arrays(data, layout.covariances if layout else None, inputs.factors), labels
 
@@ -133,7 +142,7 @@ def without_rows(arrays: Arrays, labels: Labels) -> Description:
     )
 
 
-def replaced(data: Data, given: dict[str, PyTree]) -> Data:
+def replaced(data: Data, given: dict[str, PyTree], discrete: bool) -> Data:
     """With a user's y, X, weights, offset or link_params. Bad values raise, or inside `jit` give NaN."""
     own = {"y": data.response.y, "X": data.X, "weights": data.response.weights, "offset": data.offset}
     if unknown := sorted(set(given) - {*own, "link_params"}):
@@ -143,8 +152,10 @@ def replaced(data: Data, given: dict[str, PyTree]) -> Data:
     link = replace(link, values={name: jnp.asarray(value, float) for name, value in link.values.items()})
     family = data.likelihood.family
     response = Response(arrays["y"], arrays["weights"], data.response.trials)
-    if family.discrete:
-        reason = f"The {family.name} family's outcomes are whole numbers, so there is no derivative in y."
+    if discrete:
+        reason = "The outcomes are whole numbers, so there is no derivative in y."
+        if family.support is None:
+            reason += " If the family is continuous, give it a support."
         y, trials = without_derivative((response.y, response.trials), reason)
         response = response._replace(y=y, trials=trials)
     data = Data(replace(data.likelihood, link=link), arrays["X"], response, arrays["offset"], data.structure)
@@ -152,12 +163,18 @@ def replaced(data: Data, given: dict[str, PyTree]) -> Data:
     for condition, message in _conditions(data, {name for name, value in given.items() if value is not None}):
         require(condition, message)
         valid &= condition
-    return data._replace(offset=data.offset + jnp.where(valid, 0.0, jnp.nan))
+    # The offset reaches every result, so it carries the NaN of a bad input to them all.
+    taint = jnp.where(valid, 0.0, jnp.nan)
+    if not family.frequency_weights:  # and an infinite slope: the likelihood jumps as a precision leaves zero
+        taint += jnp.where(response.weights > 0, 0.0, jnp.sqrt(response.weights)).sum()
+    return data._replace(offset=data.offset + taint)
 
 
 def _like(value: PyTree, own: Array, name: str) -> Array:
     if value is None:
         return jnp.asarray(own, float)
+    if isinstance(value, str):
+        raise ValueError(f"{name} takes values here, and no column name: pass data[{value!r}].")
     array = jnp.asarray(value if isinstance(value, jax.Array) else numbers(value, name), float)
     if array.shape != own.shape and (array.ndim or name in ("y", "X")):
         raise ValueError(f"{name} must have shape {own.shape}, not {array.shape}. For a batch, use jax.vmap.")
@@ -175,7 +192,7 @@ def _conditions(data: Data, names: set[str]) -> list[tuple[Array, str]]:
         if name in names
     ]
     if "weights" in names:
-        found.append(((weights >= 0).all(), "weights cannot be negative."))
+        found.append(((weights >= 0).all() & weights.any(), "weights cannot be negative, or all zero."))
     if "y" in names and trials is not None:
         found.append(
             (((y >= 0) & (y <= trials) & (y % 1 == 0)).all(), "y must count successes, up to the trials.")
