@@ -41,12 +41,12 @@ def assert_allclose(*args, equal_nan=False, **options):
 
 
 @contextmanager
-def counting_traces():
-    """A list that gains an entry whenever JAX traces a program."""
+def counting_traces(step="jaxpr_trace"):
+    """A list that gains an entry whenever JAX traces a program, or takes another `step` with it."""
     traces = []
 
     def listen(event, *_, **__):
-        if event.endswith("jaxpr_trace_duration"):
+        if event.endswith(f"{step}_duration"):
             traces.append(event)
 
     jax.monitoring.register_event_duration_secs_listener(listen)

@@ -15,7 +15,7 @@ import pytest
 from jax.scipy import stats as densities
 from jax.scipy.special import gammaln, xlogy
 from scipy import optimize, stats
-from support import assert_allclose
+from support import assert_allclose, counting_traces
 
 import jaxglmm as jg
 from jaxglmm.families import FAMILIES
@@ -236,9 +236,9 @@ def test_a_family_is_frozen_and_an_equal_one_compiles_nothing():
     assert_allclose(jg.glm("real ~ x", rows(), family).se, 2 * first.se, 1e-8)
     assert first.refit().loglik == pickle.loads(pickle.dumps(first)).refit().loglik == first.loglik
     jg.glm("real ~ x", rows(), normal())
-    programs = len(jg.runtime.loaded._slots)
-    jg.glm("real ~ x", rows(), normal())
-    assert len(jg.runtime.loaded._slots) == programs
+    with counting_traces("jaxpr_to_mlir_module") as programs:
+        jg.glm("real ~ x", rows(), normal())
+    assert not programs
 
 
 @slow

@@ -68,7 +68,7 @@ def random_problem(family, kind, blocks, seed):
     )
     problem = Problem.of(inputs, Options())
     x = rng.uniform(0.3, 0.8, problem.parameters.size)
-    x[problem.theta] *= np.where(covariance.identity(problem.layout.structure.blocks), 1, -0.5)
+    x[problem.chol] *= np.where(covariance.identity(problem.layout.structure.blocks), 1, -0.5)
     return problem, x
 
 
@@ -90,7 +90,7 @@ def oracle(problem, expected, nodes):
     biggest = inputs.factors[covariances.order[0]]
 
     def objective(x, u):
-        roots, extra = covariances.roots(x[None, problem.theta]), x[problem.theta.stop :]
+        roots, extra = covariances.roots(x[None, problem.chol]), x[problem.chol.stop :]
         parts = [
             (
                 np.eye(inputs.factors[f].levels)[inputs.factors[f].codes[0]][:, :, None]

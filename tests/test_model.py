@@ -453,10 +453,10 @@ def test_a_neural_link_is_learnt_with_a_mixed_model_and_new_weights_compile_noth
 
     first = jg.glmm("y ~ x + (1 | g)", data, link=link.fix(net=WEIGHTS), n_agq=1)
     model.loglik(params, link_params={"net": WEIGHTS})
-    with counting_traces() as traces:
+    with counting_traces("jaxpr_to_mlir_module") as programs:
         refit = jg.glmm("y ~ x + (1 | g)", data, link=link.fix(net=params["net"]), n_agq=1)
         again = model.loglik(refit.params, link_params={"net": jax.tree.map(np.asarray, params["net"])})
-    assert not [trace for trace in traces if "compile" in trace]
+    assert not programs
     assert_allclose(again, refit.loglik, 1e-7)
     assert refit.loglik > first.loglik
 

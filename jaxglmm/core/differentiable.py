@@ -113,15 +113,15 @@ def mean(likelihood: Likelihood, extra: Array, eta: Array) -> Array:
 
 def linear_predictor(data: Data, x: Array, u: Effects | None = None) -> Array:
     """With the standardised effects `u`, if there are any."""
-    coef, theta, _ = data.layout.split(x)
+    coef, chol, _ = data.layout.split(x)
     eta = data.X @ coef + data.offset
     if u is None or data.structure is None:
         return eta
-    return eta + data.structure.Z(times(covariance.roots(theta, data.structure.blocks), u))
+    return eta + data.structure.Z(times(covariance.roots(chol, data.structure.blocks), u))
 
 
 def _roots(data: Data, x: Array) -> Effects:
-    return covariance.roots(x[data.layout.theta], data.layout.blocks)
+    return covariance.roots(x[data.layout.chol], data.layout.blocks)
 
 
 def _shared(data: Data, x: Array) -> tuple[Likelihood, Array]:

@@ -45,7 +45,7 @@ def fit(
 ) -> Estimate:
     """By Laplace's approximation, corrected by quadrature if there are `rules`.
 
-    `start` is like `Estimate.x`, with NaN for the default. No entry of theta exceeds `largest` in size.
+    `start` is like `Estimate.x`, with NaN for the default. No entry of chol exceeds `largest` in size.
     """
     if model.likelihood.quadratic:
         return linear.fit(model, start, reml=method.reml)
@@ -66,11 +66,11 @@ def fit(
 
 
 def limits_of(model: Model, unit: Array, largest: Array | float) -> Limits:
-    """The optimiser's limits, where no entry of theta exceeds `largest` in size."""
-    theta = model.layout.theta
+    """The optimiser's limits, where no entry of chol exceeds `largest` in size."""
+    chol = model.layout.chol
     lower, upper, reach, negligible = limits(model, model.likelihood.extras)
     return Limits(
-        lower.at[theta].set(-largest), upper.at[theta].set(largest), reach.at[theta].set(unit), negligible
+        lower.at[chol].set(-largest), upper.at[chol].set(largest), reach.at[chol].set(unit), negligible
     )
 
 
@@ -98,8 +98,8 @@ def _default_start(model: Model) -> tuple[Array, Array]:
     elif likelihood.link.name in ("identity", "inverse", "sqrt"):
         mean, slope = with_slope(likelihood.link.at(extra).mean, model.fixed(coordinates))
         unit = 0.3 * jnp.where(response.weights > 0, jnp.abs(mean / slope), 0.0).sum() / model.basis.rows
-    theta = 0.8 * unit * covariance.identity(model.random.blocks)
-    return jnp.concatenate([coordinates, theta, extra]), unit
+    chol = 0.8 * unit * covariance.identity(model.random.blocks)
+    return jnp.concatenate([coordinates, chol, extra]), unit
 
 
 def assess(
@@ -110,11 +110,11 @@ def assess(
     p = model.layout.p
     marginal = Marginal(model, method.expected, method.concave, rules)
     x = to_coordinates(model.basis, x)
-    _, theta, extra = marginal.split(x)
+    _, chol, extra = marginal.split(x)
     value, gradient, local = marginal.at_modes(x, u)
     density, _ = marginal.rows(local.eta, extra, 0)
     at = Expansion(local.eta, density[0], density[1], local.weights)
-    loadings = model.random.loadings(marginal.roots(theta), local.factored, len(rules))
+    loadings = model.random.loadings(marginal.roots(chol), local.factored, len(rules))
     other, _ = integrate(model, extra, at, loadings, others)
     by_coefficient = (gradient[:p] @ model.basis.columns) @ model.basis.X / model.basis.rows
     loglik = model.likelihood.remainder(extra, model.response) - value

@@ -33,10 +33,10 @@ class _Linearised:
         self.local = point.local
         self.u = point.warm.u
         self.columns = marginal.model.basis.columns
-        _, self.theta, self.extra = marginal.split(point.x)
-        self.sizes = len(self.columns), len(self.theta), len(self.extra)
-        self.roots = marginal.roots(self.theta)
-        self.root_slopes = marginal.roots(np.eye(len(self.theta)))  # dL, for each entry of theta
+        _, self.chol, self.extra = marginal.split(point.x)
+        self.sizes = len(self.columns), len(self.chol), len(self.extra)
+        self.roots = marginal.roots(self.chol)
+        self.root_slopes = marginal.roots(np.eye(len(self.chol)))  # dL, for each entry of chol
 
     def to_rows(self, stack: Effects) -> Array:
         """Z L u."""
@@ -46,11 +46,11 @@ class _Linearised:
         """L' Z' r."""
         return jax.vmap(lambda rows: transposed_times(self.roots, self.structure.Zt(rows)))(stack)
 
-    def rows_by_theta(self, u: Effects) -> Array:
+    def rows_by_chol(self, u: Effects) -> Array:
         """Z dL u."""
         return jax.vmap(lambda slope: self.structure.Z(times(slope, u)))(self.root_slopes)
 
-    def effects_by_theta(self, totals: Effects) -> Effects:
+    def effects_by_chol(self, totals: Effects) -> Effects:
         """dL' r."""
         return jax.vmap(transposed_times, (0, None))(self.root_slopes, totals)
 
@@ -58,17 +58,17 @@ class _Linearised:
         return jax.vmap(self.structure.solve, (None, 0))(factored, stack)
 
     def in_all_parameters(self, stack: PyTree, part: int) -> PyTree:
-        """A stack for theta (part 1) or the extra parameters (part 2), with zeros for the others."""
+        """A stack for chol (part 1) or the extra parameters (part 2), with zeros for the others."""
         around = sum(self.sizes[:part]), sum(self.sizes[part + 1 :])
         return jax.tree.map(lambda a: jnp.pad(a, (around, *[(0, 0)] * (a.ndim - 1))), stack)
 
     def mode_slopes(self, l2: Array, l1_extra: Array) -> tuple[Effects, Array]:
         """How the modes, and with them eta, move with each parameter."""
-        direct = jnp.concatenate([self.columns, self.rows_by_theta(self.u), jnp.zeros_like(l1_extra)])
+        direct = jnp.concatenate([self.columns, self.rows_by_chol(self.u), jnp.zeros_like(l1_extra)])
         right = self.from_rows(l2 * direct + self.in_all_parameters(l1_extra, 2))
         slopes = self.solve(
             self.local.observed(),
-            add(right, self.in_all_parameters(self.effects_by_theta(self.local.scores), 1)),
+            add(right, self.in_all_parameters(self.effects_by_chol(self.local.scores), 1)),
         )
         return slopes, direct + self.to_rows(slopes)
 
@@ -81,9 +81,9 @@ def average_information(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
     """A positive approximation to the Hessian that needs no derivative of log det H."""
     at = _Linearised(marginal, point)
     likelihood = marginal.model.likelihood
-    effects_by_theta = at.effects_by_theta(at.local.scores)
+    effects_by_chol = at.effects_by_chol(at.local.scores)
     moves = jax.vmap(lambda slope, v: at.structure.Z(add(times(slope, at.u), times(at.roots, v))))(
-        at.root_slopes, effects_by_theta
+        at.root_slopes, effects_by_chol
     )
     shifts = likelihood.shifts(at.local.eta, at.extra, marginal.model.response)
     directions = jnp.concatenate([at.columns, moves / np.sqrt(2), shifts])
@@ -93,12 +93,12 @@ def average_information(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
     matrix = weighted @ directions.T - pairing(right, solved)
 
     is_sd = np.pad(covariance.identity(at.structure.blocks), at.sizes[::2]) > 0
-    explained = at.in_all_parameters(jax.vmap(dot, (0, None))(effects_by_theta, at.u), 1)
+    explained = at.in_all_parameters(jax.vmap(dot, (0, None))(effects_by_chol, at.u), 1)
     # The same solves give the modes' slopes, once the variances' directions get their factor back.
     is_variance = np.repeat([False, True, False], at.sizes)
     is_variance[marginal.model.layout.family] = True
     scale = np.where(is_variance, -np.sqrt(2), -1.0)[:, None, None]
-    slopes = add(tuple(scale * part for part in solved), at.in_all_parameters(effects_by_theta, 1))
+    slopes = add(tuple(scale * part for part in solved), at.in_all_parameters(effects_by_chol, 1))
     return _scoring(matrix, point, explained, is_sd), point.warm._replace(slopes=slopes)
 
 
@@ -123,7 +123,7 @@ def by_contracting(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
     """The exact Hessian of the Laplace approximation, from its local pieces."""
     at = _Linearised(marginal, point)
     local = point.local
-    p, n_theta, m = at.sizes
+    p, n_chol, m = at.sizes
     pulled = at.structure.Z(times(at.roots, local.multiplier))
 
     def share(rows: tuple[Rows, Rows], k: int) -> Array:
@@ -142,19 +142,19 @@ def by_contracting(marginal: Marginal, point: Point) -> tuple[Array, Warm]:
     score_slopes = l2 * eta_slopes + at.in_all_parameters(mixed[0][1], 2)
     weight_slopes = w1 * eta_slopes + at.in_all_parameters(mixed[1][0], 2)
 
-    by_theta = at.rows_by_theta(local.multiplier) @ score_slopes.T + pairing(
-        at.effects_by_theta(local.residual), slopes
+    by_chol = at.rows_by_chol(local.multiplier) @ score_slopes.T + pairing(
+        at.effects_by_chol(local.residual), slopes
     )
-    border = jnp.concatenate([jnp.zeros((p, len(point.x))), by_theta, share(mixed, 1) @ eta_slopes.T])
+    border = jnp.concatenate([jnp.zeros((p, len(point.x))), by_chol, share(mixed, 1) @ eta_slopes.T])
     matrix = (eta_slopes * bend) @ eta_slopes.T + pairing(slopes, slopes) + border + border.T
     if m:
-        matrix += jnp.pad(partials(by_extra, at.extra), (p + n_theta, 0))
+        matrix += jnp.pad(partials(by_extra, at.extra), (p + n_chol, 0))
 
-    def half_log_det(theta: Array, gram: Array) -> Array:
-        return at.structure.factor(marginal.roots(theta), gram)[0] / 2
+    def half_log_det(chol: Array, gram: Array) -> Array:
+        return at.structure.factor(marginal.roots(chol), gram)[0] / 2
 
-    directions = np.eye(len(point.x))[:, p : p + n_theta], jax.vmap(at.structure.gram)(weight_slopes)
-    product = jax.linearize(jax.grad(half_log_det, (0, 1)), at.theta, local.gram)[1]
+    directions = np.eye(len(point.x))[:, p : p + n_chol], jax.vmap(at.structure.gram)(weight_slopes)
+    product = jax.linearize(jax.grad(half_log_det, (0, 1)), at.chol, local.gram)[1]
     of_log_det = pairing(directions, at.map_directions(lambda direction: product(*direction), directions))
     return matrix + of_log_det, point.warm._replace(slopes=slopes)
 

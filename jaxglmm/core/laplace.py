@@ -69,11 +69,11 @@ class Marginal:
         return Warm(x, u, tuple(jnp.zeros((len(x), *part.shape)) for part in u))
 
     def split(self, x: Array) -> tuple[Array, Array, Array]:
-        """The coordinates, theta and the extra parameters."""
+        """The coordinates, chol and the extra parameters."""
         return self.model.layout.split(x)
 
-    def roots(self, theta: Array) -> Effects:
-        return covariance.roots(theta, self.model.random.blocks)
+    def roots(self, chol: Array) -> Effects:
+        return covariance.roots(chol, self.model.random.blocks)
 
     def rows(self, eta: Array, extra: Array, order: int) -> tuple[Rows, Rows]:
         """Each row's log-density with `order` + 1 derivatives or more, and its weight with `order`."""
@@ -88,14 +88,14 @@ class Marginal:
 
     def evaluate(self, x: Array, warm: Warm) -> Point:
         model = self.model
-        coordinates, theta, extra = self.split(x)
+        coordinates, chol, extra = self.split(x)
 
         def kernel(eta: Array) -> Array:
             return model.likelihood.kernel(eta, extra, model.response)
 
         fixed = model.fixed(coordinates)
         guess = warm.change(x)
-        u, found = modes.find(model.random, self.roots(theta), kernel, fixed, warm.u, guess, self.concave)
+        u, found = modes.find(model.random, self.roots(chol), kernel, fixed, warm.u, guess, self.concave)
         value, gradient, local = self.at_modes(x, u)
         return Point(x, jnp.where(found, value, jnp.nan), gradient, Warm(x, u, warm.slopes), local)
 
@@ -103,19 +103,19 @@ class Marginal:
         """The value, its gradient, and the pieces of both."""
         model = self.model
         structure = self.model.random
-        coordinates, theta, extra = self.split(x)
-        roots = self.roots(theta)
+        coordinates, chol, extra = self.split(x)
+        roots = self.roots(chol)
         eta = model.fixed(coordinates) + structure.Z(times(roots, u))
         (l0, l1, l2, *_), (w0, w1) = self.rows(eta, extra, 1)
         gram, to_rows = jax.vjp(structure.gram, w0)
 
-        def from_h(theta: Array, gram: Array) -> tuple[tuple[Array, Array | None], Factored]:
-            roots = self.roots(theta)
+        def from_h(chol: Array, gram: Array) -> tuple[tuple[Array, Array | None], Factored]:
+            roots = self.roots(chol)
             log_det, factored = structure.factor(roots, gram)
             loadings = structure.loadings(roots, factored, len(self.rules)) if self.rules else None
             return (log_det / 2, loadings), factored
 
-        linearised: PyTree = jax.vjp(from_h, theta, gram, has_aux=True)
+        linearised: PyTree = jax.vjp(from_h, chol, gram, has_aux=True)
         (half_log_det, loadings), pull_back, factored = linearised
         (l0_extra, l1_extra, *_), (w0_extra,) = partials(lambda extra: self.rows(eta, extra, 0), extra)
         value = dot(u, u) / 2 - l0.sum() + half_log_det
@@ -129,7 +129,7 @@ class Marginal:
             score, l0_extra, shift, square = moments[:4]
             value = value - gain.sum()
             by_loading = -moments.by_loading
-        by_theta, by_gram = pull_back((jnp.ones(()), by_loading))
+        by_chol, by_gram = pull_back((jnp.ones(()), by_loading))
         leverage = to_rows(by_gram)[0] - square / 2
 
         # The multiplier accounts for everything that moving the modes would change.
@@ -141,12 +141,12 @@ class Marginal:
         by_eta += pulled * l2
         scores = structure.Zt(l1)
         residual = structure.Zt(by_eta)
-        by_theta += jax.grad(
+        by_chol += jax.grad(
             lambda t: dot(times(self.roots(t), multiplier), scores) + dot(times(self.roots(t), u), residual)
-        )(theta)
+        )(chol)
         by_extra = (leverage * w0_extra + (pulled + shift) * l1_extra - l0_extra).sum(1)
         value += dot(multiplier, add(transposed_times(roots, scores), u, -1.0))
-        gradient = jnp.concatenate([model.basis.columns @ by_eta, by_theta, by_extra])
+        gradient = jnp.concatenate([model.basis.columns @ by_eta, by_chol, by_extra])
         local = Local(eta, w0, gram, factored, exact, scores, leverage, multiplier, residual, gain)
         return value, gradient, local
 

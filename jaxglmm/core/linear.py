@@ -107,10 +107,10 @@ class Sums(NamedTuple):
         return log_det, left + border + border.T, factored
 
     def relative(self, variances: Array) -> tuple[Array, Array]:
-        """From theta and the log dispersion: L's entries, and the log residual variance at weight 1."""
-        theta, (log_dispersion,) = jnp.split(variances, [len(covariance.identity(self.structure.blocks))])
+        """From chol and the log dispersion: L's entries, and the log residual variance at weight 1."""
+        chol, (log_dispersion,) = jnp.split(variances, [len(covariance.identity(self.structure.blocks))])
         log_variance = log_dispersion - self.log_weight
-        return theta * jnp.exp(-log_variance / 2), log_variance
+        return chol * jnp.exp(-log_variance / 2), log_variance
 
 
 class _Given(NamedTuple):

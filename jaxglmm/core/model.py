@@ -96,14 +96,14 @@ def flat_start(model: Model) -> Array:
 
 
 def limits(model: Model, extras: tuple[Extra, ...]) -> Limits:
-    """For the coordinates, theta and these parameters. Only a coordinate may more than double in a step."""
+    """For the coordinates, chol and these parameters. Only a coordinate may more than double in a step."""
     span = jnp.where(model.basis.aliased, 0.0, math.inf)
-    n_theta = model.layout.theta.stop - len(span)
-    lower = [-math.inf] * n_theta + [extra.lower for extra in extras]
-    upper = [math.inf] * n_theta + [extra.upper for extra in extras]
+    n_chol = model.layout.chol.stop - len(span)
+    lower = [-math.inf] * n_chol + [extra.lower for extra in extras]
+    upper = [math.inf] * n_chol + [extra.upper for extra in extras]
     negligible = None
     if not model.likelihood.family.exponential:
-        is_bounded = [False] * (len(span) + n_theta) + [bool(extra.transform.prefix) for extra in extras]
+        is_bounded = [False] * (len(span) + n_chol) + [bool(extra.transform.prefix) for extra in extras]
         negligible = _NEGLIGIBLE * model.response.weights.sum() * np.array(is_bounded)
     return Limits(
         lower=jnp.concatenate([-span, jnp.array(lower, float)]),

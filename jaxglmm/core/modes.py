@@ -17,7 +17,7 @@ _MAX_ITERATIONS = 150
 _LEAST_FRACTION = 1e-9
 
 
-class _Search(NamedTuple):
+class _ModeSearch(NamedTuple):
     u: Effects
     value: Array
     step: Effects
@@ -49,7 +49,7 @@ def find(
 ) -> tuple[Effects, Array]:
     """The modes, searched for from `u + guess`, and whether they were found. Never differentiated."""
 
-    def iterate(search: _Search) -> _Search:
+    def iterate(search: _ModeSearch) -> _ModeSearch:
         u = add(search.u, search.step, search.fraction)
         l0, l1, l2 = derivatives(density, fixed + structure.Z(times(roots, u)), 2)
         value = dot(u, u) / 2 - l0.sum()
@@ -65,13 +65,13 @@ def find(
             cautious = accepted & ~definite
         u, value, step = choose(accepted, (u, value, step), (search.u, search.value, search.step))
         fraction = jnp.where(accepted, 1.0, 0.3 * search.fraction)
-        return _Search(u, value, step, fraction, cautious, found, search.iterations + 1)
+        return _ModeSearch(u, value, step, fraction, cautious, found, search.iterations + 1)
 
-    def unfinished(search: _Search) -> Array:
+    def unfinished(search: _ModeSearch) -> Array:
         return ~search.found & (search.iterations < _MAX_ITERATIONS) & (search.fraction > _LEAST_FRACTION)
 
     no = jnp.array(False)
-    first = _Search(u, jnp.array(jnp.inf, float), guess, jnp.ones(()), no, no, jnp.int32(0))
+    first = _ModeSearch(u, jnp.array(jnp.inf, float), guess, jnp.ones(()), no, no, jnp.int32(0))
     end = lax.while_loop(unfinished, iterate, first)
     return add(end.u, end.step), end.found
 

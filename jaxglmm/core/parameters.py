@@ -9,7 +9,7 @@ from ..numerics.transforms import Values
 
 
 class ParameterLayout(NamedTuple):
-    """The coefficients, the covariances' theta, then the `extra` parameters of the link and the family."""
+    """The coefficients, the covariances' chol, then the `extra` parameters of the link and the family."""
 
     likelihood: Likelihood
     p: int
@@ -20,16 +20,16 @@ class ParameterLayout(NamedTuple):
         return slice(0, self.p)
 
     @property
-    def theta(self) -> slice:
+    def chol(self) -> slice:
         return slice(self.p, self.p + len(covariance.identity(self.blocks)))
 
     @property
     def extra(self) -> slice:
-        return slice(self.theta.stop, self.size)
+        return slice(self.chol.stop, self.size)
 
     @property
     def family(self) -> slice:
-        return slice(self.theta.stop + self.likelihood.of_family.start, self.size)
+        return slice(self.chol.stop + self.likelihood.of_family.start, self.size)
 
     @property
     def scale(self) -> int:
@@ -38,12 +38,12 @@ class ParameterLayout(NamedTuple):
 
     @property
     def size(self) -> int:
-        return self.theta.stop + len(self.likelihood.extras)
+        return self.chol.stop + len(self.likelihood.extras)
 
     def position(self, key: str) -> int:
         """Of an extra parameter."""
-        return self.theta.stop + self.likelihood.position(key)
+        return self.chol.stop + self.likelihood.position(key)
 
     def split(self, x: Values) -> tuple[Values, Values, Values]:
-        """The coefficients, theta and the extra parameters, from a last axis."""
-        return x[..., self.coef], x[..., self.theta], x[..., self.extra]
+        """The coefficients, chol and the extra parameters, from a last axis."""
+        return x[..., self.coef], x[..., self.chol], x[..., self.extra]

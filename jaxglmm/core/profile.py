@@ -63,7 +63,7 @@ class Limit(NamedTuple):
     disagreement: Array  # between two quadrature rules there
 
 
-class _Search(NamedTuple):
+class _LimitSearch(NamedTuple):
     """Distances are outwards from `origin`, in scales, and refer to c."""
 
     x: Array
@@ -117,7 +117,7 @@ def of_glmm(
     if rules[1]:
         u = effects.add(end.warm.u, end.warm.change(end.x))
         disagreement = glmm.assess(model, _rotated(model, end.x), u, *rules, method=method).disagreement
-    # Only the cap on theta stopped such a search.
+    # Only the cap on chol stopped such a search.
     capped = (jnp.abs(marginal.split(end.x)[1]) >= largest * (1 - 1e-6)).any()
     return Limit(end.value, end.unbounded | capped, disagreement)
 
@@ -135,7 +135,7 @@ def _search(
     x: Array,
     warm: PyTree,
     request: LimitRequest,
-) -> _Search:
+) -> _LimitSearch:
     """Newton's method in c, within a bracket. The first pull has no force, so it finds the optimum."""
     scale = request.scale
     z = jnp.sqrt(2 * request.rise)
@@ -145,7 +145,7 @@ def _search(
     def measure(x: Array) -> Array:
         return request.quantity(_rotated(model, x)) / scale
 
-    def pull(state: _Search) -> _Search:
+    def pull(state: _LimitSearch) -> _LimitSearch:
         first = state.pulls == 0
         c = state.origin + state.distance
         stiffness = jnp.where(first, 0.0, _STIFFNESS)
@@ -176,19 +176,19 @@ def _search(
         x, warm = choose(onward, (found.x, found.warm), (state.x, state.warm))
         return state._replace(x=x, warm=warm, pulls=state.pulls + 1)
 
-    def unfinished(state: _Search) -> Array:
+    def unfinished(state: _LimitSearch) -> Array:
         open = (state.outer - state.inner > 1e-9) & ~jnp.isnan(state.least) & (state.pulls < _MAX_PULLS)
         return open & jnp.isnan(state.value) & ~state.unbounded
 
     zero = jnp.zeros(())
     inner = jnp.where(diverging, -jnp.inf, 0.0) + jnp.zeros(())
-    start = _Search(
+    start = _LimitSearch(
         x, warm, measure(x), zero, zero, inner, zero + jnp.inf, zero + jnp.nan, zero > 0, jnp.int32(0)
     )
     return lax.while_loop(unfinished, pull, start)
 
 
-def _advance(state: _Search, inside: Array, step: Array) -> _Search:
+def _advance(state: _LimitSearch, inside: Array, step: Array) -> _LimitSearch:
     """Take the step if it stays in the bracket; otherwise halve the bracket, or stride out to find one."""
     at = state.distance
     inner = jnp.where(inside, at, state.inner)

@@ -126,12 +126,12 @@ def of_working_model(model: Model, x: Array, u: Effects) -> Adjustment:
     """For the estimate `x` and its standardised modes `u`, as in `Estimate`."""
     model = model.prepared()
     basis = model.basis
-    coef, theta, extra = model.layout.split(x)
-    roots = roots_of(theta, model.random.blocks)
+    coef, chol, extra = model.layout.split(x)
+    roots = roots_of(chol, model.random.blocks)
     eta = model.fixed(basis.project(basis.X @ coef)) + model.random.Z(effects.times(roots, u))
     working = _Working.of(model, eta, extra)
     variances = Variances.of(roots, working.sums)
-    no_change = jnp.zeros(len(theta) + (working.dispersion is not None))
+    no_change = jnp.zeros(len(chol) + (working.dispersion is not None))
 
     covariance, false_score = _at_estimates(working, variances, no_change)
     anchor, relative_slopes, score, information, spread = _at_anchor(working, variances, no_change)

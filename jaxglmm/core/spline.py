@@ -42,7 +42,7 @@ class Learnt(NamedTuple):
 def learn(
     model: Model,
     start: Array,
-    theta_variance: Array,
+    chol_variance: Array,
     penalties: Array,
     centre: Array,
     spacing: Array,
@@ -77,7 +77,7 @@ def learn(
 
     def step(state: tuple[Array, Array], penalty: Array) -> tuple[tuple[Array, Array], Learnt]:
         x, information = state
-        ridge = jnp.concatenate([basis.aliased, 0 * theta_variance, jnp.full(pieces - 1, penalty)])
+        ridge = jnp.concatenate([basis.aliased, 0 * chol_variance, jnp.full(pieces - 1, penalty)])
 
         def objective(x: Array) -> Array:
             return ridge @ x**2 / 2 - loglik(x)
@@ -110,7 +110,7 @@ def learn(
 
     x = jnp.concatenate([to_coordinates(basis, start), jnp.zeros(pieces - 1)])
     weights = model.likelihood.information(model.fixed(x[model.layout.coef]), no_extra, model.response)
-    rough = block_diag(basis.gram(weights), jnp.diag(jnp.pad(1 / theta_variance, (0, pieces - 1))))
+    rough = block_diag(basis.gram(weights), jnp.diag(jnp.pad(1 / chol_variance, (0, pieces - 1))))
     return lax.scan(step, (x, rough), penalties)[1]
 
 

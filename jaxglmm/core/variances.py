@@ -79,7 +79,7 @@ OfBlock = Callable[[Block, Array], Array]
 
 
 class Variances(NamedTuple):
-    """Every factor's blocks, each with the places of its E in a vector that is laid out like theta."""
+    """Every factor's blocks, each with the places of its E in a vector that is laid out like chol."""
 
     factors: list[list[tuple[Block, np.ndarray]]]
 
@@ -100,7 +100,7 @@ class Variances(NamedTuple):
         return tuple(block_diag(*(of_block(block, change[at]) for block, at in own)) for own in self.factors)
 
     def entries(self, of_block: OfBlock, change: Array) -> Array:
-        """A vector like theta, from a symmetric matrix for each block."""
+        """A vector like chol, from a symmetric matrix for each block."""
         found = {}
         for block, at in (pair for own in self.factors for pair in own):
             matrix = of_block(block, change[at])

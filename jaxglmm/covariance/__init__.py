@@ -1,7 +1,7 @@
-"""From the parameters theta to each grouping factor's L, where L L' is the covariance of its effects.
+"""From the parameters chol to each grouping factor's L, where L L' is the covariance of its effects.
 
 A factor's effects fall into blocks. Each is unstructured and independent of the others, so blocks of one
-effect make the covariance diagonal. theta holds the blocks' lower triangles, unconstrained, so that a zero
+effect make the covariance diagonal. chol holds the blocks' lower triangles, unconstrained, so that a zero
 variance or a perfect correlation is an ordinary point. All of this works on NumPy and JAX arrays alike.
 """
 
@@ -16,7 +16,7 @@ Blocks = tuple[tuple[int, ...], ...]  # for each factor, the sizes of its correl
 
 @cache
 def positions(blocks: Blocks) -> tuple[np.ndarray, ...]:
-    """Where in theta each entry of each L is, or -1."""
+    """Where in chol each entry of each L is, or -1."""
     found = []
     count = 0
     for sizes in blocks:
@@ -29,23 +29,23 @@ def positions(blocks: Blocks) -> tuple[np.ndarray, ...]:
 
 @cache
 def identity(blocks: Blocks) -> np.ndarray:
-    """The theta of uncorrelated effects with unit variance."""
+    """The chol of uncorrelated effects with unit variance."""
     return np.concatenate([np.eye(len(at))[at >= 0] for at in positions(blocks)] or [np.zeros(0)])
 
 
-def roots(theta: Values, blocks: Blocks) -> tuple[Values, ...]:
+def roots(chol: Values, blocks: Blocks) -> tuple[Values, ...]:
     """Each factor's L; any leading axes are kept."""
-    return tuple(_root(theta, at) for at in positions(blocks))
+    return tuple(_root(chol, at) for at in positions(blocks))
 
 
-def _root(theta: Values, at: np.ndarray) -> Values:
+def _root(chol: Values, at: np.ndarray) -> Values:
     if at.size == 1:  # a slice compiles to less than a gather
-        return theta[..., at[0, 0] : at[0, 0] + 1, None]
-    return theta[..., np.maximum(at, 0)] * (at >= 0)
+        return chol[..., at[0, 0] : at[0, 0] + 1, None]
+    return chol[..., np.maximum(at, 0)] * (at >= 0)
 
 
 def entries(root: Values, sizes: tuple[int, ...]) -> Values:
-    """One factor's share of theta, from its lower triangular L: the inverse of `roots`."""
+    """One factor's share of chol, from its lower triangular L: the inverse of `roots`."""
     rows, columns = np.nonzero(positions((sizes,))[0] >= 0)
     return root[..., rows, columns]
 

@@ -68,7 +68,11 @@ class Frame:
         return RowLabels(index, len(self.rows) + self.n_dropped, self.rows)
 
     def without_labels(self) -> "Frame":
-        """The frame of a table whose `index` only counts its rows."""
+        """Forget that the table had row labels.
+
+        Returns:
+            The frame of a table whose `index` only counts its rows.
+        """
         return replace(self, _source=replace(self._source, labelled=False))
 
 

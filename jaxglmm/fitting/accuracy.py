@@ -47,27 +47,27 @@ def precompile_check(problem: Problem) -> None:
         few.run(glmm.assess, x, tuple(modes), rules, rules, method=few.method)
 
 
-def _largest_theta(problem: Problem, x: np.ndarray) -> np.ndarray:
-    return np.abs(x[:, problem.theta]).max(1)
+def _largest_chol(problem: Problem, x: np.ndarray) -> np.ndarray:
+    return np.abs(x[:, problem.chol]).max(1)
 
 
 def _refit(problem: Problem, start: np.ndarray, rules: tuple[Rule, ...], largest: float) -> Solution:
     solution = problem.fit(start, rules=rules, largest=largest)
-    return solution.flagged(_largest_theta(problem, solution.x) >= largest * (1 - 1e-6), Status.boundary)
+    return solution.flagged(_largest_chol(problem, solution.x) >= largest * (1 - 1e-6), Status.boundary)
 
 
 def _tempered(problem: Problem, laplace: Solution) -> np.ndarray:
     """Laplace's estimate as a start. Where it has run off to a huge variance, scale it back as a whole."""
     start = np.where(laplace.converged[:, None], laplace.x, np.nan)
     if problem.inputs.likelihood.family.models_probability:
-        size = _largest_theta(problem, start)[:, None]
-        start[:, : problem.theta.stop] *= np.where(size > 5, 2 / np.maximum(size, 5), 1.0)
+        size = _largest_chol(problem, start)[:, None]
+        start[:, : problem.chol.stop] *= np.where(size > 5, 2 / np.maximum(size, 5), 1.0)
     return start
 
 
 def _with_large_variances(problem: Problem, solution: Solution) -> np.ndarray:
     start = solution.x.copy()
-    start[:, problem.theta] = 4 * solution.unit[:, None] * covariance.identity(problem.parameters.blocks)
+    start[:, problem.chol] = 4 * solution.unit[:, None] * covariance.identity(problem.parameters.blocks)
     return start
 
 
@@ -83,7 +83,7 @@ def _assess(problem: Problem, at: Solution, rung: Rung) -> _Assessment:
 def _by_need(problem: Problem, laplace: Solution) -> Solution:
     """Keep each member's Laplace estimates if they are close enough, or go on to the accurate optimum."""
     has_several_factors = len(problem.inputs.factors) > 1
-    exact = laplace.converged & (_largest_theta(problem, laplace.x) < 1e-6 * laplace.unit)
+    exact = laplace.converged & (_largest_chol(problem, laplace.x) < 1e-6 * laplace.unit)
     at_edge = laplace.converged & np.isnan(laplace.covariance).any((1, 2))
     laplace = laplace._replace(error=np.where(exact, 0.0, np.nan), move=np.where(exact, 0.0, np.nan))
     # A single factor's accurate likelihood may well have a maximum where Laplace's search found none.
@@ -95,7 +95,7 @@ def _by_need(problem: Problem, laplace: Solution) -> Solution:
     # Without log-concavity, Laplace can miss a better optimum at a large variance altogether.
     if has_several_factors:  # quadrature cannot follow it there, so just see if it goes
         far = problem.fit(_with_large_variances(problem, laplace))
-        runs_off = _largest_theta(problem, far.x) > LARGEST_SD * laplace.unit
+        runs_off = _largest_chol(problem, far.x) > LARGEST_SD * laplace.unit
         return result.flagged(runs_off & (far.loglik > laplace.loglik + 1), Status.approximation_failed)
     doubted = ~at_edge & (exact | np.isnan(laplace.optima[..., 0]).any(1))
     far = _Climb(problem, result, _with_large_variances(problem, result), np.ones_like(doubted)).run(doubted)

@@ -66,7 +66,7 @@ def settle_on_edges(part: Part) -> list[Part]:
     at_edge = np.any([np.abs(means - edge) < reach for edge in part.traits.reachable_edges], (0, 2))
     # Wald theory does not hold there. Nor does Laplace's method, which expands about a slope of zero.
     solution = solution._replace(covariance=np.where(at_edge[:, None, None], np.nan, solution.covariance))
-    varying = (np.abs(solution.x[:, problem.theta]) > 1e-3 * solution.unit[:, None]).any(1)
+    varying = (np.abs(solution.x[:, problem.chol]) > 1e-3 * solution.unit[:, None]).any(1)
     solution = solution.flagged(at_edge, Status.boundary)
     return part.with_solution(solution.flagged(at_edge & varying, Status.approximation_failed))
 

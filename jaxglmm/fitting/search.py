@@ -10,7 +10,7 @@ from ..model.problem import Problem
 from ..model.solution import Solution
 from .part import Part
 
-_WEAK = 0.3  # a standard error of theta, in eta's unit, above which a second optimum is likely enough
+_WEAK = 0.3  # a standard error of chol, in eta's unit, above which a second optimum is likely enough
 
 
 class _Start(NamedTuple):
@@ -44,7 +44,7 @@ def _improved(problem: Problem, solution: Solution) -> Solution:
     if problem.layout is None or options.n_starts == 1:
         return solution
     # A fit stuck against the edge of the mean's range is a case for the barrier, not for more starts.
-    weak = np.where(solution.converged, _is_weak(solution, problem.theta), not options.reaches_edge)
+    weak = np.where(solution.converged, _is_weak(solution, problem.chol), not options.reaches_edge)
     members = problem.positions(weak | (options.n_starts is not None) | (not options.concave))
     if not len(members):
         return solution
@@ -87,7 +87,7 @@ def _starts(problem: Problem, first: Solution) -> list[np.ndarray]:
         start = centre.copy()
         if layout.likelihood.family.models_probability:
             start[:, layout.coef] *= stretch
-        start[:, layout.theta] = first.unit[:, None] * sd * np.where(on_diagonal, 1.0, tilt)
+        start[:, layout.chol] = first.unit[:, None] * sd * np.where(on_diagonal, 1.0, tilt)
         starts.append(start)
     if goes_far and has_several_factors:
         starts += _from_biggest(problem, first, starts[0])
@@ -96,16 +96,16 @@ def _starts(problem: Problem, first: Solution) -> list[np.ndarray]:
 
 def _from_biggest(problem: Problem, first: Solution, small: np.ndarray) -> list[np.ndarray]:
     """Far optima come from small groups, so if the biggest factor is weak, start from its own best fit."""
-    own_theta = problem.parameters._replace(blocks=problem.parameters.blocks[:1]).theta
-    members = problem.positions(_is_weak(first, own_theta))
+    own_chol = problem.parameters._replace(blocks=problem.parameters.blocks[:1]).chol
+    members = problem.positions(_is_weak(first, own_chol))
     if not len(members):
         return []
     inputs = problem.inputs.take(members)
     alone = Problem.of(replace(inputs, factors=(inputs.factors[problem.random.order[0]],)), problem.options)
     start = small.copy()
-    start[members, : own_theta.stop] = search(alone).x[:, : own_theta.stop]
+    start[members, : own_chol.stop] = search(alone).x[:, : own_chol.stop]
     return [start]
 
 
-def _is_weak(solution: Solution, theta: slice) -> np.ndarray:
-    return np.diagonal(solution.covariance, 0, 1, 2)[:, theta].max(1) > (_WEAK * solution.unit) ** 2
+def _is_weak(solution: Solution, chol: slice) -> np.ndarray:
+    return np.diagonal(solution.covariance, 0, 1, 2)[:, chol].max(1) > (_WEAK * solution.unit) ** 2

@@ -92,7 +92,7 @@ def take_limits(part: Part) -> list[Part]:
     solution = part.solution
     nothing_left = part.problem.inputs.nobs == 0
     x = solution.x.copy()
-    x[nothing_left, part.problem.theta] = 0.0
+    x[nothing_left, part.problem.chol] = 0.0
     solution = solution._replace(
         x=x,
         loglik=np.where(nothing_left, 0.0, solution.loglik),

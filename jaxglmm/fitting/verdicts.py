@@ -34,9 +34,9 @@ def flag_boundaries(part: Part) -> list[Part]:
     if not layout.likelihood.family.exponential:  # it may diverge in a way that is not separation
         solution = solution.flagged(is_loose(part) & ~np.isnan(solution.looseness), Status.not_converged)
     if layout.blocks:
-        sizes = np.abs(solution.x[:, layout.theta]) / solution.unit[:, None]
+        sizes = np.abs(solution.x[:, layout.chol]) / solution.unit[:, None]
         vanishing = sizes[:, covariance.identity(layout.blocks) > 0] < SINGULAR
         x = solution.x.copy()
-        x[:, layout.theta][sizes < 1e-2 * SINGULAR] = 0.0
+        x[:, layout.chol][sizes < 1e-2 * SINGULAR] = 0.0
         solution = solution._replace(x=x).flagged(vanishing.any(1), Status.singular)
     return part.with_solution(solution)

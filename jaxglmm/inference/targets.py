@@ -107,5 +107,5 @@ def root_rows(fit: Estimates, target: Target) -> np.ndarray:
     factor, *effects = target.at
     slopes = fit.raw.root_slopes[factor]
     maps = np.zeros((len(effects), fit.size, slopes.shape[2], fit.raw.layout.size))
-    maps[..., fit.raw.layout.theta] = slopes[:, effects].swapaxes(0, 1)
+    maps[..., fit.raw.layout.chol] = slopes[:, effects].swapaxes(0, 1)
     return maps

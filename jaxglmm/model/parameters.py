@@ -40,8 +40,8 @@ class Parameters:
         return self.solution.direction
 
     @property
-    def theta(self) -> np.ndarray:
-        return self.solution.x[:, self.layout.theta]
+    def chol(self) -> np.ndarray:
+        return self.solution.x[:, self.layout.chol]
 
     @property
     def extra(self) -> np.ndarray:
@@ -87,14 +87,14 @@ class Parameters:
     @cached_property
     def roots(self) -> list[np.ndarray]:
         """L (B, q, q), where L L' is the effects' covariance."""
-        return self.covariances.roots(self.theta) if self.covariances else []
+        return self.covariances.roots(self.chol) if self.covariances else []
 
     @cached_property
     def root_slopes(self) -> list[np.ndarray]:
-        """The slopes (B or 1, q, q, k) of L in theta, in which it is linear."""
+        """The slopes (B or 1, q, q, k) of L in chol, in which it is linear."""
         if self.covariances is None:
             return []
-        turned = [self.covariances.roots(turn[None]) for turn in np.eye(self.theta.shape[1])]
+        turned = [self.covariances.roots(turn[None]) for turn in np.eye(self.chol.shape[1])]
         return [np.stack(slopes, -1) for slopes in zip(*turned, strict=True)]
 
     @property
@@ -112,7 +112,7 @@ class Parameters:
 
     @property
     def modes(self) -> list[np.ndarray]:
-        return self.covariances.effects(self.theta, self.solution.modes) if self.covariances else []
+        return self.covariances.effects(self.chol, self.solution.modes) if self.covariances else []
 
     @property
     def loglik(self) -> np.ndarray:

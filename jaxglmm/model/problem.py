@@ -87,8 +87,8 @@ class Problem:
         return ParameterLayout(self.inputs.likelihood, self.inputs.p, blocks)
 
     @property
-    def theta(self) -> slice:
-        return self.parameters.theta
+    def chol(self) -> slice:
+        return self.parameters.chol
 
     def with_defaults(self, concave: bool, reaches_edge: bool = False) -> "Problem":
         """With the options that depend on whether the log-likelihood is concave in eta."""
@@ -221,7 +221,7 @@ class Problem:
         """The linear predictor (B, n) of the training rows, given the modes."""
         inputs = self.inputs
         modes = (
-            self.layout.covariances.effects(solution.x[:, self.theta], solution.modes) if self.layout else []
+            self.layout.covariances.effects(solution.x[:, self.chol], solution.modes) if self.layout else []
         )
         return fixed_part(inputs.X, solution.x[:, : inputs.p], inputs.offset) + random_part(
             inputs.factors, modes

@@ -152,7 +152,7 @@ class PureModel:
     def _roots(self, data: Data, x: Array) -> list[Array]:
         """Each factor's L on its own covariates."""
         covariances = self._traced[0].covariances
-        return [root[0] for root in covariances.roots(x[data.layout.theta])] if covariances else []
+        return [root[0] for root in covariances.roots(x[data.layout.chol])] if covariances else []
 
     def _params(self, data: Data, x: Array) -> Params:
         arrays, labels = self._traced
@@ -216,10 +216,8 @@ class PureModel:
             The coefficients of a constant mean, modest variances, and the other parameters' starts.
         """
         data = self._data(replacements)
-        theta = covariance.identity(data.layout.blocks) / 2
-        params = self._params(
-            data, jnp.concatenate([_flat_coefficients(data), theta, data.likelihood.starts])
-        )
+        chol = covariance.identity(data.layout.blocks) / 2
+        params = self._params(data, jnp.concatenate([_flat_coefficients(data), chol, data.likelihood.starts]))
         # A start on its bound would be infinite here.
         return jax.tree.map(lambda part: jnp.nan_to_num(part, nan=jnp.nan, posinf=4.0, neginf=-4.0), params)
 
@@ -305,11 +303,11 @@ class PureModel:
         at = Rows(own.X[None], own.offset[None], arrays.factors)
         if data is not None:
             at = self._new_rows(data, random, allow_new_groups, offset, groups, Z)
-        coef, theta, extra = own.layout.split(x)
+        coef, chol, extra = own.layout.split(x)
         eta = at.X[0] @ coef + (0.0 if at.offset is None else at.offset[0])
         if random == "modes" and at.factors and arrays.covariances is not None:
             u = _modes(labels.settings.method.concave, own, x)
-            eta += random_part(at.factors, arrays.covariances.effects(theta, [part[None] for part in u]))[0]
+            eta += random_part(at.factors, arrays.covariances.effects(chol, [part[None] for part in u]))[0]
         if type == "link":
             value = eta
         elif random == "average" and at.factors:

@@ -49,7 +49,7 @@ class Factor:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Covariances:
-    """How to read the kernel's theta and modes. It orders factors by size and standardises covariates."""
+    """How to read the kernel's chol and modes. It orders factors by size and standardises covariates."""
 
     order: tuple[int, ...] = field(metadata=_STATIC)  # the factor in each of the kernel's places
     blocks: Blocks = field(metadata=_STATIC)  # these three in the kernel's order
@@ -67,16 +67,16 @@ class Covariances:
         """For each factor in the user's order, the correlated block that each effect belongs to."""
         return self._in_given_order(np.repeat(np.arange(len(sizes)), sizes) for sizes in self.blocks)
 
-    def roots(self, theta: Values) -> list[Values]:
+    def roots(self, chol: Values) -> list[Values]:
         """Each factor's L (B, q, q) on the user's covariates, in the user's order."""
         return self._in_given_order(
-            s @ L for s, L in zip(self.scalings, roots(theta, self.blocks), strict=True)
+            s @ L for s, L in zip(self.scalings, roots(chol, self.blocks), strict=True)
         )
 
-    def effects(self, theta: np.ndarray, modes: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def effects(self, chol: np.ndarray, modes: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Each factor's effects (B, levels, q), in the user's order."""
         standard = self._in_given_order(u[..., :levels] for u, levels in zip(modes, self.levels, strict=True))
-        return [(root @ u).swapaxes(1, 2) for root, u in zip(self.roots(theta), standard, strict=True)]
+        return [(root @ u).swapaxes(1, 2) for root, u in zip(self.roots(chol), standard, strict=True)]
 
 
 @dataclass(frozen=True)

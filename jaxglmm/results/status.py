@@ -106,7 +106,7 @@ def _boundary(fit: Estimates) -> str:
             f"The likelihood is highest as the family parameter {parameter.name} tends to its bound, so "
             f"its value, {value:g}, is only where the search stopped. The data support a simpler family."
         )
-    if fit.solution.nodes[0] > 1 and (np.abs(fit.raw.theta) >= LARGEST_SD * (1 - 1e-6)).any():
+    if fit.solution.nodes[0] > 1 and (np.abs(fit.raw.chol) >= LARGEST_SD * (1 - 1e-6)).any():
         return (
             "A variance is not identified: the likelihood still rises at a standard deviation of "
             f"{LARGEST_SD:g}, where the search stops. The coefficients grow with it, so only their ratios "

@@ -22,7 +22,7 @@ from .lasso.checks import LassoOptions
 from .lasso.interface import fit_penalised
 from .lasso.result import LassoFit
 from .stepwise.interface import require_no_random_effects
-from .stepwise.result import Selections
+from .stepwise.result import Selections, selections_of
 from .stepwise.scope import DesignOf, StepwiseOptions, searchable
 
 Setting: TypeAlias = Any  # a user's value for an option, which the method checks
@@ -108,7 +108,7 @@ class Procedure:
         if isinstance(options, StepwiseOptions):
             X, columns, scope = searchable(spec, inputs.X, design_of, options)
             inputs = replace(inputs, X=X)
-            found = Selections.of(inputs, columns, scope, options)
+            found = selections_of(inputs, columns, scope, options)
             criterion = getattr(found, scope.criterion)
             return MethodFit(terms, found, inputs, found.coef, found.selected, criterion, found.fits)
         fits = Estimates.of(Description.of(Problem.of(inputs, options), spec.columns))

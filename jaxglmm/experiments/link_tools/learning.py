@@ -139,8 +139,8 @@ def learn_link(
     centre = np.float64((low + high) / 2)
     spacing = np.float64((high - low) / pieces)
     penalties = _PENALTIES if penalty is None else np.array([float(penalty)])
-    theta_variance = logit.raw.variances[0, logit.raw.layout.theta]
-    arguments = logit.solution.x[0], theta_variance, penalties, centre, spacing
+    chol_variance = logit.raw.variances[0, logit.raw.layout.chol]
+    arguments = logit.solution.x[0], chol_variance, penalties, centre, spacing
     path = logit.training.run(learn, *arguments, pieces=int(pieces))
     if not path.converged.any():
         raise ValueError(

@@ -30,14 +30,17 @@ class Fits(Reported, Mapping[Hashable, Fit]):
         self._labels = pd.Index(names, name="member", tupleize_cols=False)
         self._frame_of = frame_of
         self._parts = [(own, fit) for own, fit in parts if isinstance(fit, Estimates)]
-        self._members = {name: (fit, at) for own, fit in self._parts for at, name in enumerate(own)}
+        self._members = {
+            name: (part, at) for part, (own, _) in enumerate(self._parts) for at, name in enumerate(own)
+        }
         refusals = {own[0]: str(error) for own, error in parts if isinstance(error, ValueError)}
         self.errors = {name: refusals[name] for name in names if name in refusals}
 
     def __getitem__(self, name: Hashable) -> Fit:
         if name in self.errors:
             raise KeyError(f"{name!r} has no fit: {self.errors[name]}")
-        fit, at = self._members[name]
+        part, at = self._members[name]
+        fit = self._tested[part][1]  # whoever reads one member is likely to test them all
         if fit.batched and self._frame_of:
             frame = self._frame_of(name)
             fit = fit.take(at).with_model(spec=frame.spec, frame=frame)

@@ -34,23 +34,6 @@ class Power(Tabled):
     effects: list[str]
     level: float
 
-    @classmethod
-    def of(cls, rows: pd.DataFrame, settings: list[str], candidates: list[str], level: float) -> "Power":
-        """From a study's rows for one term. Its effects are those `candidates` that decide its truth."""
-        term = rows["term"].iloc[0]
-        rows = rows[rows.groupby("model")["rejection"].transform("count") > 0]
-        if rows.empty:
-            raise ValueError(f"No model tests {term}: power is for the coefficients of a fit.")
-        effects = []
-        if rows["truth"].nunique() > 1:
-            effects = [name for name in candidates if (rows.groupby(name)["truth"].nunique() == 1).all()]
-        keys = [*(name for name in settings if name not in effects), "model", "test"]
-        rates = rows.loc[rows["truth"] == 0, [*keys, *_NULL]].drop_duplicates(keys).rename(columns=_NULL)
-        table = rows.merge(rates, "left", keys).rename(columns=_POWER)
-        columns = [*settings, "model", "test", "truth", *_POWER.values(), *_NULL.values()]
-        counts = ["replicates", "used", "singular", "separation", "failed"]
-        return cls(table[columns + counts], term, settings, effects, level)
-
     def _over(self, over: str | None) -> str:
         """By default, the first numeric setting that varies and is no effect, or else the effect."""
         numeric = [name for name in self.settings if self.table[name].dtype.kind in "iuf"]
@@ -151,3 +134,20 @@ def _reaching(curve: pd.DataFrame, over: str, target: float, is_effect: bool) ->
     lower, _ = crossing(power + 1.96 * error)
     upper, _ = crossing(power - 1.96 * error)
     return value, lower, upper, curve["type_1_error"].iloc[min(after, len(values) - 1)], notes.get(after, "")
+
+
+def power_of(rows: pd.DataFrame, settings: list[str], candidates: list[str], level: float) -> Power:
+    """From a study's rows for one term. Its effects are those `candidates` that decide its truth."""
+    term = rows["term"].iloc[0]
+    rows = rows[rows.groupby("model")["rejection"].transform("count") > 0]
+    if rows.empty:
+        raise ValueError(f"No model tests {term}: power is for the coefficients of a fit.")
+    effects = []
+    if rows["truth"].nunique() > 1:
+        effects = [name for name in candidates if (rows.groupby(name)["truth"].nunique() == 1).all()]
+    keys = [*(name for name in settings if name not in effects), "model", "test"]
+    rates = rows.loc[rows["truth"] == 0, [*keys, *_NULL]].drop_duplicates(keys).rename(columns=_NULL)
+    table = rows.merge(rates, "left", keys).rename(columns=_POWER)
+    columns = [*settings, "model", "test", "truth", *_POWER.values(), *_NULL.values()]
+    counts = ["replicates", "used", "singular", "separation", "failed"]
+    return Power(table[columns + counts], term, settings, effects, level)

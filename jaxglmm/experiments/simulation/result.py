@@ -18,7 +18,7 @@ from ...runtime import in_threads
 from .folder import Folder, Manifest
 from .jobs import Job
 from .measures import COUNTS, MEASURES, WITH_ERRORS, counts, measures
-from .power import Power
+from .power import Power, power_of
 from .records import FIELDS, KEYS, Chunk, Records, all_terms, in_order
 
 if TYPE_CHECKING:
@@ -164,7 +164,7 @@ class Study(Tabled):
         # An effect of zero gives the type I error of a model on any scale.
         keys = rows[["scenario", "model", "term"]].itertuples(index=False)
         effects = [known.truths[scenario][model].get(name, np.nan) for scenario, model, name in keys]
-        return Power.of(rows.assign(truth=effects), list(self.scenarios), known.effects, known.level)
+        return power_of(rows.assign(truth=effects), list(self.scenarios), known.effects, known.level)
 
     def plot(
         self,

@@ -113,11 +113,11 @@ def expected(fit: Estimates, at: Rows, type: str, random: str) -> Expected:
         shifts = np.broadcast_to(0.0, (*eta.shape, fit.solution.x.shape[1] - fit.raw.p))
         return Expected(eta, None, value, np.broadcast_to(1.0, eta.shape), shifts)
     variance = None
-    by_theta = np.broadcast_to(0.0, (*eta.shape, fit.raw.theta.shape[1]))
+    by_chol = np.broadcast_to(0.0, (*eta.shape, fit.raw.chol.shape[1]))
     if random == "average" and fit.groups:
-        variance, by_theta = effect_variance(fit, at)
+        variance, by_chol = effect_variance(fit, at)
     mean = means(fit, eta, variance)
-    slopes = np.concatenate([mean.by_variance[..., None] * by_theta, mean.by_extra], -1)
+    slopes = np.concatenate([mean.by_variance[..., None] * by_chol, mean.by_extra], -1)
     by_eta = np.asarray(mean.by_eta)
     return Expected(eta, variance, np.asarray(mean.value), by_eta, _as_shifts(slopes, by_eta))
 

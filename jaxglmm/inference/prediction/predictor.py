@@ -29,9 +29,9 @@ def effect_variances(fit: Estimates, at: Rows) -> list[np.ndarray]:
 
 
 def effect_variance(fit: Estimates, at: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """The variance (B, n) that new random effects give eta, and its slopes (B, n, k) in theta."""
+    """The variance (B, n) that new random effects give eta, and its slopes (B, n, k) in chol."""
     shape = fit.size, at.X.shape[1]
-    slopes = np.zeros((*shape, fit.raw.theta.shape[1]))
+    slopes = np.zeros((*shape, fit.raw.chol.shape[1]))
     for factor, root, turns in zip(at.factors, fit.raw.roots, fit.raw.root_slopes, strict=True):
         slopes += 2 * np.einsum("...ni,...ijk,...nj->...nk", factor.Z, turns, factor.Z @ root, optimize=True)
     return sum(effect_variances(fit, at), np.zeros(shape)), slopes

@@ -18,7 +18,7 @@ from ...model.description import Group
 from ...model.structure import Covariances
 from .kinds import Kind, distinct, finite, list_of, maybe, numbers, texts, wholes
 from .labels import labels, to_json
-from .schema import Field, Rule, record, require
+from .schema import Constraint, Field, record, require
 
 
 class Effects(NamedTuple):
@@ -49,18 +49,20 @@ def _is_product(stored: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.n
 _FACTOR = record(
     Field("name", texts()),
     Field("levels", Kind(labels("levels").read, list)),  # `of` turns them into JSON, to name them in an error
-    Rule("levels", "be distinct", lambda f: len(f.levels) > 1 and f.levels.is_unique),
+    Constraint("levels", "be distinct", lambda f: len(f.levels) > 1 and f.levels.is_unique),
     Field("effects", texts("q")),
     Field("blocks", wholes("_", least=1).to(lambda sizes: tuple(sizes.tolist()))),
-    Rule("blocks", "add up to the number of effects", lambda f: sum(f.blocks) == len(f.effects) > 0),
+    Constraint("blocks", "add up to the number of effects", lambda f: sum(f.blocks) == len(f.effects) > 0),
     Field("scaling", finite("#B q q")),
     Field("triangle", numbers("B q q")),
-    Rule("triangle", "be lower triangular", lambda f: np.nan_to_num(f.triangle[:, ~free(f.blocks)]) == 0),
+    Constraint(
+        "triangle", "be lower triangular", lambda f: np.nan_to_num(f.triangle[:, ~free(f.blocks)]) == 0
+    ),
     Field("root", numbers("B q q")),
-    Rule("root", "be scaling times triangle", lambda f: _is_product(f.root, f.scaling, f.triangle)),
+    Constraint("root", "be scaling times triangle", lambda f: _is_product(f.root, f.scaling, f.triangle)),
     Field("standardised_modes", numbers("B levels q")),
     Field("modes", numbers("B levels q")),
-    Rule(
+    Constraint(
         "modes",
         "match the standardised ones",
         lambda f: _is_product(f.modes, f.standardised_modes, f.root.mT),
@@ -77,7 +79,7 @@ def of(fit: Estimates) -> list[Effects]:
     held = fit.model.covariances
     if held is None:
         return []
-    triangles = roots(fit.raw.theta, held.blocks)
+    triangles = roots(fit.raw.chol, held.blocks)
     modes = fit.raw.modes
     measured = fit.computed.mode_sds is not None or (fit.model.problem is not None and not fit.batched)
     sds = mode_sds(fit) if measured else [None] * len(modes)
@@ -119,8 +121,8 @@ def file_order(held: Covariances | None, p: int, m: int) -> np.ndarray:
     places = np.arange(m)
     if held is not None:
         own = [at[at >= 0] for at in positions(held.blocks)]
-        theta = np.concatenate([own[k] for k in np.argsort(held.order)])
-        places[p : p + len(theta)] = p + theta
+        chol = np.concatenate([own[k] for k in np.argsort(held.order)])
+        places[p : p + len(chol)] = p + chol
     return places
 
 

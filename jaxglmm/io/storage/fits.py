@@ -16,7 +16,7 @@ from . import effects, facts, rows
 from .effects import Effects
 from .header import HEADER
 from .kinds import ANYTHING, codes, finite, flags, maybe, numbers, texts, wholes
-from .schema import Field, Parts, Rule, Schema, record, require
+from .schema import Constraint, Field, Parts, Schema, record, require
 
 _SETTINGS = record(
     *(Field(name, ANYTHING) for name in ("n_agq", "curvature", "information", "n_starts", "test")),
@@ -46,7 +46,7 @@ FIELDS = (
     Field("redundant_variances", wholes("B"), "solution.redundant"),
     Field("random", effects.RANDOM),
     Field("robust", maybe(_ROBUST)),
-    Rule("robust", "be null in a mixed model", lambda found: not (found.robust and found.random)),
+    Constraint("robust", "be null in a mixed model", lambda found: not (found.robust and found.random)),
     Field("fitting.curvature", codes("B", ["observed", "expected"], bool), "solution.expected"),
     Field("fitting.nodes", wholes("B", least=1, dtype=np.int16), "solution.nodes"),
     Field("fitting.laplace_error", numbers("B"), "solution.error"),

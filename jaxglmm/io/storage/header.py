@@ -4,7 +4,7 @@ from .designs import DESIGN
 from .families import FAMILY
 from .kinds import Entry, Kind, maybe, texts, wholes
 from .links import LINK
-from .schema import Field, Rule
+from .schema import Constraint, Field
 
 
 def _read_members(entry: Entry) -> int | None:
@@ -29,7 +29,7 @@ HEADER = (
     Field("members", Kind(_read_members, _write_members)),  # None for one fit
     Field("design", maybe(DESIGN), "model.spec"),
     Field("columns", Kind(_read_columns, texts("p").write), "model.columns"),
-    Rule(
+    Constraint(
         "columns", "match the formula", lambda f: not f.model.spec or f.model.spec.columns == f.model.columns
     ),
     Field("family", FAMILY, "model.likelihood.family"),

@@ -26,7 +26,7 @@ class Field(NamedTuple):
     )
 
 
-class Rule(NamedTuple):
+class Constraint(NamedTuple):
     """What a field `must` do, given all those declared before the rule."""
 
     name: str
@@ -34,7 +34,7 @@ class Rule(NamedTuple):
     holds: Callable[[Parts], ArrayLike]
 
 
-def record(*declared: Field | Rule, into: Callable[..., Value] = Parts) -> Kind:
+def record(*declared: Field | Constraint, into: Callable[..., Value] = Parts) -> Kind:
     """A JSON object. It is written from an object's attributes, and read as keywords for `into`."""
 
     def write(owner: object) -> Json:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...io.storage.header import HEADER
 from ...io.storage.kinds import Value, finite, flags, list_of, maybe, numbers, texts, wholes
-from ...io.storage.schema import Field, Parts, Rule, Schema, record, require
+from ...io.storage.schema import Constraint, Field, Parts, Schema, record, require
 from ...model.description import NO_ROWS
 
 _PATH_FIELDS = (
@@ -18,7 +18,7 @@ _PATH_FIELDS = (
 )
 _FIELDS = record(
     *HEADER,
-    Rule("columns", "hold the intercept and a predictor", lambda found: len(found.model.columns) > 1),
+    Constraint("columns", "hold the intercept and a predictor", lambda found: len(found.model.columns) > 1),
     Field("measure", maybe(texts(among=("deviance", "error", "auc", "mse", "mae"))), "model.measure"),
     Field("has_offset", flags(), "model.has_offset"),
     Field("n_dropped", wholes(), "model.n_dropped"),

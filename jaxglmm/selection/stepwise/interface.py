@@ -17,7 +17,7 @@ from ...model.options import Options
 from ...model.problem import Problem
 from ...results.status import warn
 from ...runtime import takes_executor
-from .result import Selections, StepwiseFit, history_of
+from .result import Selections, StepwiseFit, history_of, selections_of
 from .scope import StepwiseOptions, Terms, TermScope, searchable, variables_of
 from .search import search
 
@@ -138,7 +138,7 @@ def fit_stepwise(
     terms = _default_terms(inputs, columns) if terms is None else _checked_terms(terms, inputs.p)
     options = StepwiseOptions(start, direction, criterion, keep, max_steps, n_starts, prune)
     scope = TermScope.of(terms, [variables_of(label) for label in terms], options)
-    return Selections.of(inputs, columns, scope, options)
+    return selections_of(inputs, columns, scope, options)
 
 
 def _default_terms(inputs: Inputs, columns: tuple[str, ...]) -> Terms:

@@ -86,21 +86,6 @@ class Selections(Reported, Saveable):
     search: SearchOutcome
     _schema = SELECTIONS
 
-    @classmethod
-    def of(
-        cls, inputs: Inputs, columns: tuple[str, ...], scope: TermScope, options: StepwiseOptions
-    ) -> "Selections":
-        """Search on checked inputs, fit the chosen models, and warn of any that did not converge."""
-        problem = Problem.of(inputs, Options(n_starts=options.n_starts))
-        found = search(problem, scope, options.max_steps, options.prune)
-        own, index = narrowed(inputs, scope.active(found.selected, inputs.p))
-        solution = _widened(solve(replace(problem, inputs=own)), index, inputs.p)
-        facts = RowFacts(has_offset=inputs.offset is not None, has_trials=inputs.trials is not None)
-        model = Description(
-            inputs.likelihood, problem.options, columns, (), None, inputs.nobs, inputs.batched, facts=facts
-        )
-        return cls(warn(Estimates(model, solution)), inputs, scope, found)
-
     @property
     def training(self) -> Inputs:
         """The inputs, for whatever needs the rows."""
@@ -204,3 +189,18 @@ def _widened(solution: Solution, index: np.ndarray, p: int) -> Solution:
         widened[name] = np.full((size, p + own.shape[1] - index.shape[1]), left_out)
         widened[name][member, places[:, : own.shape[1]]] = own
     return solution._replace(**widened)
+
+
+def selections_of(
+    inputs: Inputs, columns: tuple[str, ...], scope: TermScope, options: StepwiseOptions
+) -> Selections:
+    """Search on checked inputs, fit the chosen models, and warn of any that did not converge."""
+    problem = Problem.of(inputs, Options(n_starts=options.n_starts))
+    found = search(problem, scope, options.max_steps, options.prune)
+    own, index = narrowed(inputs, scope.active(found.selected, inputs.p))
+    solution = _widened(solve(replace(problem, inputs=own)), index, inputs.p)
+    facts = RowFacts(has_offset=inputs.offset is not None, has_trials=inputs.trials is not None)
+    model = Description(
+        inputs.likelihood, problem.options, columns, (), None, inputs.nobs, inputs.batched, facts=facts
+    )
+    return Selections(warn(Estimates(model, solution)), inputs, scope, found)
