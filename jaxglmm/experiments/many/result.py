@@ -41,6 +41,7 @@ class Fits(Reported, Mapping[Hashable, Fit]):
             raise KeyError(f"{name!r} has no fit: {self.errors[name]}")
         part, at = self._members[name]
         fit = self._tested[part][1]  # whoever reads one member is likely to test them all
+        assert isinstance(fit, Estimates)
         if fit.batched and self._frame_of:
             frame = self._frame_of(name)
             fit = fit.take(at).with_model(spec=frame.spec, frame=frame)
