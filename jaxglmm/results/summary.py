@@ -194,6 +194,8 @@ def _overdispersion_note(fit: Estimates) -> str:
 
 
 def _optima_note(fit: Estimates) -> str:
+    if not fit.solution.optima.size:  # there was one start
+        return ""
     found = [f"{aic:.3f}" for aic in optima(fit).iloc[:, 1]]
     listed = ", ".join(found if len(found) <= 6 else [*found[:6], "..."])
     note = f"The likelihood has several optima. The starts found AIC {listed}; see .optima."

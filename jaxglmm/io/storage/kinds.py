@@ -5,7 +5,7 @@ A shape names its axes, as in "B p". A name takes the first length that is read 
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -40,7 +40,7 @@ class Entry:
         raise ValueError(f"It is damaged: {self.place} {problem}.")
 
     def require(self, holds: ArrayLike, rule: str) -> None:
-        if not np.all(holds):
+        if holds is not True and not np.all(holds):  # most are plain, and NumPy is slow on those
             self.refuse(f"must {rule}")
 
     def __bool__(self) -> bool:
@@ -52,7 +52,7 @@ class Entry:
         return self.value
 
     def __getitem__(self, name: str) -> "Entry":
-        child = replace(self, value=self.fields.get(name), place=f"{self.place}.{name}".lstrip("."))
+        child = Entry(self.fields.get(name), f"{self.place}.{name}".lstrip("."), self.sizes)
         if name not in self.value:
             child.refuse("is missing")
         return child
