@@ -493,3 +493,21 @@ def test_whole_outcomes_of_an_unknown_support_have_no_derivative():
     model = jg.Model("count ~ x", rows(), family)
     with pytest.raises(ValueError, match="give it a support"):
         jax.grad(lambda y: model.loglik(model.initial_params(), y=y))(model.y)
+
+
+def test_the_bare_kernel_refuses_a_derivative():
+    from jaxglmm.core import basis, glm
+    from jaxglmm.core.model import Model
+    from jaxglmm.families import FAMILIES, Likelihood, Response
+
+    likelihood = Likelihood(FAMILIES["gaussian"], jg.links.identity)
+    ones = jnp.ones(N)
+
+    def mean(y):
+        return glm.fit(Model(likelihood, Response(y, ones), basis.orthonormalise(ones[:, None], ones)))[0].x[
+            0
+        ]
+
+    for differentiate in (jax.jacfwd, jax.grad):
+        with pytest.raises(ValueError, match=r"Use jaxglmm\.Model"):
+            differentiate(mean)(jnp.asarray(rows().real))

@@ -14,7 +14,7 @@ from ..numerics.derivatives import derivatives, partials, with_slope
 from ..numerics.linalg import diagonal, eliminate
 from ..numerics.newton import Objective, Optimum, Point, minimize, plus
 from .firth import penalty
-from .model import Estimate, Model, flat_start, from_coordinates, limits, resume
+from .model import Estimate, Model, as_constant, flat_start, from_coordinates, limits, resume
 
 TOLERANCE = 1e-12
 _LOG_STEPS = np.array(sorted(range(-20, 21, 2), key=abs), float)
@@ -41,7 +41,7 @@ def fit(
     all are returned too. A Gaussian or Gamma fit reports the log of the Pearson dispersion as its scale
     parameter. With `firth` the penalty decides the estimates, but the log-likelihood leaves it out.
     """
-    model = model.prepared()
+    model = as_constant(model).prepared()
     likelihood = model.likelihood
     # The optimiser's own Hessian is also the expected information, where the two coincide.
     observed |= (likelihood.canonical and not firth) or not likelihood.family.exponential

@@ -13,7 +13,7 @@ from ..numerics.rules import Rule
 from . import effects, glm, hessians, linear
 from .effects import Effects
 from .laplace import Marginal
-from .model import Estimate, Model, flat_start, from_coordinates, limits, resume, to_coordinates
+from .model import Estimate, Model, as_constant, flat_start, from_coordinates, limits, resume, to_coordinates
 from .quadrature import Expansion, integrate
 
 TOLERANCE = 1e-7
@@ -47,6 +47,7 @@ def fit(
 
     `start` is like `Estimate.x`, with NaN for the default. No entry of chol exceeds `largest` in size.
     """
+    model = as_constant(model)
     if model.likelihood.quadratic:
         return linear.fit(model, start, reml=method.reml)
     marginal = Marginal(model.prepared(), method.expected, method.concave, rules)

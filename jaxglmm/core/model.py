@@ -1,7 +1,7 @@
 """What the GLM and GLMM kernels share: their input, their result, and their parameter vector."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,10 +10,13 @@ from jax import Array
 from ..families import Extra, Likelihood, Response
 from ..numerics.linalg import diagonal
 from ..numerics.newton import Limits
+from ..numerics.refusals import without_derivative
 from .basis import Basis
 from .effects import Effects
 from .parameters import ParameterLayout
 from .structure import Structure
+
+T = TypeVar("T")
 
 LOOSE = 1e5  # the sum over rows of eta's variance, in its natural unit, above which a fit may be separated
 # A row's pull on a user's parameter, on its log or logit scale, below which it has reached its bound. Nearer
@@ -66,6 +69,14 @@ class Estimate(NamedTuple):
     modes: Effects = ()  # for each grouping factor, its standardised effects (q, levels)
     unit: Array | float = (
         1.0  # the natural unit of eta, which is 1 unless the response has a scale of its own
+    )
+
+
+def as_constant(inputs: T) -> T:
+    """A fitting kernel's inputs. A derivative through its loops would follow the search, and be wrong."""
+    return without_derivative(
+        inputs,
+        "The kernels of jaxglmm.core have no derivatives. Use jaxglmm.Model(...).estimate(), which has.",
     )
 
 
