@@ -64,6 +64,7 @@ def test_weights_can_alias_a_column_or_empty_a_member():
         assert_same(fits, member, jg.fit_glm(X, y[0], weights=weights[member]))
 
 
+@pytest.mark.slow
 def test_each_member_chooses_its_own_method():
     X, y, g = simulated(24, sd=np.linspace(0, 4, 24))
     fits = jg.fit_glmm(X, y, g)

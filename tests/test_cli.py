@@ -140,6 +140,7 @@ def test_compare(run, data):
     assert_close(table.bic, [jg.glm(formula, data).bic for formula in formulas[::-1]], 1e-12)
 
 
+@pytest.mark.slow
 def test_compare_ranks_families_too(run, data):
     families = "--family", "poisson", "--family", "negative_binomial", "--family", "poisson"
     table = printed_table(run("compare", "data.csv", "count ~ x", *families, "--format", "csv"))
@@ -284,6 +285,7 @@ def test_help_loads_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+@pytest.mark.slow
 def test_an_ascii_locale_a_closed_pipe_and_an_unusable_home(data, tmp_path):
     data.rename(columns={"x": "größe"}).to_csv("data.csv", index=False)
     command = [sys.executable, "-m", "jaxglmm", "fit", "data.csv", "binary ~ größe + z"]

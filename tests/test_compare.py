@@ -88,6 +88,7 @@ def test_drop1_is_rs(name):
     close(glm(name).drop1()[["df", "statistic", "p_value"]], R["glm"][name]["drop1"])
 
 
+@pytest.mark.slow
 def test_drop1_keeps_marginality_and_leaves_reml():
     assert list(jg.glm("y ~ x * a + z", DATA).drop1().index) == R["interaction_drop1"]
     close(lmm(reml=True).drop1(test="lr")[["df", "statistic", "p_value"]], R["lmm"]["drop1"], 1e-5)

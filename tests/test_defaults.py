@@ -89,6 +89,7 @@ def test_a_fit_with_a_learnt_link_allows_for_its_uncertainty(tmp_path):
             refused()
 
 
+@pytest.mark.slow
 def test_errors_of_means_under_a_learnt_link_match_their_spread(tmp_path):
     rng, new, found = np.random.default_rng(0), pd.DataFrame({"x": [-1.5, -0.7, 0.0], "z": 0.0}), []
     data = pd.DataFrame(rng.normal(size=(500, 2)), columns=["x", "z"])  # effects are averages over these rows

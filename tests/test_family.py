@@ -181,6 +181,7 @@ def test_a_beta_mixed_model_in_every_feature():
         )
 
 
+@slow
 def test_stepwise_selection():
     ours, built_in = (jg.stepwise("count ~ x + noise + I(x^2)", rows(), f) for f in (poisson(), "poisson"))
     assert ours.terms == built_in.terms

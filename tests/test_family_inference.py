@@ -11,6 +11,8 @@ from test_family import N, beta, normal, rows, student
 
 import jaxglmm as jg
 
+pytestmark = pytest.mark.slow
+
 slow = pytest.mark.slow
 KEY = jax.random.key(7)
 CUT = stats.chi2.ppf(0.95, 1)
@@ -95,14 +97,12 @@ def test_a_summary_compiles_only_the_deviance():
     assert traces == []
 
 
-@slow
 def test_a_grid_of_a_users_family():
     found = jg.grid(["share ~ 1", "share ~ x"], rows(), ["probit"], beta())
     alone = jg.glm("share ~ x", rows(), beta(), "probit")
     assert_allclose(found.wide().loc["share ~ x", "probit"], alone.aic, 1e-10)
 
 
-@slow
 @pytest.mark.filterwarnings("ignore:The likelihood is highest")
 def test_limits_of_a_parameter_that_tends_to_infinity():
     data = rows().assign(light=np.random.default_rng(0).uniform(size=N))
@@ -120,7 +120,6 @@ def test_limits_of_a_parameter_that_tends_to_infinity():
     assert limits.lower["df"] < limits.upper["df"] == np.inf
 
 
-@slow
 @pytest.mark.filterwarnings("ignore:The likelihood is highest")
 @pytest.mark.parametrize(
     "share, seed, status", [(0, 3, "boundary"), (0.01, 5, "converged"), (0.3, 0, "converged")]
@@ -145,7 +144,6 @@ def test_limits_of_a_parameter_between_two_bounds(share, seed, status):
     assert fit.confint(parameters="zero").isna().all(axis=None) == (status == "boundary")
 
 
-@slow
 def test_the_dispersion_of_a_users_counts():
     rng = np.random.default_rng(1)
     x = rows().x
@@ -162,7 +160,6 @@ def test_the_dispersion_of_a_users_counts():
     assert wrong.test_dispersion(99, KEY, alternative="greater").p_value == 0.01
 
 
-@slow
 def test_shares_of_variance_from_a_variance_function():
     family = normal(variance=lambda mean, sigma: sigma**2)
     ours, built_in = (jg.glmm("real ~ x + (1 | g)", rows(), f) for f in (family, "gaussian"))
@@ -174,7 +171,6 @@ def test_shares_of_variance_from_a_variance_function():
     assert_allclose(batch.r2().marginal, 1 / (1 + residual / eta.var(1, ddof=1)), 1e-8)
 
 
-@slow
 @pytest.mark.filterwarnings("ignore::jaxglmm.FitWarning")
 def test_an_array_of_link_parameters_is_its_entries():
     def inverse(eta, a, b):
@@ -202,7 +198,6 @@ def test_an_array_of_link_parameters_is_its_entries():
         assert np.isfinite(np.asarray(ours)).any()
 
 
-@slow
 @pytest.mark.filterwarnings("ignore::jaxglmm.FitWarning")
 def test_a_summary_counts_the_entries_of_a_long_array():
     link = jg.Link(
@@ -214,7 +209,6 @@ def test_a_summary_counts_the_entries_of_a_long_array():
     assert "Link parameter w[" not in summary
 
 
-@slow
 def test_a_key_is_the_seed_with_its_bits():
     mixed = jg.glmm("real ~ x + (1 | g)", rows(), "gaussian")
     plain = jg.glm("real ~ x", rows(), "gaussian")

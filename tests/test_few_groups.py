@@ -240,6 +240,7 @@ SLOW += [(blocks, "poisson"), (blocks, "gaussian"), (slopes, "poisson")]
     ("design", "family"),
     [(trial, "gaussian"), (trial, "binomial"), *(pytest.param(*c, marks=pytest.mark.slow) for c in SLOW)],
 )
+@pytest.mark.slow
 def test_default_tests_hold_their_level(design, family):
     rng = np.random.default_rng(0)
     terms, data, eta = design(rng, (4000,))

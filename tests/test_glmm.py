@@ -104,6 +104,7 @@ def test_the_default_goes_on_to_the_accurate_optimum():
     assert abs(fit.loglik - R["toenail"]["loglik"]) < 0.007  # what the two rules must agree to, at 294 levels
 
 
+@pytest.mark.slow
 def test_groups_that_never_mix_outcomes_have_no_finite_variance():
     g = np.arange(120) // 4
     fit = jg.fit_glmm(

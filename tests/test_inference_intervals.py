@@ -18,6 +18,7 @@ def test_glm_profiles_are_rs(name):
     close(glm(name).confint(method="profile", parameters="coef"), R["glm"][name]["profile"])
 
 
+@pytest.mark.slow
 def test_limits_of_a_dispersion():
     fit = glm("gaussian")
     close(fit.confint(0.9, "profile", "sigma"), [np.sqrt(fit.deviance / chi2.isf([0.05, 0.95], 115))])

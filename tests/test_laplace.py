@@ -14,7 +14,7 @@ from jaxglmm import covariance
 from jaxglmm.core import hessians
 from jaxglmm.core.laplace import Marginal
 from jaxglmm.core.model import to_coordinates
-from jaxglmm.model import structure
+from jaxglmm.model import cells
 from jaxglmm.model.inputs import check_inputs, check_likelihood
 from jaxglmm.model.options import Options
 from jaxglmm.model.problem import Problem
@@ -150,7 +150,7 @@ def oracle(problem, expected, nodes):
     ],
 )
 def test_derivatives_match_the_dense_oracle(family, kind, blocks, expected, nodes, monkeypatch):
-    monkeypatch.setattr(structure, "_PRODUCT_SPEEDUP", 0 if kind == "pairs" else 1e9)
+    monkeypatch.setattr(cells, "_PRODUCT_SPEEDUP", 0 if kind == "pairs" else 1e9)
     problem, x = random_problem(family, kind, blocks, len(family))
     assert problem.layout.structure.dense == (kind != "nested")
     found = problem.run(engine, x, (hermite(nodes),) * (nodes > 1), expected=expected)

@@ -191,6 +191,7 @@ def test_a_folder_of_format_2_is_read_and_resumed(tmp_path, computed):
 @pytest.mark.parametrize(
     "name", [pytest.param("counts", marks=pytest.mark.slow), "pilot", "own_link", "selectors"]
 )
+@pytest.mark.slow
 def test_each_kind_of_study_in_format_2_keeps_its_fingerprint(name, tmp_path, computed):
     shutil.copytree(DATA / "saved" / "version2" / "studies" / name, tmp_path, dirs_exist_ok=True)
     stored = jg.read_study(tmp_path)

@@ -62,8 +62,7 @@ MODELS = {
     "slope_quadrature": ("count ~ x + (x | g)", "poisson", None, 7),
     "nested_quadrature": ("count ~ x + (1 | g) + (1 | inner)", "poisson", None, 3),
 }
-QUICK = ("logit", "intercept")
-EVERY = [pytest.param(name, marks=() if name in QUICK else slow) for name in MODELS]
+EVERY = [pytest.param(name, marks=() if name == "logit" else slow) for name in MODELS]
 
 
 def built(name):
@@ -104,11 +103,10 @@ def test_estimates_and_their_derivatives(name):
         assert_allclose(np.tensordot(slopes[key], way, way.ndim), refits, 1e-4, 1e-5, err_msg=key)
 
 
-@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("gaussian", "gamma")])
+@slow
 def test_the_hessian_of_the_loglik_gives_the_fits_errors(name):
     model, nodes = built(name)
-    if MODELS[name][1] in ("gaussian", "gamma") and not model.levels:
-        return test_a_scale_is_estimated_by_maximum_likelihood(name)
     fit = model.fit(n_agq=nodes) if model.levels else model.fit(information="observed")
     x, unravel = ravel_pytree(
         {"0": fit.params["coef"]} | {k: v for k, v in fit.params.items() if k != "coef"}
@@ -122,7 +120,6 @@ def test_the_hessian_of_the_loglik_gives_the_fits_errors(name):
     gradient = jax.jit(jax.grad(loglik))(x)
     assert gradient @ covariance @ gradient < 1e-7
     assert_allclose(np.sqrt(np.diag(covariance))[: len(fit.se)], fit.se, 1e-3)
-    return None
 
 
 @pytest.mark.parametrize("name", ["gaussian", pytest.param("gamma", marks=slow)])
@@ -158,9 +155,8 @@ def test_quadrature_reaches_the_integral():
     assert_allclose(model.loglik(params, n_agq=25), sum(group(part) for _, part in rows().groupby("g")), 1e-9)
 
 
-@pytest.mark.parametrize(
-    "name", ["logit", *(pytest.param(n, marks=slow) for n in ("intercept", "crossed", "quadrature"))]
-)
+@pytest.mark.parametrize("name", ["logit", "intercept", "crossed", "quadrature"])
+@slow
 def test_second_derivatives_of_an_estimate_in_every_mode(name):
     model, nodes = built(name)
     ways = np.random.default_rng(1).normal(size=(2, N)) / 5
@@ -177,7 +173,8 @@ def test_second_derivatives_of_an_estimate_in_every_mode(name):
     assert_allclose(jax.jit(jax.jacrev(jax.grad(slope)))(zero), want, 1e-4, 1e-7)
 
 
-@pytest.mark.parametrize("formula", ["binary ~ x", pytest.param("binary ~ x + (1 | g)", marks=slow)])
+@pytest.mark.parametrize("formula", ["binary ~ x", "binary ~ x + (1 | g)"])
+@slow
 def test_derivatives_in_a_link_parameter(formula):
     model = jg.Model(formula, rows(), link=jg.links.richards())
 
@@ -246,6 +243,7 @@ def test_derivatives_on_a_boundary():
     assert_allclose(jax.grad(slope)(0.0), difference(slope), 1e-5)
 
 
+@slow
 def test_a_simulation_study_in_one_jit():
     model, _ = built("intercept")
     params = {"coef": jnp.array([1.0, 0.4]), "chol(g)": jnp.array([0.5])}
@@ -276,9 +274,8 @@ def test_draws_of_a_continuous_family_have_derivatives():
     assert_allclose(slope["coef"], noise @ model.X, 1e-9)
 
 
-@pytest.mark.parametrize(
-    "name", ["intercept", pytest.param("linear", marks=slow), pytest.param("slope", marks=slow)]
-)
+@pytest.mark.parametrize("name", ["intercept", "linear", "slope"])
+@slow
 def test_predictions_are_the_fits(name):
     model, _ = built(name)
     fit = model.fit(n_agq=1)
@@ -406,6 +403,7 @@ def network(eta, net):
 WEIGHTS = {"slope": np.zeros(3), "shift": np.array([-2.0, 0, 2]), "out": np.full(3, -2.0)}
 
 
+@slow
 def test_an_array_parameter_is_held_estimated_or_batched():
     def cubic(eta, c):
         return jax.nn.sigmoid(eta + c[0] * eta**2 + c[1] * eta**3)

@@ -78,6 +78,7 @@ def test_the_profile_interval_and_the_test_against_the_logit(pima):
 
 
 @pytest.mark.parametrize("refit", [False, True])
+@pytest.mark.slow
 def test_splits_against_brute_force(pima, train, refit):
     scan, (X, y), m = (
         jg.scan_link("type ~ .", pima, grid=GRID, refit=refit, splits=train),

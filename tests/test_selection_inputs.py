@@ -14,6 +14,8 @@ from support import assert_allclose
 import jaxglmm as jg
 from jaxglmm.sklearn import GLMRegressor, LassoClassifier
 
+pytestmark = pytest.mark.slow
+
 DATA = pd.read_csv(Path(__file__).parent / "data/step_mixed.csv")
 X = DATA[["x1", "x2", "x4"]]
 NORMAL = jg.Family(lambda y, mean, sigma: norm.logpdf(y, mean, sigma), parameters={"sigma": (1.0, 0, None)})
@@ -46,7 +48,6 @@ def test_stepwise_with_a_users_family_counts_its_parameter():
     pd.testing.assert_frame_equal(ours.history, built_in.history, rtol=1e-8)
 
 
-@pytest.mark.slow
 def test_a_batch_of_searches_with_a_users_family():
     design, train = X.assign(one=1.0), np.arange(120) % 3 != np.arange(3)[:, None]
     y = DATA.x3 + DATA.x1
@@ -62,7 +63,6 @@ def test_the_regressor_takes_a_users_family():
     assert_allclose(ours.predict(X), design @ np.linalg.lstsq(design, DATA.x3)[0], atol=1e-6)
 
 
-@pytest.mark.slow
 def test_a_users_family_is_scanned_by_its_profile_likelihood():
     link = jg.Link(lambda eta, k: eta + k * jnp.tanh(eta), parameters={"k": (0.0, 0, None)})
     data, grid = DATA.assign(y=DATA.x3 + DATA.x1), {"k": [0, 0.5]}

@@ -190,6 +190,7 @@ def test_failures_are_counted_and_shown():
     assert "separated" in study._repr_html_()
 
 
+@pytest.mark.slow
 def test_lasso_and_stepwise_report_what_they_select():
     study = logistic(models=["lasso", "stepwise"], replicates=12, coef={"x": 2})
     table, estimates = study.table.set_index(["model", "term"]), study.estimates

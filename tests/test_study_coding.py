@@ -123,6 +123,7 @@ def test_a_member_with_an_empty_cell_reports_only_the_cells_that_it_has():
     assert coef.iloc[0].notna().all() and coef.iloc[1].isna().all()
 
 
+@pytest.mark.slow
 def test_a_named_model_inherits_the_pilots_options_where_they_apply():
     data = pilot(g=np.arange(60) // 10, y=lambda t: t.y + t.g % 3).eval("trt = g % 2")
     formula = "y ~ trt + (1 | g)"

@@ -16,7 +16,7 @@ from support import assert_close
 
 import jaxglmm as jg
 
-pytestmark = pytest.mark.filterwarnings("ignore::jaxglmm.FitWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::jaxglmm.FitWarning")]
 DESIGN = pd.DataFrame({"x": np.linspace(-2, 2, 60)})
 
 
@@ -129,7 +129,6 @@ def beta_study(**options):
     return study(family=beta(), family_params={"phi": 8.0}, **options)
 
 
-@pytest.mark.slow
 def test_other_processes_resume_and_run_a_familys_study(tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     script = "import sys, test_study_family as t; t.beta_study(output=sys.argv[1], shard=(0, 2))"
@@ -159,7 +158,6 @@ def test_fit_many_and_the_bootstrap_agree_with_the_family_that_ships():
     assert_close(refits.x, wanted.x, 1e-6)
 
 
-@pytest.mark.slow
 def test_a_links_array_parameter_is_simulated_and_refitted_by_entry(tmp_path):
     bend = {"bend": np.array([0.6, 0.3])}
     models = {"free": {}, "known": {"link": bent().fix(w=bend)}, "wrong": {"link": "identity"}}
@@ -196,7 +194,6 @@ def test_a_jax_key_is_a_seed():
         assert cohort(key).equals(cohort(7))
 
 
-@pytest.mark.slow
 def test_a_mixed_model_of_a_family_is_studied_and_resampled():
     design = DESIGN.assign(g=np.arange(60) % 10)
     formula = "y ~ x + (1 | g)"
