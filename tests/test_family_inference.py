@@ -13,7 +13,6 @@ import jaxglmm as jg
 
 pytestmark = pytest.mark.slow
 
-slow = pytest.mark.slow
 KEY = jax.random.key(7)
 CUT = stats.chi2.ppf(0.95, 1)
 

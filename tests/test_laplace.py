@@ -14,7 +14,7 @@ from jaxglmm import covariance
 from jaxglmm.core import hessians
 from jaxglmm.core.laplace import Marginal
 from jaxglmm.core.model import to_coordinates
-from jaxglmm.model import cells
+from jaxglmm.model import cells, structure
 from jaxglmm.model.inputs import check_inputs, check_likelihood
 from jaxglmm.model.options import Options
 from jaxglmm.model.problem import Problem

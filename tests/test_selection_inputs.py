@@ -72,7 +72,7 @@ def test_a_users_family_is_scanned_by_its_profile_likelihood():
         jg.scan_link("y ~ x1", data, link, grid, family=NORMAL)
 
 
-@pytest.mark.parametrize("method", ["lasso", pytest.param("stepwise", marks=pytest.mark.slow), "glm"])
+@pytest.mark.parametrize("method", ["lasso", "stepwise", "glm"])
 def test_a_held_array_parameter_in_resplits(method):
     methods = {"plain": method, "held": {"method": method, "link": LOGIT}}
     study = jg.resplit("event", DATA, list(X), methods, splits=3)
