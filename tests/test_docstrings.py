@@ -4,6 +4,7 @@ import inspect
 import pkgutil
 import re
 import typing
+from functools import cached_property
 
 from test_reference import LISTED
 
@@ -32,6 +33,8 @@ def public_functions():
     waiting = [pkgutil.resolve_name(name) for name in sorted(LISTED) if not name.startswith(KERNELS)]
     while waiting:
         thing = waiting.pop()
+        if isinstance(thing, cached_property):  # an attribute, which newer Pythons count as a routine of ours
+            continue
         if not (inspect.isclass(thing) or inspect.isroutine(thing)) or not is_ours(thing) or thing in seen:
             continue
         seen.add(thing)
