@@ -75,8 +75,7 @@ def has_density(family: Family, y: Array) -> Array:
     """Whether each outcome's log-density is finite at some mean, with the parameters at their starts."""
     central = Transform(*family.range).constrain(jnp.zeros_like(y))
     means = jnp.stack([central, jnp.clip(y, *family.range), jnp.clip(y, *family.range) + 1e-9])
-    starts = {parameter.name: parameter.start for parameter in family.parameters}
-    return jnp.isfinite(family.log_density(y, means, **starts)).any(0)
+    return jnp.isfinite(family.log_density(y, means, **family.starts)).any(0)
 
 
 class RandomTerm(NamedTuple):

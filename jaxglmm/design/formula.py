@@ -70,10 +70,6 @@ class Formula:
         return column_names([self.response])
 
     @cached_property
-    def fixed_names(self) -> tuple[str, ...]:
-        return column_names([*self.fixed.variables.values(), *self.offsets])
-
-    @cached_property
     def grouping_variables(self) -> tuple[Node, ...]:
         return tuple(node for group in self.groups for node in group.variables)
 

@@ -111,7 +111,7 @@ def check_family(
 
 
 def _parameter_sets(family: Family, given: Mapping[str, float] | None) -> list[dict[str, float]]:
-    starts = {parameter.name: parameter.start for parameter in family.parameters}
+    starts = family.starts
     if given is not None:
         bounds = {p.name: Support(p.lower, p.upper) for p in family.parameters}
         if not all(name in bounds and bounds[name].contains(value) for name, value in given.items()):
@@ -181,8 +181,7 @@ def _measure(
 
 @jax.jit
 def _draws(family: Family, key: Array, mean: Array, values: dict[str, Array]) -> Array:
-    searched = {extra.key: extra.transform.unconstrain(values[extra.name]) for extra in family.extras}
-    return family.draw(key, jnp.full(_DRAWS, mean), searched, None)
+    return family.draw(key, jnp.full(_DRAWS, mean), family.unconstrained(values), None)
 
 
 @jax.jit

@@ -69,7 +69,7 @@ class ExponentialFamily(Family):
 
 
 def _log_density(family: Family, y: Array, mean: Array, **parameters: Array) -> Array:
-    searched = {extra.key: extra.transform.unconstrain(parameters[extra.name]) for extra in family.extras}
+    searched = family.unconstrained(parameters)
     y, mean = jnp.broadcast_arrays(jnp.asarray(y, float), jnp.asarray(mean, float))
     response = family.prepare(Response(y, jnp.ones_like(y)))
     return family.kernel(identity, mean, searched, response) + family.constant(searched, response)

@@ -163,6 +163,22 @@ class Family:
             found.append(Extra(transform.prefix + name, centre, -math.inf, math.inf, name, transform))
         return tuple(found)
 
+    @property
+    def starts(self) -> dict[str, float]:
+        """Each parameter's start, by name."""
+        return {parameter.name: parameter.start for parameter in self.parameters}
+
+    def unconstrained(self, natural: Mapping[str, Values]) -> Searched:
+        """Take parameters by name to the optimiser's scale.
+
+        Args:
+            natural: a value for each, as the family's functions take them.
+
+        Returns:
+            The values by `Extra.key`: the inverse of `natural`.
+        """
+        return {extra.key: extra.transform.unconstrain(natural[extra.name]) for extra in self.extras}
+
     def natural(self, searched: Searched) -> dict[str, Values]:
         """The parameters by name, as the family's functions take them."""
         return {extra.name: extra.transform.constrain(searched[extra.key]) for extra in self.extras}

@@ -18,7 +18,7 @@ from ..numerics.settings import standard_settings
 from ..numerics.transforms import Values
 from ..pickling import stamped
 from .freezing import Role, freeze
-from .parameter import Parameter, as_parameters, is_traced
+from .parameter import ArrayStart, Parameter, as_parameters, is_traced
 
 _EXAMPLE = 'Link(lambda eta, m: ..., parameters={"m": 2.0})'
 _ROLES = {
@@ -114,6 +114,10 @@ class Link:
         """The numbers left to estimate: one for each entry of an array parameter."""
         return tuple(entry for p in self.parameters if p.name not in self.values for entry in p.entries)
 
+    @property
+    def _array_starts(self) -> dict[str, ArrayStart]:
+        return {p.name: p.start for p in self.parameters if p.is_array}
+
     def fix(self, **values: PyTree) -> "Link":
         """Hold some parameters.
 
@@ -123,7 +127,7 @@ class Link:
         Returns:
             The same link with those values. Other values compile nothing new.
         """
-        arrays = {p.name: p.start for p in self.parameters if p.is_array}
+        arrays = self._array_starts
         flat = {name: arrays[name].ravel(v, name) if name in arrays else v for name, v in values.items()}
         return replace(self, values={**self.values, **flat})
 
@@ -143,7 +147,7 @@ class Link:
     @property
     def arguments(self) -> dict[str, PyTree]:
         """The values by name, shaped as the link's functions take them."""
-        arrays = {p.name: p.start for p in self.parameters if p.is_array}
+        arrays = self._array_starts
         return {name: arrays[name].unravel(v) if name in arrays else v for name, v in self.values.items()}
 
     def __call__(self, eta: ArrayLike) -> Values:

@@ -79,9 +79,10 @@ def _certain_outcomes(family: Family) -> Array:
     """Each end of a discrete support, or else of the mean's range, if its probability tends to 1."""
     outcomes = jnp.array(family.support[:2] if family.support and family.discrete else family.range)
     means = jnp.array(family.range) + jnp.array([_NEAR_EDGE, -_NEAR_EDGE])
-    starts = {parameter.name: parameter.start for parameter in family.parameters}
     return jnp.where(
-        jnp.abs(family.log_density(outcomes, means, **starts)) < 1e-3 * jnp.isfinite(means), outcomes, jnp.nan
+        jnp.abs(family.log_density(outcomes, means, **family.starts)) < 1e-3 * jnp.isfinite(means),
+        outcomes,
+        jnp.nan,
     )
 
 
